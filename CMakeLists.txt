@@ -1,0 +1,45 @@
+cmake_minimum_required(VERSION 3.22)
+project(memvigil VERSION 0.1.0 LANGUAGES C CXX)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# The build tree has the layout of an install, so that the command finds its files in both.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+option(BUILD_TESTING "Build the tests" ON)
+
+include(cmake/dependencies.cmake)
+include(cmake/rooms.cmake)
+
+add_room(base)
+add_room(model base)
+add_room(stack model backtrace)
+add_room(track stack)
+add_room(probe model)
+add_room(detect model)
+add_room(record model nlohmann_json::nlohmann_json)
+add_room(alert model spdlog_headers)
+add_room(watch track probe detect record alert)
+add_room(report record alert absl::strings absl::statusor absl::time absl::flat_hash_map)
+add_room(cli report probe CLI11::CLI11)
+
+include(cmake/library.cmake)
+
+add_executable(memvigil_cli lib/cli/main.cc)
+set_target_properties(memvigil_cli PROPERTIES OUTPUT_NAME memvigil)
+target_link_libraries(memvigil_cli PRIVATE room_cli)
+
+include(cmake/install.cmake)
+
+if(BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(test)
+endif()

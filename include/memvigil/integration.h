@@ -1,0 +1,39 @@
+/* The part of the C ABI that language bindings and framework hooks use. Trainers need only memvigil.h. */
+#ifndef MEMVIGIL_INTEGRATION_H_
+#define MEMVIGIL_INTEGRATION_H_
+
+#include "memvigil/memvigil.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Marks the end of a step on behalf of `source`, such as "torch". A negative `step` means the next one.
+ * The source "api" acts as memvigil_step(), and silences all others.
+ * Returns a number that changes whenever a finding is raised or ends. Never blocks for long. */
+MEMVIGIL_API uint64_t memvigil_source_step(const char* source, int64_t step);
+
+/* Says that a step hook is in place. Until its first step, growth is more likely loading than a leak. */
+MEMVIGIL_API void memvigil_expect_steps(void);
+
+/* Says what this process is, such as "loader worker 2". */
+MEMVIGIL_API void memvigil_set_label(const char* label);
+
+/* Adds to a leak what keeps its memory alive. `advice` and `leak_class` may be NULL, to leave them as
+ * they are. Returns 0, or EINVAL. */
+MEMVIGIL_API int memvigil_set_holder(const char* finding_id, const char* holder, const char* advice,
+                                     const char* leak_class);
+
+/* Calls `receive` once, on this thread, with JSON text. Returns 0, or an errno value. Topics:
+ *   "snapshot"  the run file's progress record, with "active_findings" and "interposed"
+ *   "history"   an array of its points
+ *   "findings"  an array of findings
+ *   "verdict"   the same, judged as at exit, when less growth suffices for a leak */
+MEMVIGIL_API int memvigil_query(const char* topic, void (*receive)(const char* json, void* context),
+                                void* context);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* MEMVIGIL_INTEGRATION_H_ */

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace memvigil {
+
+struct SizeHint {
+  std::string looks_like;  // completes "the size ..."
+  std::string advice;
+};
+
+// What an absurd size may really be: a negative number, text, an address or an N×N matrix.
+std::optional<SizeHint> guess_size_origin(uint64_t bytes);
+
+}  // namespace memvigil

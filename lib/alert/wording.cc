@@ -1,0 +1,88 @@
+#include "alert/wording.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace memvigil {
+namespace {
+
+constexpr size_t kMaxNameLength = 100;
+
+// Drops the directories that say nothing: all of the user's, and those above a package.
+std::string_view short_path(const Frame& frame) {
+  const std::string_view path = frame.file;
+  const size_t packages = path.rfind("-packages/");
+  return packages == std::string_view::npos ? base_name(path) : path.substr(packages + 10);
+}
+
+std::string short_name(const std::string& function) {
+  return function.size() <= kMaxNameLength ? function : cat(function.substr(0, kMaxNameLength), "...");
+}
+
+void add_detail(std::string& out, std::string_view label, std::string_view text) {
+  if (text.empty()) return;
+  const std::string shown = printable(label);
+  out += cat("  ", shown, std::string(6 - std::min<size_t>(shown.size(), 5), ' '), printable(text), '\n');
+}
+
+// The frames that explain the blamed one: what it called, and who called it.
+void add_stack(std::string& out, const Finding& finding) {
+  const Stack& stack = finding.stack;
+  const auto blamed = finding.blame ? std::ranges::find(stack, *finding.blame) : stack.end();
+  if (finding.kind == Kind::kLeak) {
+    if (blamed == stack.end()) return;
+    const auto caller = std::find_if(blamed + 1, stack.end(), [](const Frame& frame) { return frame.user; });
+    if (caller != stack.end()) add_detail(out, "from", describe_frame(*caller));
+    return;
+  }
+  constexpr ptrdiff_t kInnermost = 4;
+  constexpr ptrdiff_t kCallers = 6;
+  const ptrdiff_t centre = blamed == stack.end() ? kInnermost : blamed - stack.begin();
+  std::string_view label = "stack";
+  for (ptrdiff_t index = 0; index < std::ssize(stack) && index <= centre + kCallers; ++index) {
+    if (index == kInnermost && centre - index > 2) {
+      add_detail(out, label, cat("... ", centre - index - 1, " more frames"));
+      index = centre - 1;
+    }
+    add_detail(out, label, describe_frame(stack[index]));
+    label = "";
+  }
+}
+
+}  // namespace
+
+std::string describe_frame(const Frame& frame) {
+  const std::string name = short_name(frame.function);
+  const std::string_view binary = base_name(frame.module);
+  if (!frame.file.empty()) {
+    return printable(cat(short_path(frame), frame.line > 0 ? cat(':', frame.line) : "",
+                         name.empty() ? "" : cat(" in ", name),
+                         binary.empty() ? "" : cat(" (", binary, ')')));
+  }
+  if (!name.empty()) return printable(binary.empty() ? name : cat(name, " (", binary, ')'));
+  return printable(cat(binary.empty() ? "unknown code" : binary, "+0x", hexadecimal(frame.offset)));
+}
+
+std::string describe_process(const Identity& identity, const std::string& label) {
+  return cat("pid ", identity.pid, identity.rank ? cat(", rank ", *identity.rank) : "",
+             label.empty() ? "" : cat(", ", printable(label)));
+}
+
+std::string describe_details(const Finding& finding) {
+  std::string out;
+  if (finding.blame) add_detail(out, "at", describe_frame(*finding.blame));
+  add_stack(out, finding);
+  if (!finding.holder.empty()) add_detail(out, "held", cat("by ", finding.holder));
+  for (const Note& note : finding.notes) add_detail(out, note.label, note.text);
+  if (finding.active) add_detail(out, "left", finding.left);
+  add_detail(out, "try", finding.advice);
+  return out;
+}
+
+std::string describe_alert(const Finding& finding, const std::string& process) {
+  return cat("memvigil: ", name_of(finding.kind), ": ", printable(finding.message), " [", process, "]\n",
+             describe_details(finding));
+}
+
+}  // namespace memvigil

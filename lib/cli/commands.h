@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string_view>
+
+namespace CLI {
+class App;
+}
+
+namespace memvigil {
+
+inline constexpr int kExitUsage = 2;
+
+// Prints "memvigil: error: MESSAGE" and returns kExitUsage.
+int usage_error(std::string_view message);
+
+// Each adds a subcommand whose callback sets `exit_code`.
+
+}  // namespace memvigil

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/domain.h"
+#include "model/site.h"
+
+namespace memvigil {
+
+enum class Kind : uint8_t { kLeak, kOversized, kAllocFailed, kOomForecast, kStall, kKilled };
+inline constexpr std::array<std::string_view, 6> kKindNames{"leak",         "oversized", "alloc_failed",
+                                                            "oom_forecast", "stall",     "killed"};
+
+enum class LeakClass : uint8_t { kHeap, kFragmentation, kMapping, kLateTouch, kCopyOnWrite, kShared, kCache };
+inline constexpr std::array<std::string_view, 7> kLeakClassNames{
+    "heap", "fragmentation", "mapping", "late_touch", "copy_on_write", "shared", "cache"};
+
+constexpr std::string_view name_of(Kind kind) { return kKindNames[static_cast<size_t>(kind)]; }
+constexpr std::string_view name_of(LeakClass type) { return kLeakClassNames[static_cast<size_t>(type)]; }
+
+// The value of an enum whose names are listed in order.
+template <typename Enum, size_t N>
+constexpr std::optional<Enum> enum_named(const std::array<std::string_view, N>& names,
+                                         std::string_view name) {
+  for (size_t index = 0; index < N; ++index) {
+    if (names[index] == name) return static_cast<Enum>(index);
+  }
+  return std::nullopt;
+}
+
+// A further line of an alert, under a label of at most five letters. An empty label continues the last.
+struct Note {
+  std::string label;
+  std::string text;
+
+  bool operator==(const Note&) const = default;
+};
+
+// Empty text means unknown.
+struct Finding {
+  std::string id;
+  Kind kind = Kind::kLeak;
+  std::optional<LeakClass> leak_class;
+  Domain domain;
+  bool active = true;
+  std::optional<int64_t> step;  // when it was first raised
+  double seconds = 0;           // likewise, since the process began
+  uint64_t bytes = 0;           // grown so far, or requested
+  std::optional<double> bytes_per_step;
+  std::optional<double> bytes_per_second;
+  int64_t count = 1;  // how often the request was repeated
+  std::string phase;  // set when it happens in one phase alone
+  std::optional<Frame> blame;
+  Stack stack;
+
+  std::string message;  // what happened, in one line
+  std::string holder;
+  std::string left;
+  std::string advice;
+  std::vector<Note> notes;
+
+  bool operator==(const Finding&) const = default;
+};
+
+}  // namespace memvigil

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/finding.h"
+#include "model/history.h"
+#include "model/site.h"
+
+namespace memvigil {
+
+// A process is known by run, host, pid and start time, since pids repeat.
+struct Identity {
+  std::string run_id;
+  std::string host;
+  int pid = 0;
+  int ppid = 0;
+  double started = 0;  // seconds since 1970
+  std::optional<int> rank;
+  std::string command;
+  bool forked = false;         // a copy of its parent that has not called exec
+  bool from_launcher = false;  // written by `memvigil run` about its child, not by the process
+
+  bool operator==(const Identity&) const = default;
+};
+
+struct Limit {
+  int64_t bytes = 0;
+  std::string source;  // "cgroup limit", "RAM", "--limit"
+
+  bool operator==(const Limit&) const = default;
+};
+
+// How things stood at the last write.
+struct Progress {
+  double seconds = 0;  // since the process began
+  int64_t steps = 0;   // in the framework's own numbering
+  std::string step_source;
+  std::string phase;
+  std::string label;                       // what the process is, such as "loader worker 2"
+  std::map<std::string, int64_t> bytes;    // by series, named as in HistoryPoint
+  std::map<std::string, Limit> limits;     // by domain
+  std::map<std::string, int64_t> dropped;  // what memvigil had no room or time for, by cause
+
+  bool operator==(const Progress&) const = default;
+};
+
+// Absent while a process runs, and after it was killed unseen.
+struct Ending {
+  std::optional<int> exit_code;
+  std::optional<int> signal;
+
+  bool operator==(const Ending&) const = default;
+};
+
+// All that one run file holds.
+struct ProcessRecord {
+  Identity identity;
+  Progress progress;
+  History history;
+  std::vector<Site> sites;  // the largest and the fastest growing
+  std::vector<Finding> findings;
+  std::optional<Ending> ending;
+};
+
+}  // namespace memvigil

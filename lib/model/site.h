@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/domain.h"
+
+namespace memvigil {
+
+// Empty text and line 0 mean unknown.
+struct Frame {
+  std::string file;
+  int line = 0;
+  std::string function;
+  std::string module;   // the binary of a native frame; empty for Python
+  uint64_t offset = 0;  // the address within that binary
+  bool user = false;    // the job's own code, not a package or a system library
+
+  bool operator==(const Frame&) const = default;
+};
+
+using Stack = std::vector<Frame>;  // innermost first
+
+// The innermost frame of the user's own code, else the innermost named frame.
+std::optional<Frame> blame_of(const Stack& stack);
+
+// How memory was obtained.
+enum class Origin : uint8_t { kHeap, kMapping, kPythonArena };
+
+// One distinct stack that allocates.
+struct Site {
+  uint64_t id = 0;  // unique within a process
+  Domain domain;
+  Origin origin = Origin::kHeap;
+  std::string phase;
+  Stack stack;
+  bool borrowed = false;  // the Python frames are those of the thread that drives the steps
+  int64_t live_bytes = 0;
+  int64_t grown_bytes = 0;  // gained since the job warmed up
+};
+
+}  // namespace memvigil

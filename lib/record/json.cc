@@ -1,0 +1,229 @@
+#include "record/json.h"
+
+#include <nlohmann/json.hpp>
+
+#include <cmath>
+#include <stdexcept>
+
+#include "base/text.h"
+
+namespace memvigil {
+namespace {
+
+constexpr std::array<std::string_view, 3> kOriginNames{"heap", "mapping", "python_arena"};
+
+template <typename T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+double to_milliseconds(double seconds) { return std::round(seconds * 1000) / 1000; }
+
+template <typename T>
+void read_key(const Json& json, const char* key, T& value) {
+  const auto& object = json.get_ref<const Json::object_t&>();
+  if (const auto found = object.find(key); found != object.end() && !found->second.is_null()) {
+    found->second.get_to(value);
+  }
+}
+
+template <typename T>
+void read_key(const Json& json, const char* key, std::optional<T>& value) {
+  if (const auto found = json.find(key); found != json.end() && !found->is_null()) value = found->get<T>();
+}
+
+// Reads a key whose text must be one that `parse` knows.
+template <typename T, typename Parse>
+void read_name(const Json& json, const char* key, T& value, Parse parse) {
+  std::string name;
+  read_key(json, key, name);
+  if (name.empty()) return;
+  const auto parsed = parse(name);
+  if (!parsed) throw std::invalid_argument(cat("unknown ", key, " \"", name, '"'));
+  value = *parsed;
+}
+
+}  // namespace
+
+static void to_json(Json& json, const Note& note) { json = {{"label", note.label}, {"text", note.text}}; }
+static void from_json(const Json& json, Note& note) {
+  read_key(json, "label", note.label);
+  read_key(json, "text", note.text);
+}
+
+static void to_json(Json& json, const Range& range) { json = Json::array({range.low, range.high}); }
+static void from_json(const Json& json, Range& range) {
+  range = {json.at(0).get<int64_t>(), json.at(1).get<int64_t>()};
+}
+
+static void to_json(Json& json, const Limit& limit) {
+  json = {{"bytes", limit.bytes}, {"source", limit.source}};
+}
+static void from_json(const Json& json, Limit& limit) {
+  read_key(json, "bytes", limit.bytes);
+  read_key(json, "source", limit.source);
+}
+
+void to_json(Json& json, const Frame& frame) {
+  json = {{"file", or_null(frame.file)},
+          {"line", frame.line > 0 ? Json(frame.line) : Json()},
+          {"function", or_null(frame.function)}};
+  if (!frame.module.empty()) json.update({{"module", frame.module}, {"offset", frame.offset}});
+  if (frame.user) json["user"] = true;
+}
+
+void from_json(const Json& json, Frame& frame) {
+  read_key(json, "file", frame.file);
+  read_key(json, "line", frame.line);
+  read_key(json, "function", frame.function);
+  read_key(json, "module", frame.module);
+  read_key(json, "offset", frame.offset);
+  read_key(json, "user", frame.user);
+}
+
+void to_json(Json& json, const Site& site) {
+  json = {{"id", site.id},
+          {"domain", site.domain.name()},
+          {"origin", kOriginNames[static_cast<size_t>(site.origin)]},
+          {"phase", or_null(site.phase)},
+          {"stack", site.stack},
+          {"borrowed", site.borrowed},
+          {"live_bytes", site.live_bytes},
+          {"grown_bytes", site.grown_bytes}};
+}
+
+void from_json(const Json& json, Site& site) {
+  read_key(json, "id", site.id);
+  read_name(json, "domain", site.domain, Domain::parse);
+  read_name(json, "origin", site.origin, [](auto name) { return enum_named<Origin>(kOriginNames, name); });
+  read_key(json, "phase", site.phase);
+  read_key(json, "stack", site.stack);
+  read_key(json, "borrowed", site.borrowed);
+  read_key(json, "live_bytes", site.live_bytes);
+  read_key(json, "grown_bytes", site.grown_bytes);
+}
+
+void to_json(Json& json, const Finding& finding) {
+  json = {{"id", finding.id},
+          {"kind", name_of(finding.kind)},
+          {"class", finding.leak_class ? Json(name_of(*finding.leak_class)) : Json()},
+          {"domain", finding.domain.name()},
+          {"status", finding.active ? "active" : "ended"},
+          {"step", or_null(finding.step)},
+          {"seconds", to_milliseconds(finding.seconds)},
+          {"bytes", finding.bytes},
+          {"bytes_per_step", or_null(finding.bytes_per_step)},
+          {"bytes_per_second", or_null(finding.bytes_per_second)},
+          {"count", finding.count},
+          {"phase", or_null(finding.phase)},
+          {"blame", or_null(finding.blame)},
+          {"stack", finding.stack},
+          {"message", finding.message},
+          {"holder", or_null(finding.holder)},
+          {"left", or_null(finding.left)},
+          {"advice", or_null(finding.advice)},
+          {"notes", finding.notes}};
+}
+
+void from_json(const Json& json, Finding& finding) {
+  json.at("id").get_to(finding.id);
+  read_name(json, "kind", finding.kind, [](auto name) { return enum_named<Kind>(kKindNames, name); });
+  read_name(json, "class", finding.leak_class,
+            [](auto name) { return enum_named<LeakClass>(kLeakClassNames, name); });
+  read_name(json, "domain", finding.domain, Domain::parse);
+  finding.active = json.at("status") != "ended";
+  read_key(json, "step", finding.step);
+  read_key(json, "seconds", finding.seconds);
+  read_key(json, "bytes", finding.bytes);
+  read_key(json, "bytes_per_step", finding.bytes_per_step);
+  read_key(json, "bytes_per_second", finding.bytes_per_second);
+  read_key(json, "count", finding.count);
+  read_key(json, "phase", finding.phase);
+  read_key(json, "blame", finding.blame);
+  read_key(json, "stack", finding.stack);
+  read_key(json, "message", finding.message);
+  read_key(json, "holder", finding.holder);
+  read_key(json, "left", finding.left);
+  read_key(json, "advice", finding.advice);
+  read_key(json, "notes", finding.notes);
+}
+
+void to_json(Json& json, const HistoryPoint& point) {
+  json = {{"step", point.step}, {"seconds", to_milliseconds(point.seconds)}, {"series", point.series}};
+  if (!point.phase.empty()) json["phase"] = point.phase;
+}
+
+void from_json(const Json& json, HistoryPoint& point) {
+  read_key(json, "step", point.step);
+  read_key(json, "seconds", point.seconds);
+  read_key(json, "phase", point.phase);
+  read_key(json, "series", point.series);
+}
+
+void to_json(Json& json, const Identity& identity) {
+  json = {{"run_id", identity.run_id},
+          {"host", identity.host},
+          {"pid", identity.pid},
+          {"ppid", identity.ppid},
+          {"started", identity.started},
+          {"rank", or_null(identity.rank)},
+          {"command", identity.command},
+          {"forked", identity.forked},
+          {"from_launcher", identity.from_launcher}};
+}
+
+void from_json(const Json& json, Identity& identity) {
+  read_key(json, "run_id", identity.run_id);
+  read_key(json, "host", identity.host);
+  read_key(json, "pid", identity.pid);
+  read_key(json, "ppid", identity.ppid);
+  read_key(json, "started", identity.started);
+  read_key(json, "rank", identity.rank);
+  read_key(json, "command", identity.command);
+  read_key(json, "forked", identity.forked);
+  read_key(json, "from_launcher", identity.from_launcher);
+}
+
+void to_json(Json& json, const Progress& progress) {
+  json = {{"seconds", to_milliseconds(progress.seconds)},
+          {"steps", progress.steps},
+          {"step_source", or_null(progress.step_source)},
+          {"phase", or_null(progress.phase)},
+          {"label", or_null(progress.label)},
+          {"bytes", progress.bytes},
+          {"limits", progress.limits},
+          {"dropped", progress.dropped}};
+}
+
+void from_json(const Json& json, Progress& progress) {
+  read_key(json, "seconds", progress.seconds);
+  read_key(json, "steps", progress.steps);
+  read_key(json, "step_source", progress.step_source);
+  read_key(json, "phase", progress.phase);
+  read_key(json, "label", progress.label);
+  read_key(json, "bytes", progress.bytes);
+  read_key(json, "limits", progress.limits);
+  read_key(json, "dropped", progress.dropped);
+}
+
+void to_json(Json& json, const Ending& ending) {
+  json = {{"exit_code", or_null(ending.exit_code)}, {"signal", or_null(ending.signal)}};
+}
+
+void from_json(const Json& json, Ending& ending) {
+  read_key(json, "exit_code", ending.exit_code);
+  read_key(json, "signal", ending.signal);
+}
+
+Json public_json(const Finding& finding, const Identity& identity) {
+  Json json = finding;
+  json.update({{"host", identity.host}, {"pid", identity.pid}, {"rank", or_null(identity.rank)}});
+  return json;
+}
+
+std::string json_text(const Json& json, int indent) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace memvigil

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/process.h"
+
+// The text of run files. docs/run-files.md describes the format.
+namespace memvigil {
+
+inline constexpr int kRunFileFormat = 1;
+inline constexpr std::string_view kRunFileSuffix = ".jsonl";
+
+// Text for a run file: to be appended, or to replace all that is there.
+struct RunFileUpdate {
+  std::string text;
+  bool replaces = false;
+};
+
+// Keeps a process's record, and turns its changes into lines. It does no I/O.
+class RunFileEncoder {
+ public:
+  explicit RunFileEncoder(Identity identity);
+
+  const ProcessRecord& record() const { return record_; }
+
+  void set_progress(Progress progress);
+  void add_point(HistoryPoint point);
+  void set_sites(std::vector<Site> sites);
+  void put_finding(const Finding& finding);  // new, or replacing the one with its id
+  void set_ending(const Ending& ending);
+
+  // The lines since the last call, or a snapshot once the file has grown long.
+  RunFileUpdate take_update();
+
+  // For when an update was lost: the next one is a snapshot.
+  void start_over() { needs_snapshot_ = true; }
+
+ private:
+  ProcessRecord record_;
+  std::set<uint64_t> written_sites_;
+  std::string pending_;
+  size_t appended_bytes_ = 0;
+  bool needs_snapshot_ = true;
+};
+
+// A whole run file.
+std::string encode_run_file(const ProcessRecord& record);
+
+struct DecodedRunFile {
+  std::optional<ProcessRecord> record;  // absent for a foreign file or a newer format
+  std::vector<std::string> problems;    // without the file's name. A torn last line is none.
+};
+
+DecodedRunFile decode_run_file(std::string_view text);
+
+}  // namespace memvigil

@@ -1,0 +1,129 @@
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "base/text.h"
+#include "record/json.h"
+#include "record/run_file.h"
+
+namespace memvigil {
+namespace {
+
+constexpr size_t kMaxProblems = 5;
+
+// Folds records into a process. A later record replaces an earlier one about the same thing.
+class RecordFolder {
+ public:
+  explicit RecordFolder(Identity identity) : record_{.identity = std::move(identity)} {}
+
+  void add(const Json& line) {
+    const auto& type = line.at("type").get_ref<const std::string&>();
+    if (type == "point") {
+      record_.history.add(line.get<HistoryPoint>());
+    } else if (type == "progress") {
+      record_.progress = line.get<Progress>();
+    } else if (type == "site") {
+      add_site(line.get<Site>());
+    } else if (type == "levels") {
+      set_levels(line.at("sites"));
+    } else if (type == "finding") {
+      put_finding(line.get<Finding>());
+    } else if (type == "end") {
+      record_.ending = line.get<Ending>();
+    }
+  }
+
+  ProcessRecord finish() {
+    for (const uint64_t id : current_sites_) {
+      if (auto site = sites_.extract(id)) record_.sites.push_back(std::move(site.mapped()));
+    }
+    return std::move(record_);
+  }
+
+ private:
+  void add_site(Site site) {
+    const uint64_t id = site.id;
+    current_sites_.push_back(id);
+    sites_[id] = std::move(site);
+  }
+
+  void set_levels(const Json& levels) {
+    const auto rows = levels.get<std::vector<std::tuple<uint64_t, int64_t, int64_t>>>();
+    current_sites_.clear();
+    for (const auto& [id, live, grown] : rows) {
+      const auto site = sites_.find(id);
+      if (site == sites_.end()) continue;
+      site->second.live_bytes = live;
+      site->second.grown_bytes = grown;
+      current_sites_.push_back(id);
+    }
+  }
+
+  void put_finding(Finding finding) {
+    const auto [entry, is_new] = finding_index_.try_emplace(finding.id, record_.findings.size());
+    if (is_new) record_.findings.emplace_back();
+    record_.findings[entry->second] = std::move(finding);
+  }
+
+  ProcessRecord record_;
+  std::map<uint64_t, Site> sites_;
+  std::vector<uint64_t> current_sites_;
+  std::map<std::string, size_t> finding_index_;
+};
+
+std::string_view take_line(std::string_view& text) {
+  const std::string_view line = text.substr(0, text.find('\n'));
+  text.remove_prefix(std::min(line.size() + 1, text.size()));
+  return line;
+}
+
+Identity decode_header(std::string_view line) {
+  const Json header = Json::parse(line, nullptr, false);
+  if (!header.is_object() || !header.contains("type") || header["type"] != "process" ||
+      !header.contains("format") || !header["format"].is_number_integer()) {
+    throw std::invalid_argument("not a memvigil run file: the first line is no process record");
+  }
+  if (header["format"] > kRunFileFormat) {
+    throw std::invalid_argument(cat("written in format ", header["format"].dump(),
+                                    ", and this memvigil reads up to ", kRunFileFormat,
+                                    ": upgrade memvigil"));
+  }
+  return header.get<Identity>();
+}
+
+}  // namespace
+
+DecodedRunFile decode_run_file(std::string_view text) {
+  if (trim(text).empty()) return {.problems = {"the file is empty"}};
+  std::optional<RecordFolder> folder;
+  try {
+    folder.emplace(decode_header(take_line(text)));
+  } catch (const std::exception& error) {
+    return {.problems = {error.what()}};
+  }
+
+  DecodedRunFile decoded;
+  const bool ends_whole = text.ends_with('\n');
+  size_t corrupt = 0;
+  for (size_t number = 2; !text.empty(); ++number) {
+    const std::string_view line = trim(take_line(text));
+    if (line.empty()) continue;
+    try {
+      folder->add(Json::parse(line));
+    } catch (const std::exception& error) {
+      const bool torn = text.empty() && !ends_whole;
+      if (!torn && ++corrupt <= kMaxProblems) {
+        const std::string_view cause = error.what();
+        decoded.problems.push_back(
+            cat("line ", number, " is corrupt and was skipped: ", cause.substr(0, 160)));
+      }
+    }
+  }
+  if (corrupt > kMaxProblems)
+    decoded.problems.push_back(cat(corrupt - kMaxProblems, " more lines are corrupt"));
+  decoded.record = folder->finish();
+  return decoded;
+}
+
+}  // namespace memvigil

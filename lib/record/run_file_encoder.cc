@@ -1,0 +1,86 @@
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/units.h"
+#include "record/json.h"
+#include "record/run_file.h"
+
+namespace memvigil {
+namespace {
+
+constexpr size_t kAppendLimit = 128 * kKiB;
+
+std::string record_line(const char* type, Json fields) {
+  fields["type"] = type;
+  return json_text(fields) + '\n';
+}
+
+std::string levels_line(const std::vector<Site>& sites) {
+  Json levels = Json::array();
+  for (const Site& site : sites) levels.push_back({site.id, site.live_bytes, site.grown_bytes});
+  return record_line("levels", {{"sites", std::move(levels)}});
+}
+
+}  // namespace
+
+std::string encode_run_file(const ProcessRecord& record) {
+  Json header = record.identity;
+  header["format"] = kRunFileFormat;
+  std::string text = record_line("process", std::move(header));
+  for (const Finding& finding : record.findings) text += record_line("finding", finding);
+  text += record_line("progress", record.progress);
+  for (const Site& site : record.sites) text += record_line("site", site);
+  for (const HistoryPoint& point : record.history.points()) text += record_line("point", point);
+  if (record.ending) text += record_line("end", *record.ending);
+  return text;
+}
+
+RunFileEncoder::RunFileEncoder(Identity identity) : record_{.identity = std::move(identity)} {}
+
+void RunFileEncoder::set_progress(Progress progress) {
+  record_.progress = std::move(progress);
+  pending_ += record_line("progress", record_.progress);
+}
+
+void RunFileEncoder::add_point(HistoryPoint point) {
+  pending_ += record_line("point", point);
+  record_.history.add(std::move(point));
+}
+
+void RunFileEncoder::set_sites(std::vector<Site> sites) {
+  for (const Site& site : sites) {
+    if (written_sites_.insert(site.id).second) pending_ += record_line("site", site);
+  }
+  pending_ += levels_line(sites);
+  record_.sites = std::move(sites);
+}
+
+void RunFileEncoder::put_finding(const Finding& finding) {
+  const auto known = std::ranges::find(record_.findings, finding.id, &Finding::id);
+  if (known == record_.findings.end()) {
+    record_.findings.push_back(finding);
+  } else {
+    *known = finding;
+  }
+  pending_ += record_line("finding", finding);
+}
+
+void RunFileEncoder::set_ending(const Ending& ending) {
+  record_.ending = ending;
+  pending_ += record_line("end", ending);
+}
+
+RunFileUpdate RunFileEncoder::take_update() {
+  appended_bytes_ += pending_.size();
+  std::string text = std::exchange(pending_, {});
+  if (!needs_snapshot_ && appended_bytes_ <= kAppendLimit) return {std::move(text), false};
+  needs_snapshot_ = false;
+  appended_bytes_ = 0;
+  written_sites_.clear();
+  for (const Site& site : record_.sites) written_sites_.insert(site.id);
+  return {encode_run_file(record_), true};
+}
+
+}  // namespace memvigil

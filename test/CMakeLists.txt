@@ -1,0 +1,7 @@
+file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cc)
+add_executable(unit_tests ${unit_sources})
+target_link_libraries(unit_tests PRIVATE room_cli room_watch Catch2::Catch2)
+target_compile_options(unit_tests PRIVATE -O0)
+target_compile_definitions(unit_tests PRIVATE TEST_DIRECTORY="${CMAKE_CURRENT_SOURCE_DIR}")
+set_source_files_properties(unit/main.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+add_test(NAME unit COMMAND unit_tests)

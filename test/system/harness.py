@@ -1,0 +1,77 @@
+"""Runs real processes under the memvigil in $MEMVIGIL_BUILD (default: build/)."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("MEMVIGIL_BUILD", ROOT / "build")).resolve()
+MEMVIGIL = BUILD / "bin/memvigil"
+LIBRARY = BUILD / "lib/libmemvigil.so"
+MIB = 2**20
+
+
+def memvigil(*arguments, **options):
+    """Call the command, and return the finished process with its output as text."""
+    options.setdefault("timeout", 180)
+    return subprocess.run([MEMVIGIL, *arguments], capture_output=True, text=True, errors="replace", **options)
+
+
+def marked_lines(script, mark="# BLAME"):
+    return {number for number, line in enumerate(Path(script).read_text().splitlines(), 1) if mark in line}
+
+
+@dataclass
+class Outcome:
+    status: int
+    stdout: str
+    stderr: str
+    directory: Path
+
+    def report(self):
+        done = memvigil("report", "--json", self.directory)
+        assert done.returncode == 0, done.stderr + self.stderr
+        return json.loads(done.stdout)
+
+    def findings(self, kind=None, status=None):
+        found = self.report()["findings"]
+        return [f for f in found if kind in (None, f["kind"]) and status in (None, f["status"])]
+
+
+class Harness:
+    def __init__(self, folder):
+        self.folder = folder
+        self.directory = folder / "run"
+
+    def script(self, source, name="job.py"):
+        path = self.folder / name
+        path.write_text(textwrap.dedent(source))
+        return path
+
+    def bare(self, *command, env=None, timeout=180, **options):
+        """Run a command as it is. A linked or preloaded memvigil writes to this test's directory."""
+        environment = {**os.environ, "MEMVIGIL_DIR": str(self.directory), **(env or {})}
+        done = subprocess.run(
+            [str(word) for word in command],
+            env={name: str(value) for name, value in environment.items() if value is not None},
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=timeout,
+            **options,
+        )
+        return Outcome(done.returncode, done.stdout, done.stderr, self.directory)
+
+    def preload(self, *command, env=None, **options):
+        return self.bare(*command, env={"LD_PRELOAD": LIBRARY, **(env or {})}, **options)
+
+    def run(self, *command, flags=(), **options):
+        return self.bare(MEMVIGIL, "run", *flags, "--", *command, **options)
+
+    def python(self, source, **options):
+        return self.run(sys.executable, self.script(source), **options)
