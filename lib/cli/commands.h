@@ -14,5 +14,6 @@ inline constexpr int kExitUsage = 2;
 int usage_error(std::string_view message);
 
 // Each adds a subcommand whose callback sets `exit_code`.
+void add_report_command(CLI::App& app, int& exit_code);
 
 }  // namespace memvigil

@@ -9,6 +9,7 @@ int main(int argc, char** argv) try {
   app.set_version_flag("--version", "memvigil " MEMVIGIL_VERSION);
   app.require_subcommand(1);
   int exit_code = 0;
+  memvigil::add_report_command(app, exit_code);
 
   try {
     app.parse(argc, argv);

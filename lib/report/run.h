@@ -1,0 +1,43 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "model/process.h"
+
+namespace memvigil {
+
+struct RunListing {
+  std::string id;
+  double started = 0;  // seconds since 1970
+  std::string command;
+};
+
+// One run, as read from its directory.
+struct Run {
+  std::string id;
+  std::filesystem::path directory;
+  std::vector<ProcessRecord> processes;  // oldest first; one for each process, however many files it left
+  std::vector<std::string> problems;     // each names a file and a cause
+  std::vector<RunListing> other_runs;    // in the same directory, newest first
+};
+
+// Told how many of the files are read so far.
+using LoadProgress = std::function<void(size_t done, size_t total)>;
+
+// Reads the run with this id, or else the newest. `directory` may also be a single run file.
+// Fails only when there is nothing to report.
+absl::StatusOr<Run> load_run(const std::filesystem::path& directory, const std::string& run_id = "",
+                             const LoadProgress& progress = {});
+
+// The folder under `parent` that holds the newest run.
+absl::StatusOr<std::filesystem::path> newest_run_directory(const std::filesystem::path& parent);
+
+// What `memvigil run` prints when the job ends: one line for a healthy job. Each line ends in a newline.
+std::string closing_summary(const Run& run);
+
+}  // namespace memvigil
