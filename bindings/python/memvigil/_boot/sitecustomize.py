@@ -1,0 +1,60 @@
+"""Starts memvigil's step hooks in a Python that `memvigil run` launched.
+
+Every Python under the job runs this file, whatever its version. So it keeps to syntax that all of them
+read, and imports nothing until the job imports a framework.
+"""
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any  # noqa: F401
+
+_BOOT = __file__.rpartition("/")[0]
+_PACKAGE = _BOOT.rpartition("/")[0]
+_FRAMEWORKS = ("torch", "jax")  # every other hooked framework imports one of these
+
+
+class _Finder:
+    """Serves the package that came with the launcher, and imports it along with the first framework."""
+
+    def __init__(self):
+        # type: () -> None
+        self.waiting = True
+
+    def find_spec(self, name, path=None, target=None):
+        # type: (str, Any, Any) -> Any
+        if name == "memvigil":
+            from importlib.machinery import PathFinder
+
+            self.waiting = False
+            return PathFinder.find_spec(name, [_PACKAGE.rpartition("/")[0]])
+        if not self.waiting or name not in _FRAMEWORKS:
+            return None
+        self.waiting = False
+        try:
+            from memvigil._hooks import FINDER
+        except Exception as error:
+            if sys.stderr:
+                sys.stderr.write("memvigil: warning: no step hooks: " + repr(error) + "\n")
+            return None
+        return FINDER.find_spec(name, path, target)
+
+
+def _run_next_sitecustomize():
+    # type: () -> None
+    """Imports the sitecustomize that this one hides, which then takes its place in sys.modules."""
+    sys.path[:] = [entry for entry in sys.path if entry != _BOOT]
+    _Finder.module = this = sys.modules.pop(__name__)  # type: ignore[attr-defined]  # old Pythons wipe a dropped one
+    try:
+        __import__(__name__)
+    except ImportError as error:
+        if not str(error).rstrip("'").endswith(" sitecustomize") and getattr(error, "name", "") != __name__:
+            raise
+    finally:
+        sys.modules.setdefault(__name__, this)
+
+
+if sys.version_info >= (3, 9):  # noqa: UP036
+    sys.meta_path.insert(0, _Finder())
+_run_next_sitecustomize()

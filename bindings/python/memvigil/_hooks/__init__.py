@@ -1,0 +1,79 @@
+"""Hooks each framework once the job has imported it.
+
+To add a hook, write a function that takes the imported module, and give it a row in HOOKS.
+"""
+
+from __future__ import annotations
+
+import importlib
+import sys
+import threading
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from .._guard import guarded
+
+# The job's module, and "module.function" in this package.
+HOOKS = (("torch", "pytorch.install"),)
+
+_pending = list(HOOKS)
+
+
+def _hook(name: str, module: ModuleType) -> None:
+    for row in [row for row in _pending if row[0] == name]:
+        _pending.remove(row)
+        guarded(f"the {row[1].partition('.')[0]} hooks")(_call)(row[1], module)
+
+
+def _call(target: str, module: ModuleType) -> None:
+    file, _, function = target.partition(".")
+    getattr(importlib.import_module(f"{__name__}.{file}"), function)(module)
+
+
+class _HookingLoader:
+    """Stands in for a module's loader until the module runs, and leaves no trace on it."""
+
+    def __init__(self, loader: Any) -> None:
+        self._loader = loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_loader"), name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        name = module.__name__
+        module.__loader__ = self._loader
+        if module.__spec__ is not None:
+            module.__spec__.loader = self._loader
+        self._loader.exec_module(module)
+        _hook(name, module)
+
+
+class _Finder(threading.local):
+    asking = False  # another import hook may ask every finder in turn, as this one does
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: Any = None
+    ) -> ModuleSpec | None:
+        if self.asking or all(row[0] != name for row in _pending):
+            return None
+        self.asking = True
+        try:
+            finders = [finder for finder in sys.meta_path if hasattr(finder, "find_spec")]
+            spec = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
+        finally:
+            self.asking = False
+        if spec is not None and hasattr(spec.loader, "exec_module"):
+            spec.loader = _HookingLoader(spec.loader)  # type: ignore[assignment]
+        return spec
+
+
+FINDER = _Finder()
+
+
+def install() -> None:
+    sys.meta_path.insert(0, FINDER)
+    for name, _ in HOOKS:
+        if (module := sys.modules.get(name)) is not None:
+            _hook(name, module)

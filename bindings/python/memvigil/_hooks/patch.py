@@ -1,0 +1,50 @@
+"""Wraps a framework's functions. Results, exceptions and signatures stay as they were."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+
+def before(owner: Any, name: str, notify: Callable[..., object]) -> None:
+    """Calls `notify` with the arguments of each call."""
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        notify(*args, **kwargs)
+        return original(*args, **kwargs)
+
+    _replace(owner, name, wrapper)
+
+
+def after(owner: Any, name: str, notify: Callable[..., object]) -> None:
+    """Calls `notify` with the arguments of each call that returns."""
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        result = original(*args, **kwargs)
+        notify(*args, **kwargs)
+        return result
+
+    _replace(owner, name, wrapper)
+
+
+def around(owner: Any, name: str, context: Callable[[], AbstractContextManager[object]]) -> None:
+    """Runs each call within a new `context()`."""
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        with context():
+            return original(*args, **kwargs)
+
+    _replace(owner, name, wrapper)
+
+
+def _replace(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
+    static = isinstance(vars(owner).get(name), staticmethod)
+    setattr(owner, name, staticmethod(wrapper) if static else wrapper)

@@ -1,0 +1,98 @@
+"""The C ABI of the process's one libmemvigil.so."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import json
+import os
+from ctypes import c_char_p, c_double, c_int, c_int64, c_size_t, c_uint64, c_void_p
+from typing import Any
+
+_NAME = "libmemvigil.so"
+_PACKAGE = os.path.dirname(os.path.abspath(__file__))  # links stay unresolved: a build tree has one
+WHEEL_PREFIX = os.path.join(_PACKAGE, "_prefix")
+
+
+class MemvigilError(RuntimeError):
+    """The library is missing, or has gone passive."""
+
+
+class FindingStruct(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        *((name, c_char_p) for name in ("id", "kind", "leak_class", "domain")),
+        ("active", c_int64),
+        ("step", c_int64),
+        ("seconds", c_double),
+        ("bytes", c_uint64),
+        ("bytes_per_step", c_double),
+        ("bytes_per_second", c_double),
+        ("file", c_char_p),
+        ("line", c_int64),
+        *((name, c_char_p) for name in ("function", "holder", "message", "json")),
+    )
+
+
+FindingCallback = ctypes.CFUNCTYPE(None, ctypes.POINTER(FindingStruct), c_void_p)
+_Receiver = ctypes.CFUNCTYPE(None, c_char_p, c_void_p)
+
+
+def _open() -> ctypes.CDLL:
+    process = ctypes.CDLL(None)
+    if hasattr(process, "memvigil_version"):
+        return process
+    try:
+        return ctypes.CDLL(_NAME, mode=os.RTLD_NOLOAD)  # an extension module may have linked it
+    except OSError:
+        pass
+    folders = (os.path.join(WHEEL_PREFIX, "lib"), os.path.normpath(os.path.join(_PACKAGE, "../../..")))
+    for path in (os.path.join(folder, _NAME) for folder in folders):
+        if os.path.exists(path):
+            try:
+                return ctypes.CDLL(path, mode=os.RTLD_LOCAL)
+            except OSError as error:
+                raise MemvigilError(f"cannot load {error}") from None
+    raise MemvigilError(f"{_NAME} is in neither {' nor '.join(folders)}: install memvigil with pip or CMake")
+
+
+class Library:
+    def __init__(self) -> None:
+        self._handle = _open()
+        # These return at once, so they keep the GIL: getting it back from a busy thread takes 5 ms.
+        self.source_step = self._quick("source_step", c_uint64, c_char_p, c_int64)
+        self.phase_begin = self._quick("phase_begin", None, c_char_p)
+        self.phase_end = self._quick("phase_end", None)
+
+        self.version = self._blocking("version", c_char_p)
+        self.arm = self._blocking("arm", None)
+        self.expect_steps = self._blocking("expect_steps", None)
+        self.set_label = self._blocking("set_label", None, c_char_p)
+        self.set_holder = self._blocking("set_holder", c_int, c_char_p, c_char_p, c_char_p, c_char_p)
+        self.on_finding = self._blocking("on_finding", c_int64, FindingCallback, c_void_p)
+        self.remove_callback = self._blocking("remove_callback", None, c_int64)
+        self.flush = self._blocking("flush", c_int, c_double)
+        self._query = self._blocking("query", c_int, c_char_p, _Receiver, c_void_p)
+
+    def _quick(self, name: str, result: Any, *arguments: Any) -> Any:
+        return ctypes.PYFUNCTYPE(result, *arguments)(("memvigil_" + name, self._handle))
+
+    def _blocking(self, name: str, result: Any, *arguments: Any) -> Any:
+        return ctypes.CFUNCTYPE(result, *arguments)(("memvigil_" + name, self._handle))
+
+    def query(self, topic: str) -> Any:
+        texts: dict[bytes, None] = {}
+        # A receiver written in C runs no signal handler, whose exception ctypes would swallow.
+        status = self._query(topic.encode(), _Receiver(texts.__setitem__), None)
+        if status != 0 or not texts:
+            raise MemvigilError(f"memvigil is passive in this process, and has no {topic}")
+        return json.loads(texts.popitem()[0])
+
+
+@functools.cache
+def library() -> Library:
+    return Library()
+
+
+def encode(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")
