@@ -1,0 +1,31 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <string_view>
+
+#include "report/style.h"
+
+namespace memvigil {
+
+// Colour only when stdout is a terminal and NO_COLOR is not set.
+Style stdout_style();
+
+// One line on stderr that is rewritten in place. It shows only on a terminal, and only once the work has
+// taken a while, and is erased at the end.
+class ProgressLine {
+ public:
+  ProgressLine();
+  ProgressLine(const ProgressLine&) = delete;
+  ProgressLine& operator=(const ProgressLine&) = delete;
+  ~ProgressLine();
+
+  void show(std::string_view text);
+
+ private:
+  bool on_terminal_;
+  bool shown_ = false;
+  std::chrono::steady_clock::time_point next_;
+};
+
+}  // namespace memvigil

@@ -1,0 +1,211 @@
+#include "report/explain/explainer.h"
+
+#include <algorithm>
+#include <array>
+#include <bitset>
+#include <cstring>
+
+#include "alert/ranks.h"
+#include "alert/wording.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "report/explain/fields.h"
+
+namespace memvigil {
+namespace {
+
+constexpr int64_t kBurstLines = 300;      // a longer gap starts another burst
+constexpr int64_t kListingLines = 150;    // from a failure to its list, with other ranks' lines between
+constexpr int64_t kTracebackLines = 100;  // from a frame to its exception, likewise
+constexpr size_t kMaxTracebacks = 1024;
+constexpr int kMaxRank = 1 << 16;
+
+constexpr std::string_view kFrameStart = "File \"";
+constexpr std::string_view kTracebackStart = "Traceback (most recent call last)";
+constexpr std::string_view kCancelled = "DUE TO ";  // Slurm's TIME LIMIT, PREEMPTION or NODE FAILURE
+
+const std::vector<Rule>& all_rules() {
+  static const std::vector<Rule> rules = [] {
+    std::vector<Rule> joined;
+    for (const auto part : {xla_rules(), device_rules(), host_rules(), kill_rules()}) {
+      joined.insert(joined.end(), part.begin(), part.end());
+    }
+    return joined;
+  }();
+  return rules;
+}
+
+// Passes over nearly all ordinary lines in one look, by the first four bytes of every phrase.
+class PhraseFilter {
+ public:
+  PhraseFilter() {
+    for (const Rule& rule : all_rules()) starts_.set(slot(rule.phrase.data()));
+    for (const auto phrase : {kFrameStart, kTracebackStart, kCancelled}) starts_.set(slot(phrase.data()));
+  }
+
+  bool may_match(std::string_view line) const {
+    for (size_t at = 0; at + sizeof(uint32_t) <= line.size(); ++at) {
+      if (starts_[slot(line.data() + at)]) return true;
+    }
+    return false;
+  }
+
+ private:
+  static size_t slot(const char* text) {
+    uint32_t word = 0;
+    std::memcpy(&word, text, sizeof word);
+    return (word * 0x9e3779b1U) >> 14;
+  }
+
+  std::bitset<1 << 18> starts_;
+};
+
+// "[rank3]:" from PyTorch, "[default3]:" from torchrun, "[1,3]<stderr>:" from mpirun, "3: " from srun.
+std::optional<int> rank_prefix(std::string_view line) {
+  const std::string_view head = line.substr(0, 120);
+  auto rank = number_after(head, "[rank");
+  if (!rank) rank = number_after(head, "[default");
+  if (!rank && contains(head, "]<std")) rank = number_after(text_after(head, "["), ",");
+  if (!rank) rank = parse_integer(head.substr(0, head.find(": ")));
+  return rank && *rank >= 0 && *rank < kMaxRank ? std::optional(static_cast<int>(*rank)) : std::nullopt;
+}
+
+bool is_users_file(std::string_view path) {
+  return !contains(path, "-packages") && !contains(path, "/lib/python") && !path.starts_with("<frozen");
+}
+
+// Whether a later line about the same subject says more than the one in hand.
+bool says_more(const Failure& later, const Failure& kept) {
+  if (later.message.empty()) return false;
+  if (kept.harmless) return !later.harmless || later.requested > kept.requested;
+  return later.message.starts_with(kept.message) && later.message != kept.message && !kept.requested;
+}
+
+void add_missing_notes(Failure& failure, const std::vector<Note>& notes) {
+  for (const Note& note : notes) {
+    if (std::ranges::count(failure.notes, note.label, &Note::label) == 0) failure.notes.push_back(note);
+  }
+}
+
+bool is_xla(Subject subject) {
+  return subject == Subject::kXlaHbm || subject == Subject::kXlaOnChip || subject == Subject::kXlaRuntime;
+}
+
+}  // namespace
+
+Explainer::Explainer() : lines_([this](std::string_view line, int64_t number) { take_line(line, number); }) {}
+
+void Explainer::take_line(std::string_view line, int64_t number) {
+  static const PhraseFilter filter;
+  if (listing_story_ != nullptr && number - listing_story_->last_line > kListingLines)
+    listing_story_ = nullptr;
+  if (listing_story_ == nullptr && !filter.may_match(line)) return;
+  const Rank rank = rank_prefix(line);
+  cancelled_ = cancelled_ || (contains(line, kCancelled) && contains(line, "CANCELLED AT"));
+  take_frame(line, number, rank);
+  for (const Rule& rule : all_rules()) {
+    auto failure = contains(line, rule.phrase) ? rule.decode(line) : std::nullopt;
+    if (!failure) continue;
+    Story& story = take_failure(rule.subject, std::move(*failure), number, rank);
+    if (is_xla(rule.subject)) listing_story_ = &story;
+    const auto traceback =
+        contains(line, "Error") ? tracebacks_.extract(rank) : decltype(tracebacks_)::node_type();
+    if (traceback && !story.blame && number - traceback.mapped().last_line <= kTracebackLines) {
+      story.blame = blame_of(traceback.mapped().frames);
+    }
+    break;
+  }
+  // Only the first line of a message bears the prefix of some loggers.
+  const bool same_rank = listing_story_ != nullptr && (!rank || rank == listing_story_->rank);
+  if (same_rank && listing_story_->listing.take(line)) listing_story_->last_line = number;
+}
+
+void Explainer::take_frame(std::string_view line, int64_t number, Rank rank) {
+  if (contains(line, kTracebackStart)) tracebacks_.erase(rank);
+  const std::string file = text_between(line, kFrameStart, "\", line ");
+  if (file.empty() || (tracebacks_.size() >= kMaxTracebacks && !tracebacks_.contains(rank))) return;
+  const Frame frame{
+      .file = file,
+      .line = static_cast<int>(std::min<int64_t>(number_after(line, "\", line ").value_or(0), INT32_MAX)),
+      .function = std::string(text_after(text_after(line, "\", line "), ", in ").substr(0, 100)),
+      .user = is_users_file(file)};
+  Traceback& traceback = tracebacks_[rank];
+  std::erase_if(traceback.frames, [&](const Frame& outer) { return frame.user || !outer.user; });
+  traceback.frames.insert(traceback.frames.begin(), frame);
+  traceback.last_line = number;
+}
+
+Explainer::Story& Explainer::take_failure(Subject subject, Failure failure, int64_t number, Rank rank) {
+  Story& story = stories_[subject];
+  const bool weaker = failure.message.empty() || (failure.harmless && !story.failure.message.empty());
+  const bool after_gap = story.first_line > 0 && number - story.last_line > kBurstLines;
+  if (after_gap && !weaker)
+    story = {.earlier_bursts = story.earlier_bursts + (story.failure.message.empty() ? 0 : 1)};
+  if (story.first_line == 0 || says_more(failure, story.failure)) {
+    const bool replaces_notice = story.failure.harmless;
+    if (story.failure.message.empty() || replaces_notice)
+      std::tie(story.first_line, story.rank) = std::tie(number, rank);
+    if (!replaces_notice) add_missing_notes(failure, story.failure.notes);
+    story.failure = std::move(failure);
+  } else if (failure.message.empty() && !after_gap) {
+    add_missing_notes(story.failure, failure.notes);
+  }
+  if (rank) story.ranks.insert(*rank);
+  if (!after_gap || !weaker) story.last_line = number;
+  return story;
+}
+
+// A vague line is left out when another line says what it meant.
+bool Explainer::is_told(Subject subject) const {
+  const auto has = [&](Subject wanted) {
+    const auto story = stories_.find(wanted);
+    return story != stories_.end() && !story->second.failure.message.empty();
+  };
+  if (subject == Subject::kSigkill) {
+    constexpr std::array kCertain{Subject::kKernelKill, Subject::kSlurmKill, Subject::kContainerKill,
+                                  Subject::kWorkerKilled};
+    if (cancelled_ || std::ranges::any_of(kCertain, has)) return false;
+  }
+  if (subject == Subject::kCudaCall && (has(Subject::kXlaRuntime) || has(Subject::kTorchDevice)))
+    return false;
+  return has(subject);
+}
+
+bool Explainer::found_failure() const {
+  return std::ranges::any_of(stories_, [&](const auto& entry) { return is_told(entry.first); });
+}
+
+std::string Explainer::tell(const Story& story, const Style& style) {
+  Failure failure = story.failure;
+  story.listing.describe(failure);
+  Finding finding{.blame = story.blame, .notes = failure.notes};
+  if (story.earlier_bursts > 0) {
+    finding.notes.push_back({"seen", cat("at ", format_count(story.earlier_bursts), " earlier ",
+                                         story.earlier_bursts == 1 ? "point" : "points", " in the log too")});
+  }
+  for (const std::string& advice : failure.advice) {
+    finding.notes.push_back({&advice == failure.advice.data() ? "try" : "", advice});
+  }
+  return cat(style.paint(failure.harmless ? Tone::kStrong : Tone::kBad, printable(failure.message)),
+             " [line ", story.first_line, story.ranks.empty() ? "" : cat(", ", describe_ranks(story.ranks)),
+             "]\n", describe_details(finding));
+}
+
+std::string Explainer::explanation(const Style& style) const {
+  std::vector<const Story*> told;
+  for (const auto& [subject, story] : stories_) {
+    if (is_told(subject)) told.push_back(&story);
+  }
+  if (told.empty()) {
+    return cat(
+        "No memory failure found in ", format_count(lines_.count()), lines_.count() == 1 ? " line" : " lines",
+        ".\nThe kernel kills for memory without a word in the job's log. Try: dmesg | memvigil explain\n");
+  }
+  std::ranges::stable_sort(
+      told, {}, [](const Story* story) { return std::pair(story->failure.harmless, story->first_line); });
+  std::string text;
+  for (const Story* story : told) text += cat(text.empty() ? "" : "\n", tell(*story, style));
+  return text;
+}
+
+}  // namespace memvigil

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "report/explain/failure.h"
+#include "report/explain/log_lines.h"
+#include "report/explain/xla_listing.h"
+#include "report/style.h"
+
+namespace memvigil {
+
+// Finds the memory failures in a log of any size, in constant memory.
+class Explainer {
+ public:
+  Explainer();
+  Explainer(const Explainer&) = delete;
+  Explainer& operator=(const Explainer&) = delete;
+
+  void feed(std::string_view bytes) { lines_.feed(bytes); }
+  void finish() { lines_.finish(); }
+
+  bool found_failure() const;
+
+  // One paragraph for each failure, in the order of the log; or a line that says there is none.
+  std::string explanation(const Style& style) const;
+
+ private:
+  using Rank = std::optional<int>;
+
+  // The lines about one subject. Only the latest burst of them is told, since earlier ones were survived.
+  struct Story {
+    Failure failure;
+    XlaListing listing;
+    std::optional<Frame> blame;
+    Rank rank;
+    std::set<int> ranks;
+    int64_t first_line = 0;
+    int64_t last_line = 0;
+    int64_t earlier_bursts = 0;
+  };
+
+  // The innermost frames of the Python traceback that a rank is printing.
+  struct Traceback {
+    Stack frames;
+    int64_t last_line = 0;
+  };
+
+  void take_line(std::string_view line, int64_t number);
+  void take_frame(std::string_view line, int64_t number, Rank rank);
+  Story& take_failure(Subject subject, Failure failure, int64_t number, Rank rank);
+  bool is_told(Subject subject) const;
+  static std::string tell(const Story& story, const Style& style);
+
+  LogLines lines_;
+  std::map<Subject, Story> stories_;
+  std::map<Rank, Traceback> tracebacks_;
+  Story* listing_story_ = nullptr;
+  bool cancelled_ = false;  // by a scheduler, for a reason other than memory
+};
+
+}  // namespace memvigil
