@@ -6,9 +6,12 @@ import contextlib
 import functools
 import os
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
-_dropped: set[str] = set()
+_CO_VARARGS = 4
+
+dropped: set[str] = set()
 
 
 def warn(text: str) -> None:
@@ -17,19 +20,28 @@ def warn(text: str) -> None:
         os.write(2, f"memvigil: warning: {text}\n".encode(errors="backslashreplace"))
 
 
-def is_ours(error: Exception) -> bool:
-    """False if it rose in a signal handler of the job's, such as a timeout's, while a hook ran."""
+def is_own_frame(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] == "memvigil"
+
+
+def _is_signal_handler(frame: FrameType) -> bool:
+    """Python passes a handler the frame that it interrupts."""
+    code, variables = frame.f_code, frame.f_locals
+    passed = [variables.get(name) for name in code.co_varnames[: code.co_argcount]]
+    if code.co_flags & _CO_VARARGS:
+        rest = variables.get(code.co_varnames[code.co_argcount + code.co_kwonlyargcount])
+        passed += rest if type(rest) is tuple else ()
+    return frame.f_back is not None and any(value is frame.f_back for value in passed)
+
+
+def _belongs_to_the_job(error: Exception) -> bool:
+    """Whether a signal handler raised it while a hook ran, as one does on a timeout or preemption."""
     traceback = error.__traceback__
     while traceback is not None:
-        frame, traceback = traceback.tb_frame, traceback.tb_next
-        # Python passes a handler the frame that it interrupts.
-        passed = list(frame.f_locals.values())
-        passed += [item for value in passed if type(value) is tuple for item in value]
-        caller = frame.f_back
-        if caller is not None and frame.f_globals.get("__name__", "").partition(".")[0] != "memvigil":  # noqa: SIM102
-            if any(value is caller for value in passed):
-                return False
-    return True
+        if not is_own_frame(traceback.tb_frame) and _is_signal_handler(traceback.tb_frame):
+            return True
+        traceback = traceback.tb_next
+    return False
 
 
 def guarded(feature: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -38,14 +50,14 @@ def guarded(feature: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
-            if feature in _dropped:
+            if feature in dropped:
                 return None
             try:
                 return function(*args, **kwargs)
             except Exception as error:
-                if not is_ours(error):
+                if _belongs_to_the_job(error):
                     raise
-                _dropped.add(feature)
+                dropped.add(feature)
                 warn(f"dropped {feature}, and the job goes on: {type(error).__name__}: {error}")
                 return None
 

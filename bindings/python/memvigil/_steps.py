@@ -1,10 +1,11 @@
-"""Passes steps from hooks and the API to the library, and runs what waits for a step boundary."""
+"""Passes steps and phases to the library, and runs what waits for a step boundary."""
 
 from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Hashable, Iterator
 
+from ._guard import guarded
 from ._native import encode, library
 
 NEXT = -1
@@ -12,37 +13,54 @@ NEXT = -1
 # Called after each step, on the job's thread. Guard what you add: see _guard.guarded.
 after_step: list[Callable[[], object]] = []
 
-_owner: bytes | None = None  # the one source that counts, while there is one
+owner: bytes | None = None  # the one source that counts, while there is one
+job_names_phases = False  # it has called memvigil.phase(), so hooks need not guess
+
+_findings_version = 0
+_searching = False
 
 
 def mark(source: bytes, number: int = NEXT) -> None:
     """Ends a step, unless a source that knows better is counting."""
-    if _owner is not None and source != _owner:
+    global _findings_version
+    if owner is not None and source != owner:
         return
-    library().source_step(source, number)
+    version = library().source_step(source, number)
+    if version != _findings_version or _searching:
+        changed, _findings_version = version != _findings_version, version
+        _look_for_holders(changed)
     for listener in after_step:
         listener()
 
 
+@guarded("the search for holders")
+def _look_for_holders(findings_changed: bool) -> None:
+    global _searching
+    from ._holders import search
+
+    _searching = False
+    _searching = search.at_step(findings_changed)
+
+
 def mark_from_api(number: int) -> None:
-    global _owner
-    _owner = b"api"
-    mark(_owner, number)
+    global owner
+    owner = b"api"
+    mark(owner, number)
 
 
 @contextlib.contextmanager
-def counted_by(source: bytes) -> Iterator[None]:
-    """Silences lower-level hooks while a trainer that numbers its own steps runs."""
-    global _owner
-    if _owner is None:
-        _owner = source
-        try:
-            yield
-        finally:
-            if _owner == source:
-                _owner = None
-    else:
+def training_with(source: bytes) -> Iterator[None]:
+    """Arms training, and silences lower-level hooks, while a trainer that numbers its own steps runs."""
+    global owner
+    library().arm()
+    outermost = owner is None
+    if outermost:
+        owner = source
+    try:
         yield
+    finally:
+        if outermost and owner == source:
+            owner = None
 
 
 @contextlib.contextmanager

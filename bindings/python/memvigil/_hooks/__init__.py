@@ -16,7 +16,16 @@ from typing import Any
 from .._guard import guarded
 
 # The job's module, and "module.function" in this package.
-HOOKS = (("torch", "pytorch.install"),)
+HOOKS = (
+    ("torch", "pytorch.install"),
+    ("transformers.trainer", "transformers.install"),
+    ("lightning.pytorch", "lightning.install"),
+    ("pytorch_lightning", "lightning.install"),
+    ("jax", "jax.install"),
+    ("optax", "jax.install_optax"),
+    ("flax.nnx.training.optimizer", "jax.install_nnx"),
+    ("orbax.checkpoint", "jax.install_orbax"),
+)
 
 _pending = list(HOOKS)
 

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
+from .. import _steps
+
 
 def before(owner: Any, name: str, notify: Callable[..., object]) -> None:
     """Calls `notify` with the arguments of each call."""
@@ -22,12 +24,17 @@ def before(owner: Any, name: str, notify: Callable[..., object]) -> None:
 
 def after(owner: Any, name: str, notify: Callable[..., object]) -> None:
     """Calls `notify` with the arguments of each call that returns."""
+    on_result(owner, name, lambda _result, /, *args, **kwargs: notify(*args, **kwargs))
+
+
+def on_result(owner: Any, name: str, notify: Callable[..., object]) -> None:
+    """Calls `notify` with the result and the arguments of each call that returns."""
     original = getattr(owner, name)
 
     @functools.wraps(original)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         result = original(*args, **kwargs)
-        notify(*args, **kwargs)
+        notify(result, *args, **kwargs)
         return result
 
     _replace(owner, name, wrapper)
@@ -43,6 +50,10 @@ def around(owner: Any, name: str, context: Callable[[], AbstractContextManager[o
             return original(*args, **kwargs)
 
     _replace(owner, name, wrapper)
+
+
+def as_phase(owner: Any, name: str, phase: str) -> None:
+    around(owner, name, lambda: _steps.phase(phase))
 
 
 def _replace(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:

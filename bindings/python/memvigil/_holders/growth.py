@@ -1,0 +1,130 @@
+"""Compares two censuses, and gives each leak the path that best explains it. Pure functions."""
+
+from __future__ import annotations
+
+import collections
+import math
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from .census import DEEPEST, Census, Holding, Path
+
+_MOST = 0.7  # of a path's growth: what one branch needs to be named in its place
+_LEAST_RATE = 0.3  # of a leak's. Allocators and small objects cost more than a census sees.
+_LEAST_RETAINED = 0.2  # of the bytes leaked so far
+
+
+@dataclass(frozen=True)
+class Leak:
+    id: str
+    size: float  # leaked so far
+    rate: float  # bytes per step, or per second where there are no steps
+    source: str = ""  # the lines around the blamed one
+
+
+@dataclass(frozen=True)
+class Growth:
+    path: Path
+    before: Holding
+    after: Holding
+    span: float  # steps or seconds between them
+    chain: bool = False  # a linked list
+
+    def per_unit(self, measure: Callable[[Holding], float]) -> float:
+        return (measure(self.after) - measure(self.before)) / self.span
+
+    @property
+    def rate(self) -> float:
+        return self.per_unit(size_of)
+
+
+def size_of(holding: Holding) -> float:
+    return holding.size
+
+
+def opaque_of(holding: Holding) -> float:
+    return holding.opaque
+
+
+def growers(before: Census, after: Census, span: float, measure: Callable[[Holding], float]) -> list[Growth]:
+    """The paths at which growth stops being any one branch's."""
+    grown = {
+        path: Growth(path, before.holdings[path], holding, span)
+        for path, holding in after.holdings.items()
+        if path in before.holdings and measure(holding) > measure(before.holdings[path])
+    }
+    branches = collections.defaultdict(list)
+    for path, growth in grown.items():
+        branches[path[:-1]].append(growth.per_unit(measure))
+    found = []
+    for path, growth in grown.items():
+        if len(path) >= DEEPEST:
+            if head := grown.get(_head_of_chain(path)):
+                found.append(Growth(head.path, head.before, head.after, span, chain=True))
+        elif max(branches.get(path, [0])) < _MOST * growth.per_unit(measure):
+            found.append(growth)
+    return found
+
+
+def _head_of_chain(path: Path) -> Path:
+    counts = collections.Counter(path)
+    return path[: next((at for at in range(2, len(path)) if counts[path[at]] > 2), len(path))]
+
+
+def is_mentioned(path: Path, source: str) -> bool:
+    names = [name for name in re.findall(r"[A-Za-z_]\w*", "".join(path[1:])) if name != "self"]
+    return bool(names) and re.search(rf"\b{names[-1]}\b", source) is not None
+
+
+def _misfit(leak: Leak, growth: Growth) -> float:
+    """One line seldom feeds two holders, but one holder often keeps what several lines allocate."""
+    ratio = math.log(growth.rate / leak.rate)
+    return max(-ratio, ratio / 2) - 0.3 * is_mentioned(growth.path, leak.source) - 0.001 * len(growth.path)
+
+
+def _nested(one: Path, other: Path) -> bool:
+    return one[: len(other)] == other[: len(one)]
+
+
+def assign(leaks: Iterable[Leak], candidates: list[Growth]) -> dict[str, Growth]:
+    """Best fits first. Growth that one leak accounts for cannot explain another."""
+    pairs = [(leak, growth) for leak in leaks for growth in candidates]
+    assigned: dict[str, Growth] = {}
+    spent: list[tuple[Path, float]] = []
+    for leak, growth in sorted(pairs, key=lambda pair: _misfit(*pair)):
+        left = growth.rate - sum(rate for path, rate in spent if _nested(path, growth.path))
+        fits = left >= _LEAST_RATE * leak.rate and growth.after.size >= _LEAST_RETAINED * leak.size
+        if fits and leak.id not in assigned:
+            assigned[leak.id] = growth
+            spent.append((growth.path, min(leak.rate, left)))
+    return assigned
+
+
+def likeliest_owner(leak: Leak, candidates: list[Growth]) -> Growth | None:
+    """Of paths that gain objects whose native memory no census sees, such as decoders or images."""
+    plausible = [growth for growth in candidates if leak.size / growth.after.opaque < 2**30]
+    return max(
+        plausible, key=lambda g: (is_mentioned(g.path, leak.source), g.per_unit(opaque_of)), default=None
+    )
+
+
+def heaviest(leak: Leak, census: Census) -> tuple[Path, Holding] | None:
+    """From one census alone: a long container or a graph that retains about what has leaked."""
+    fitting = [
+        (path, holding)
+        for path, holding in census.holdings.items()
+        if 0.5 <= holding.size / max(leak.size, 1) <= 3
+        and (
+            (holding.length or 0) >= 16
+            or (holding.noun == "tensor" and holding.graph_size > holding.size / 2)
+        )
+    ]
+    return max(fitting, key=lambda pair: (is_mentioned(pair[0], leak.source), len(pair[0])), default=None)
+
+
+def growing_cache(before: Census, after: Census) -> tuple[str, int, int] | None:
+    """The function with the most new executables, how many it has, and how many are new."""
+    new = {name: count - before.compiled.get(name, count) for name, count in after.compiled.items()}
+    name = max(new, key=lambda name: new[name] * (2.01 if name else 1), default=None)  # rather a name
+    return (name, after.compiled[name], new[name]) if name is not None and new[name] > 0 else None

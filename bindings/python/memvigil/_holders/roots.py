@@ -1,0 +1,117 @@
+"""Where a census starts: the variables of running functions, and of modules."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import re
+import sys
+import sysconfig
+import threading
+from collections.abc import Iterator
+from types import FrameType, ModuleType
+from typing import Any, NamedTuple
+
+from .._guard import is_own_frame
+from .kinds import mro_of, name_of
+
+_CO_OPTIMIZED = 1
+_globals_of = vars(ModuleType)["__dict__"].__get__  # a lazy module would import on any attribute
+
+
+class Root(NamedTuple):
+    name: str
+    scope: str  # the function, for a local variable
+    value: Any
+
+
+@functools.cache
+def _standard_library() -> str:
+    return sysconfig.get_path("stdlib") + os.sep
+
+
+def is_users(file: object) -> bool:
+    if type(file) is not str or file.startswith(("<frozen", _standard_library())):
+        return False
+    return "/site-packages/" not in file and "/dist-packages/" not in file
+
+
+def locals_of(frame: FrameType) -> dict[str, Any]:
+    code, view = frame.f_code, frame.f_locals
+    found = dict(view.items()) if code.co_flags & _CO_OPTIMIZED else {}
+    # Before 3.13 the frame keeps this copy, and with it every value, until the function returns. Empty it,
+    # unless the job has it from locals(), or a debugger or profiler would write it back.
+    if found and type(view) is dict and sys.getrefcount(view) <= 3 and not _is_traced(frame):
+        for name in code.co_varnames + code.co_cellvars + code.co_freevars:
+            view.pop(name, None)
+    return found
+
+
+def _is_traced(frame: FrameType) -> bool:
+    return bool(frame.f_trace or sys.getprofile() or getattr(threading, "_profile_hook", None))
+
+
+def _running_frames() -> Iterator[FrameType]:
+    """Outermost first, since an outer variable is the more lasting name for a value."""
+    innermost: FrameType | None
+    for innermost in sys._current_frames().values():
+        stack = []
+        while innermost is not None:
+            if not is_own_frame(innermost):
+                stack.append(innermost)
+            innermost = innermost.f_back
+        yield from reversed(stack)
+
+
+def _frame_roots(frame: FrameType, users: bool) -> Iterator[Root]:
+    scope = getattr(frame.f_code, "co_qualname", frame.f_code.co_name).rpartition("<locals>.")[2]
+    for name, value in locals_of(frame).items():
+        if name == "self" and not users:  # the reader does not have that method in front of them
+            yield Root(re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name_of(type(value))).lower(), "", value)
+        else:
+            yield Root(name, scope, value)
+
+
+def _module_roots(name: str, variables: dict[Any, Any]) -> Iterator[Root]:
+    prefix = "" if name in ("__main__", "__mp_main__") else name + "."
+    for key, value in list(variables.items()):
+        if type(key) is str and not key.startswith("__"):
+            yield Root(prefix + key, "", value)
+
+
+class Roots:
+    def __init__(self) -> None:
+        self.namespaces: dict[str, dict[Any, Any]] = {}
+        for name, module in list(sys.modules.items()):
+            if any(base is ModuleType for base in mro_of(type(module))):
+                with contextlib.suppress(AttributeError):
+                    self.namespaces[name] = _globals_of(module)
+        self.users_modules = {name for name in self.namespaces if self._is_users_module(name)}
+
+    def _is_users_module(self, name: str) -> bool:
+        if name.partition(".")[0] == "memvigil":
+            return False
+        return name == "__main__" or is_users(self.namespaces[name].get("__file__"))
+
+    def users(self) -> Iterator[Root]:
+        names = sorted(self.users_modules, key=lambda name: name != "__main__")
+        for name in names:
+            yield from _module_roots(name, self.namespaces[name])
+        known = set(map(id, self.namespaces.values()))
+        for frame in _running_frames():
+            if is_users(frame.f_code.co_filename):
+                yield from _frame_roots(frame, users=True)
+                if id(frame.f_globals) not in known:  # a script under runpy, a profiler or exec
+                    known.add(id(frame.f_globals))
+                    yield from _module_roots("__main__", frame.f_globals)
+
+    def library_frames(self) -> Iterator[Root]:
+        for frame in _running_frames():
+            if not is_users(frame.f_code.co_filename):
+                yield from _frame_roots(frame, users=False)
+
+    def library_modules(self) -> Iterator[Root]:
+        for name, variables in self.namespaces.items():
+            if name not in self.users_modules and name.partition(".")[0] != "memvigil":
+                yield from _module_roots(name, variables)

@@ -1,0 +1,256 @@
+"""JAX, Flax and optax: a step is a call of the jitted function that updates the parameters.
+
+Jitted functions stay the very objects that JAX made. Tracing shows which of them call optax.apply_updates,
+or failing that take a gradient, and JAX's own hook for NaN checks tells of each later call.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Hashable
+from enum import IntEnum
+from typing import Any
+
+from .. import _steps
+from .._guard import guarded
+from .._native import library
+from . import patch
+
+_guard = guarded("the jax hooks")
+
+
+class _Role(IntEnum):
+    """Only calls of the highest role seen are steps, so accumulated gradients count once."""
+
+    NONE = 0
+    GRADIENT = 1
+    UPDATE = 2
+
+
+class _Tracing(threading.local):
+    def __init__(self) -> None:
+        self.roles: list[_Role] = []  # one for each jitted function being traced, outermost first
+
+
+class _Counter:
+    def __init__(self) -> None:
+        self.calls_per_step = 1  # of an update under optax.MultiSteps
+        self.nnx_optimizer: Callable[[], Any] = lambda: None
+        self._role = _Role.NONE
+        self._rounds = _steps.Rounds()
+        self._calls = 0
+
+    def count(self, role: _Role, updater: Hashable, outputs: Any = None) -> None:
+        if role > self._role:
+            self._role, self._rounds = role, _steps.Rounds()
+            self._calls = max(self._calls_done(outputs) - 1, 0) if role is _Role.UPDATE else 0
+        if role is self._role and self._rounds.begins_with(updater):
+            self._calls += 1
+            step, rest = divmod(self._calls, self.calls_per_step if role is _Role.UPDATE else 1)
+            if rest == 0:
+                _steps.mark(b"jax", step)
+
+    def _calls_done(self, outputs: Any) -> int:
+        """The count in the state that the first update returned: above 1 in a resumed job."""
+        for node in sys.modules["jax"].tree_util.tree_leaves(
+            outputs, is_leaf=lambda node: bool(_counter_in(node))
+        ):
+            if field := _counter_in(node):
+                scale = 1 if field == "step" else self.calls_per_step
+                return _read(getattr(node, field)) * scale
+        if (optimizer := self.nnx_optimizer()) is not None:
+            with contextlib.suppress(RuntimeError):  # its buffer was donated
+                return _read(optimizer.step[...]) + 1
+        return 0
+
+
+def _counter_in(node: Any) -> str | None:
+    """The field in which a Flax or optax state counts updates."""
+    for kind in type(node).__mro__:
+        package = kind.__module__.partition(".")[0]
+        if package == "flax" and kind.__name__ == "TrainState":
+            return "step"
+        if package == "optax":
+            return next(
+                (name for name in ("gradient_step", "count") if name in getattr(kind, "_fields", ())), None
+            )
+    return None
+
+
+def _read(counter: Any) -> int:
+    if hasattr(counter, "addressable_data"):
+        counter = counter.addressable_data(0)  # a replica under pmap, or on one of several hosts
+    return int(sys.modules["numpy"].asarray(counter).flat[0])
+
+
+class _Functions:
+    """The roles of the Python functions behind jitted ones."""
+
+    def __init__(self) -> None:
+        self.by_id: dict[int, _Role] = {}
+        self.by_name: dict[str, _Role] = {}  # all that a function compiled ahead of time keeps
+
+    def note(self, function: Any, role: _Role) -> None:
+        key = id(function)
+        if key not in self.by_id:
+            weakref.finalize(function, self.by_id.pop, key, None).atexit = False
+        self.by_id[key] = role
+        name = sys.modules["jax._src.util"].fun_name(function)
+        self.by_name[f"jit({name})"] = role
+
+
+_tracing = _Tracing()
+_counter = _Counter()
+_functions = _Functions()
+
+
+def _is_running() -> bool:
+    """False within any transformation, where a call computes nothing yet."""
+    return bool(sys.modules["jax._src.core"].trace_state_clean())
+
+
+def _function_in(arguments: tuple[Any, ...]) -> Any:
+    """The function among the arguments of one of pjit's helpers, whose order varies with the version."""
+    for argument in arguments:
+        if callable(argument):
+            return argument
+        if type(argument).__name__ == "PjitInfo":
+            return argument.fun
+    return None
+
+
+def _caller() -> Hashable:
+    """The line that called an eager update, which tells two optimizers apart."""
+    frame: Any = sys._getframe(5)  # past the hook
+    lines: list[tuple[int, int]] = []
+    while frame is not None and len(lines) < 6:
+        lines.append((id(frame.f_code), frame.f_lasti))
+        frame = frame.f_back
+    return tuple(lines)
+
+
+@_guard
+def _on_operation(role: _Role) -> None:
+    if _tracing.roles:
+        _tracing.roles[-1] = max(_tracing.roles[-1], role)
+    elif _is_running():
+        _counter.count(role, _caller())
+
+
+@_guard
+def _on_traced(arguments: tuple[Any, ...], role: _Role) -> None:
+    function = _function_in(arguments)
+    role = max(role, _functions.by_id.get(id(function), _Role.NONE))  # a cached trace runs nothing
+    if role:
+        _functions.note(function, role)
+        _listen_to_calls()
+        if _tracing.roles:
+            _on_operation(role)
+
+
+@_guard
+def _on_call(function: Any, outputs: Any) -> None:
+    if (role := _functions.by_id.get(id(function))) and _is_running():
+        _counter.count(role, getattr(function, "__qualname__", None) or id(function), outputs)
+
+
+def _after_fast_call(jitted: Any, _args: Any, _kwargs: Any, outputs: Any) -> None:
+    function = getattr(jitted, "_fun", None)
+    if id(function) in _functions.by_id:
+        _on_call(function, outputs)
+    if _nan_check is not None:
+        _nan_check(jitted, _args, _kwargs, outputs)
+
+
+_nan_check: Callable[..., None] | None = None  # whatever had the hook before
+
+
+def _listen_to_calls() -> None:
+    global _nan_check
+    api = sys.modules["jax._src.api"]
+    setting = getattr(api, "_post_hook_state", None)
+    present = setting.get_global() if setting else api.jax_jit.global_state().post_hook
+    if present is _after_fast_call:
+        return
+    _nan_check = present
+    if setting:
+        setting.set_global(_after_fast_call)
+    else:
+        api.jax_jit.global_state().post_hook = _after_fast_call
+
+
+def _hook_tracing(pjit: Any) -> None:
+    infer = pjit._infer_params
+
+    @functools.wraps(infer)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        _tracing.roles.append(_Role.NONE)
+        try:
+            result = infer(*args, **kwargs)
+        finally:
+            role = _tracing.roles.pop()
+        if role or _functions.by_id:
+            _on_traced(args, role)
+        return result
+
+    pjit._infer_params = wrapper
+
+
+def _hook_slow_calls(pjit: Any, compiled: Any) -> None:
+    """A call that compiles, or has side effects, does not reach JAX's hook."""
+
+    @_guard
+    def on_python_call(result: Any, *args: Any, **_: Any) -> None:
+        _on_call(_function_in(args), result[0])
+
+    @_guard
+    def on_compiled_call(outputs: Any, function: Any, /, *_args: Any, **_kwargs: Any) -> None:
+        name = getattr(getattr(function._executable, "unsafe_call", None), "name", "")
+        if role := _functions.by_name.get(name.removeprefix("p")):
+            _counter.count(role, name, outputs)
+
+    name = "_run_python_pjit" if hasattr(pjit, "_run_python_pjit") else "_python_pjit_helper"
+    patch.on_result(pjit, name, on_python_call)
+    patch.on_result(compiled, "__call__", on_compiled_call)
+
+
+def install(jax: Any) -> None:
+    source = jax._src
+    for file in (__file__, patch.__file__):  # JAX must not take these frames for the job's
+        source.source_info_util.register_exclusion(file)
+        source.traceback_util.register_exclusion(file)
+    _hook_tracing(source.pjit)
+    _hook_slow_calls(source.pjit, source.stages.Compiled)
+    patch.after(source.interpreters.ad, "linearize", lambda *_, **__: _on_operation(_Role.GRADIENT))
+    library().expect_steps()
+
+
+def install_optax(optax: Any) -> None:
+    @_guard
+    def on_multi_steps(_self: Any, opt: Any, every_k_schedule: Any, *_args: Any, **_kwargs: Any) -> None:
+        if isinstance(every_k_schedule, int) and every_k_schedule > 0:
+            _counter.calls_per_step = every_k_schedule
+
+    home = sys.modules[optax.apply_updates.__module__]
+    patch.after(home, "apply_updates", lambda *_, **__: _on_operation(_Role.UPDATE))
+    optax.apply_updates = home.apply_updates
+    patch.after(optax.MultiSteps, "__init__", on_multi_steps)
+
+
+def install_nnx(module: Any) -> None:
+    @_guard
+    def on_build(optimizer: Any, /, *_args: Any, **_kwargs: Any) -> None:
+        if _is_running():
+            _counter.nnx_optimizer = weakref.ref(optimizer)
+
+    patch.after(module.Optimizer, "__init__", on_build)
+
+
+def install_orbax(orbax: Any) -> None:
+    # Not CheckpointManager.save, which a job calls at every step to ask whether it is time.
+    for checkpointer in (orbax.Checkpointer, orbax.AsyncCheckpointer):
+        patch.as_phase(checkpointer, "save", "checkpoint")

@@ -1,0 +1,28 @@
+"""Hugging Face's Trainer: its own step numbers, and evaluation and checkpoints as phases."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .. import _steps
+from .._guard import guarded
+from .._native import library
+from . import patch
+
+_SOURCE = b"transformers"
+
+
+@guarded("the transformers hooks")
+def _on_step_end(_handler: Any, args: Any, state: Any, control: Any, **_: Any) -> None:
+    _steps.mark(_SOURCE, state.global_step)
+
+
+def install(module: Any) -> None:
+    library().expect_steps()
+    # Not a TrainerCallback, which would show in the job's list of them and in its checkpoints.
+    patch.after(module.CallbackHandler, "on_step_end", _on_step_end)
+    patch.around(module.Trainer, "train", lambda: _steps.training_with(_SOURCE))
+    for method in ("evaluate", "predict", "evaluation_loop"):  # subclasses override the first two
+        patch.as_phase(module.Trainer, method, "eval")
+    for method in ("_save_checkpoint", "save_model"):
+        patch.as_phase(module.Trainer, method, "checkpoint")
