@@ -1,5 +1,31 @@
-"""Catches memory leaks in a training job, and names the line and the variable."""
+"""Catches memory leaks in a training job, and names the line and the variable.
+
+Importing this package hooks the frameworks that the job uses, so that steps count themselves.
+"""
 
 from . import _hooks
+from ._api import arm, findings, flush, history, on_finding, phase, snapshot, step, watch
+from ._callbacks import Subscription
+from ._native import MemvigilError
+from ._records import Finding, Frame, HistoryPoint, Range, Snapshot
+
+__all__ = [
+    "Finding",
+    "Frame",
+    "HistoryPoint",
+    "MemvigilError",
+    "Range",
+    "Snapshot",
+    "Subscription",
+    "arm",
+    "findings",
+    "flush",
+    "history",
+    "on_finding",
+    "phase",
+    "snapshot",
+    "step",
+    "watch",
+]
 
 _hooks.install()

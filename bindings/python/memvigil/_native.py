@@ -11,7 +11,8 @@ from typing import Any
 
 _NAME = "libmemvigil.so"
 _PACKAGE = os.path.dirname(os.path.abspath(__file__))  # links stay unresolved: a build tree has one
-WHEEL_PREFIX = os.path.join(_PACKAGE, "_prefix")
+# A wheel has the prefix inside the package, and a CMake install has the package inside the prefix.
+PREFIXES = (os.path.join(_PACKAGE, "_prefix"), os.path.normpath(os.path.join(_PACKAGE, "../../../..")))
 
 
 class MemvigilError(RuntimeError):
@@ -46,7 +47,7 @@ def _open() -> ctypes.CDLL:
         return ctypes.CDLL(_NAME, mode=os.RTLD_NOLOAD)  # an extension module may have linked it
     except OSError:
         pass
-    folders = (os.path.join(WHEEL_PREFIX, "lib"), os.path.normpath(os.path.join(_PACKAGE, "../../..")))
+    folders = [os.path.join(prefix, "lib") for prefix in PREFIXES]
     for path in (os.path.join(folder, _NAME) for folder in folders):
         if os.path.exists(path):
             try:
@@ -64,7 +65,6 @@ class Library:
         self.phase_begin = self._quick("phase_begin", None, c_char_p)
         self.phase_end = self._quick("phase_end", None)
 
-        self.version = self._blocking("version", c_char_p)
         self.arm = self._blocking("arm", None)
         self.expect_steps = self._blocking("expect_steps", None)
         self.set_label = self._blocking("set_label", None, c_char_p)

@@ -9,6 +9,7 @@ from ._guard import guarded
 from ._native import encode, library
 
 NEXT = -1
+API = b"api"
 
 # Called after each step, on the job's thread. Guard what you add: see _guard.guarded.
 after_step: list[Callable[[], object]] = []
@@ -44,7 +45,7 @@ def _look_for_holders(findings_changed: bool) -> None:
 
 def mark_from_api(number: int) -> None:
     global owner
-    owner = b"api"
+    owner = API
     mark(owner, number)
 
 

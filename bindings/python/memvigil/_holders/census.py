@@ -13,7 +13,7 @@ from .kinds import Kind, Role, loaded, name_of
 from .roots import Roots
 
 NEAR_SECONDS = 0.25  # of CPU, for what the job's own variables and running functions reach
-WHOLE_SECONDS = 1.0  # with the variables of every library
+WHOLE_SECONDS = 1.5  # with the variables of every library
 DEEPEST = 24
 
 _MOST_PATHS = 2_000

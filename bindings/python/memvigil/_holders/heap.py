@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import time
 from collections.abc import Iterable
+from types import BuiltinFunctionType
 from typing import Any
 
 from .buffers import Buffers, Share
@@ -13,7 +14,7 @@ from .roots import Root, Roots
 
 NO_PARENT = -1
 
-_MOST_OBJECTS = 400_000  # at about 150 bytes each while the walk lasts
+_MOST_OBJECTS = 300_000  # at about 200 bytes each while the walk lasts
 _MOST_GRAPH_NODES = 8_192
 _LARGE_LEAF_BYTES = 1024  # a smaller one is charged to everything that refers to it
 # Longer containers are sampled. Dicts are often namespaces, in which any one entry may matter.
@@ -40,7 +41,8 @@ class Heap:
         self._host = domain == "host"
         self._maps_count = domain in ("host", "shm")
         self._deadline = time.thread_time() + seconds
-        self._users_modules: set[str] | None = roots.users_modules
+        self._users_modules = roots.users_modules
+        self._into_libraries = False
         self._factors: list[float] = []  # how many of its parent's items an object stands for
         self._sampled: list[bool] = []
         self._references: dict[int, int] = {}
@@ -49,8 +51,7 @@ class Heap:
         self._index = dict.fromkeys(map(id, roots.namespaces.values()), NO_PARENT)
 
     def walk(self, roots: Iterable[Root], into_libraries: bool = False) -> None:
-        if into_libraries:
-            self._users_modules = None
+        self._into_libraries = into_libraries
         for root in roots:
             if id(root.value) not in self._index and self._is_followed(root.value, self.kinds.of(root.value)):
                 self.roots[len(self.objects)] = root
@@ -104,21 +105,28 @@ class Heap:
 
     def _is_followed(self, value: Any, kind: Kind) -> bool:
         if kind.role is Role.CLASS:
-            return self._users_modules is None or module_of(value) in self._users_modules
+            return self._into_libraries or module_of(value) in self._users_modules
+        if kind.role is Role.FUNCTION:
+            return bool(value.__closure__) or self._is_users(value)
+        if kind.base is BuiltinFunctionType:
+            return self.kinds.of(value.__self__).role is Role.CONTAINER  # such as a list's append
         return kind.role is not Role.IGNORED
+
+    def _is_users(self, function: Any) -> bool:
+        return type(function.__module__) is str and function.__module__ in self._users_modules
 
     def _visit(self, at: int) -> None:
         value = self.objects[at]
         kind = self.kinds.of(value)
         children, factor = self._children(at, value, kind)
         size = 0.0
-        kind_of, index = self.kinds.of, self._index
+        kinds, index = self.kinds, self._index
         for child in children:
             known = index.get(id(child))
             if known is not None:
                 self._references[known] = self._references.get(known, 0) + 1
                 continue
-            child_kind = kind_of(child)
+            child_kind = kinds.get(id(type(child))) or kinds.of(child)
             if child_kind.role is Role.LEAF and (leaf := child_kind.size(child)) < _LARGE_LEAF_BYTES:
                 size += leaf * factor
             elif self._is_followed(child, child_kind):
@@ -137,6 +145,8 @@ class Heap:
                 stride = (1 << (length // min(whole, _WHOLE_SEQUENCE)).bit_length()) + 1
                 items = kind.every(value, stride)
                 return items, length * (2 if kind.base is dict else 1) / max(len(items), 1)
+        if kind.role is Role.FUNCTION and not self._is_users(value):
+            return gc.get_referents(*value.__closure__), 1
         children = gc.get_referents(value)
         if kind.role is Role.TENSOR:
             children.append(self.buffers.tensor_field(value, "_backward_hooks"))
@@ -160,7 +170,7 @@ class Heap:
             return self._charge(at, self.buffers.jax(value))
         elif kind.role is Role.JITTED:
             self.jitted.append(value)
-        elif kind.role is Role.MAPPING and self._maps_count and not kind.base.closed.__get__(value):
+        elif kind.role is Role.MMAP and self._maps_count and not kind.base.closed.__get__(value):
             return kind.length(value)
         return 0
 

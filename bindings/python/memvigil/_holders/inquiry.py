@@ -55,8 +55,11 @@ class Inquiry:
         self._whole: _Taken | None = None
         self._taken = self._taken_whole = 0
 
-    def advance(self, now: float) -> dict[str, Explanation]:
-        """Takes the census that is due, and returns what it newly explains, by finding."""
+    def advance(self, now: float, roomy: bool = True) -> dict[str, Explanation]:
+        """Takes the census that is due, and returns what it newly explains, by finding.
+
+        Libraries' variables are searched only if the host is `roomy`, since that takes memory.
+        """
         self._taken += 1
         latest = _Taken(now, take_census(self._domain, self._least))
         self._near = self._near or latest
@@ -65,7 +68,8 @@ class Inquiry:
         wanted = self._taken > _NEAR_TRIES and (self._taken_whole < _MOST_WHOLE - 1 or last)
         if self._open - found.keys() and wanted:
             self._taken_whole += 1
-            latest = _Taken(now, take_census(self._domain, self._least, whole=True))
+            if roomy:
+                latest = _Taken(now, take_census(self._domain, self._least, whole=True))
             self._whole = self._whole or latest
             found = {**self._compare(self._whole, latest), **found}
             if self._taken_whole == _MOST_WHOLE - 1 or last:

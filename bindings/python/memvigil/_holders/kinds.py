@@ -6,8 +6,8 @@ import collections
 import mmap
 import sys
 import types
+import weakref
 from collections.abc import Callable, Iterator
-from enum import Enum, auto
 from itertools import islice
 from typing import Any
 
@@ -21,28 +21,42 @@ _GC_HEADER_BYTES = 16
 _LONGEST_SCAN = 1_000_000
 
 
-class Role(Enum):
-    LEAF = auto()  # refers to nothing
-    IGNORED = auto()
-    CONTAINER = auto()
-    CLASS = auto()
-    TENSOR = auto()
-    NUMPY = auto()
-    JAX = auto()
-    JITTED = auto()
-    MAPPING = auto()  # an mmap
-    OBJECT = auto()
+class Role:
+    """Not an Enum, whose members are slow to look up."""
+
+    LEAF = "leaf"  # refers to nothing
+    IGNORED = "ignored"
+    CONTAINER = "container"
+    CLASS = "class"
+    FUNCTION = "function"
+    TENSOR = "tensor"
+    NUMPY = "numpy"
+    JAX = "jax"
+    JITTED = "jitted"
+    MMAP = "mmap"
+    OBJECT = "object"
 
 
+# Most of a heap is definitions, which hold no data.
+_DEFINITIONS = (
+    *(types.ModuleType, types.CodeType, types.GenericAlias, weakref.ref, property),
+    *(types.GetSetDescriptorType, types.MemberDescriptorType),
+    *(types.MethodDescriptorType, types.WrapperDescriptorType),
+)
 _BUILTIN_ROLES = {
     **dict.fromkeys(map(id, (str, bytes, bytearray, int, float, complex, type(None), range)), Role.LEAF),
     **dict.fromkeys(map(id, (list, tuple, dict, set, frozenset, collections.deque)), Role.CONTAINER),
-    **dict.fromkeys(map(id, (types.ModuleType, types.CodeType, types.GetSetDescriptorType)), Role.IGNORED),
-    **dict.fromkeys(map(id, (types.MethodDescriptorType, types.WrapperDescriptorType)), Role.IGNORED),
+    **dict.fromkeys(map(id, _DEFINITIONS), Role.IGNORED),
+    id(types.FunctionType): Role.FUNCTION,
+    id(types.BuiltinFunctionType): Role.OBJECT,
     id(type): Role.CLASS,
-    id(mmap.mmap): Role.MAPPING,
+    id(mmap.mmap): Role.MMAP,
 }
-_FRAMEWORK_ROLES = {
+_NAMED_ROLES = {
+    ("builtins", "instancemethod"): Role.IGNORED,
+    ("types", "UnionType"): Role.IGNORED,
+    ("typing", "_Final"): Role.IGNORED,
+    ("inspect", "Signature"): Role.IGNORED,
     ("torch", "Tensor"): Role.TENSOR,
     ("numpy", "ndarray"): Role.NUMPY,
     ("numpy", "generic"): Role.LEAF,
@@ -67,10 +81,10 @@ def definitions(kind: type, name: str) -> Iterator[Any]:
     return (namespace_of(base)[name] for base in mro_of(kind) if name in namespace_of(base))
 
 
-def _role_of(kind: type) -> tuple[Role, Any]:
+def _role_of(kind: type) -> tuple[str, Any]:
     for base in mro_of(kind):
         role = _BUILTIN_ROLES.get(id(base))
-        role = role or _FRAMEWORK_ROLES.get((module_of(base).partition(".")[0], name_of(base)))
+        role = role or _NAMED_ROLES.get((module_of(base).partition(".")[0], name_of(base)))
         if role is Role.TENSOR and _wraps_tensors(kind):
             break
         if role:

@@ -9,12 +9,14 @@ import time
 from typing import Any
 
 from .._native import encode, library
+from .._records import snapshot_from
 from . import growth, wording
 from .census import take_census
 from .growth import Leak
 from .inquiry import Case, Inquiry, least_bytes
 
 _UNHELD_CLASSES = ("fragmentation", "late_touch", "copy_on_write")  # no object is added
+_ROOM_BYTES = 256 * 2**20  # four times what the largest census takes
 _COMPILERS = ("xla", "jax", "_dynamo", "_inductor")
 
 
@@ -43,6 +45,11 @@ def _held_leaks(topic: str) -> list[dict[str, Any]]:
         if (finding["kind"], finding["status"]) == ("leak", "active")
         and finding["class"] not in _UNHELD_CLASSES
     ]
+
+
+def _is_roomy() -> bool:
+    now = snapshot_from(library().query("snapshot"))
+    return not now.limit_bytes or now.limit_bytes - (now.resident_bytes or 0) > _ROOM_BYTES
 
 
 def _report(finding_id: str, explanation: wording.Explanation) -> None:
@@ -76,7 +83,7 @@ class _Search:
     def _advance(self, domain: str, inquiry: Inquiry) -> None:
         if (now := self._now(inquiry.unit)) < inquiry.due:
             return
-        for finding_id, explanation in inquiry.advance(now).items():
+        for finding_id, explanation in inquiry.advance(now, _is_roomy()).items():
             _report(finding_id, explanation)
         if inquiry.finished:
             del self._inquiries[domain]

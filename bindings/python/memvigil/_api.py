@@ -1,0 +1,124 @@
+"""The public functions. Each checks its arguments here, since ctypes would pass on anything."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sized
+from typing import Generic, SupportsIndex, TypeVar
+
+from . import _steps
+from ._callbacks import COURIER, Subscription
+from ._guard import warn
+from ._native import Library, library
+from ._records import Finding, HistoryPoint, Snapshot, finding_from, point_from, snapshot_from
+
+_Item = TypeVar("_Item")
+_LONGEST_PHASE = 60  # bytes
+
+
+@functools.cache
+def _library() -> Library:
+    """Says once what this process cannot see."""
+    with contextlib.suppress(RuntimeError):  # a passive library has said so itself
+        if missing := snapshot_from(library().query("snapshot")).missing:
+            warn(missing)
+    return library()
+
+
+def _wrong_type(function: str, wanted: str, value: object) -> TypeError:
+    return TypeError(f"memvigil.{function}() takes {wanted}, not {type(value).__name__}")
+
+
+def step(number: SupportsIndex | None = None) -> None:
+    """Marks the end of a training step. From the first call on, framework hooks no longer count.
+
+    A job that numbers its own steps, as a resumed one does, passes `number`.
+    """
+    _library()
+    _steps.mark_from_api(_steps.NEXT if number is None else _step_number(number))
+
+
+def _step_number(number: SupportsIndex) -> int:
+    try:
+        index = operator.index(number)
+    except TypeError:
+        raise _wrong_type("step", "a whole number", number) from None
+    if not 0 <= index < 2**62:
+        raise ValueError("memvigil.step() takes a number from 0 to 2**62 - 1")
+    return index
+
+
+def arm() -> None:
+    """Says that steps are about to begin, so that waiting for the first can be a stall."""
+    _library().arm()
+
+
+def phase(name: str) -> contextlib._GeneratorContextManager[None]:
+    """Names what the process is doing, such as "eval", as a `with` block or a decorator. Phases nest."""
+    if not isinstance(name, str):
+        raise _wrong_type("phase", 'a name, such as "eval"', name)
+    if not name or not name.isprintable() or len(name.encode()) > _LONGEST_PHASE:
+        raise ValueError(f"memvigil.phase() takes a printable name of 1 to {_LONGEST_PHASE} bytes")
+    _library()
+    _steps.job_names_phases = True
+    return _steps.phase(name)
+
+
+class _Watched(Generic[_Item]):
+    def __init__(self, items: Iterable[_Item]) -> None:
+        self._items = items
+
+    def __iter__(self) -> Iterator[_Item]:
+        _steps.owner = _steps.API  # or a hook would count the first step too
+        arm()
+        for item in self._items:
+            yield item
+            del item
+            step()
+
+
+class _SizedWatched(_Watched[_Item]):
+    def __len__(self) -> int:
+        return len(self._items)  # type: ignore[arg-type]
+
+
+def watch(iterable: Iterable[_Item]) -> Iterable[_Item]:
+    """Yields the same items, and marks a step after each. It has a length if `iterable` has one."""
+    if not isinstance(iterable, Iterable) and not hasattr(iterable, "__getitem__"):
+        raise _wrong_type("watch", "an iterable", iterable)
+    return (_SizedWatched if isinstance(iterable, Sized) else _Watched)(iterable)
+
+
+def snapshot() -> Snapshot:
+    """How this process's memory stands now."""
+    return snapshot_from(_library().query("snapshot"))
+
+
+def history() -> list[HistoryPoint]:
+    """The run so far in at most 512 points, oldest first. Thinning keeps every minimum and maximum."""
+    return [point_from(point) for point in _library().query("history")]
+
+
+def findings() -> list[Finding]:
+    """Judges every step so far, and returns this process's findings, ended ones too."""
+    return [finding_from(finding) for finding in _library().query("findings")]
+
+
+def on_finding(callback: Callable[[Finding], object]) -> Subscription:
+    """Calls `callback` on a thread of memvigil's when a finding is raised, and again when it ends."""
+    if not callable(callback):
+        raise _wrong_type("on_finding", "a function", callback)
+    _library()
+    return COURIER.subscribe(callback)
+
+
+def flush(seconds: float = 5.0) -> bool:
+    """Judges every step so far, and waits for alerts, callbacks and the run file. False on a timeout."""
+    if not isinstance(seconds, (int, float)):
+        raise _wrong_type("flush", "a number of seconds", seconds)
+    if not 0 <= seconds <= 86_400:
+        raise ValueError("memvigil.flush() takes 0 to 86,400 seconds")
+    _library()
+    return COURIER.wait(seconds)
