@@ -31,6 +31,7 @@ add_room(watch track probe detect record alert)
 add_room(report record alert absl::strings absl::statusor absl::time absl::flat_hash_map)
 add_room(cli report probe CLI11::CLI11)
 
+include(cmake/report_page.cmake)
 include(cmake/library.cmake)
 
 add_executable(memvigil_cli lib/cli/main.cc)

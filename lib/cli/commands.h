@@ -15,6 +15,7 @@ int usage_error(std::string_view message);
 
 // Each adds a subcommand whose callback sets `exit_code`.
 void add_report_command(CLI::App& app, int& exit_code);
+void add_diff_command(CLI::App& app, int& exit_code);
 void add_explain_command(CLI::App& app, int& exit_code);
 
 }  // namespace memvigil

@@ -1,39 +1,102 @@
+#include <unistd.h>
+
 #include <CLI/CLI.hpp>
 
+#include <fstream>
 #include <iostream>
 
-#include "alert/wording.h"
+#include "alert/metrics.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/load.h"
+#include "cli/terminal.h"
+#include "report/diff.h"
+#include "report/html/html_report.h"
 #include "report/json_report.h"
-#include "report/run.h"
+#include "report/pprof.h"
+#include "report/text_report.h"
 
 namespace memvigil {
 namespace {
 
+enum class Format : uint8_t { kText, kJson, kHtml, kPprof, kPrometheus };
+
 struct ReportRequest {
   std::string directory;
   std::string run_id;
-  bool json = false;
+  std::string output;
+  Format format = Format::kText;
+  bool all = false;
 };
 
+struct DiffRequest {
+  std::string before;
+  std::string after;
+  std::string before_run;
+  std::string after_run;
+};
+
+void write_report(const ReportRequest& request, const Run& run, const Style& style, std::ostream& out) {
+  switch (request.format) {
+    case Format::kText:
+      out << text_report(Overview(run), style, request.all ? Length::kAll : Length::kOneScreen);
+      break;
+    case Format::kJson:
+      write_json_report(Overview(run), out);
+      break;
+    case Format::kHtml:
+      out << html_report(Overview(run));
+      break;
+    case Format::kPprof:
+      out << pprof_profile(run);
+      break;
+    case Format::kPrometheus:
+      out << prometheus_text(run.processes);
+      break;
+  }
+  out.flush();
+}
+
+// A page or a profile is of no use on a terminal, so there it goes to a file.
+std::string output_path(const ReportRequest& request) {
+  if (!request.output.empty() || isatty(STDOUT_FILENO) == 0)
+    return request.output == "-" ? "" : request.output;
+  if (request.format == Format::kHtml) return "memvigil-report.html";
+  return request.format == Format::kPprof ? "memvigil-profile.pb" : "";
+}
+
+// A regular file is replaced in one move, since a collector may read it at any time.
+int write_to_file(const ReportRequest& request, const Run& run, const std::filesystem::path& path) {
+  std::error_code error;
+  const auto status = symlink_status(path, error);
+  const bool in_place = exists(status) && !is_regular_file(status);
+  const std::filesystem::path draft = in_place ? path.string() : cat(path.string(), '.', getpid(), ".tmp");
+  std::ofstream file(draft, std::ios::binary);
+  if (file) write_report(request, run, Style(), file);
+  error.assign(file ? 0 : errno, std::generic_category());
+  if (!error && !in_place) rename(draft, path, error);
+  if (error) {
+    if (!in_place) unlink(draft.c_str());
+    return usage_error(cat("cannot write ", path.string(), ": ", error.message()));
+  }
+  if (request.output.empty()) std::cerr << "memvigil: wrote " << printable(path.string()) << '\n';
+  return 0;
+}
+
 int report(const ReportRequest& request) {
-  const auto directory = request.directory.empty() ? newest_run_directory("memvigil-runs")
-                                                   : std::filesystem::path(request.directory);
-  if (!directory.ok()) return usage_error(std::string(directory.status().message()));
-  const auto run = load_run(*directory, request.run_id);
-  if (!run.ok()) return usage_error(std::string(run.status().message()));
-  for (const std::string& problem : run->problems)
-    std::cerr << "memvigil: warning: " << printable(problem) << '\n';
-  if (request.json) {
-    write_json_report(*run, std::cout);
-    return 0;
-  }
-  for (const ProcessRecord& process : run->processes) {
-    for (const Finding& finding : process.findings) {
-      std::cout << describe_alert(finding, describe_process(process.identity, process.progress.label));
-    }
-  }
+  const auto run = load_for_command(request.directory, request.run_id, "--run");
+  if (!run) return kExitUsage;
+  if (const std::string path = output_path(request); !path.empty()) return write_to_file(request, *run, path);
+  write_report(request, *run, stdout_style(), std::cout);
+  return std::cout ? 0
+                   : usage_error(cat("cannot write the report: ", std::generic_category().message(errno)));
+}
+
+int diff(const DiffRequest& request) {
+  const auto before = load_for_command(request.before, request.before_run, "--run-a");
+  const auto after = before ? load_for_command(request.after, request.after_run, "--run-b") : std::nullopt;
+  if (!before || !after) return kExitUsage;
+  std::cout << diff_report(Overview(*before), Overview(*after), stdout_style());
   return 0;
 }
 
@@ -44,9 +107,33 @@ void add_report_command(CLI::App& app, int& exit_code) {
   CLI::App* command = app.add_subcommand("report", "Show what a run found");
   command->add_option("DIR", request->directory,
                       "A run directory (default: the newest under ./memvigil-runs)");
-  command->add_option("--run", request->run_id, "Which run, when DIR holds several (default: the newest)");
-  command->add_flag("--json", request->json, "Print one JSON object");
+  command->add_option("--run", request->run_id, "Which run, when DIR holds several (default: the newest)")
+      ->type_name("ID");
+  command->add_option("-o,--output", request->output, "Write to this file, not to standard output")
+      ->type_name("FILE");
+  command->add_flag("--all", request->all, "In text, list every finding, site and process");
+  std::vector<CLI::Option*> formats;
+  const auto add_format = [&](const char* flag, Format format, const char* help) {
+    CLI::Option* option = command->add_flag_callback(
+        flag, [request, format] { request->format = format; }, help);
+    for (CLI::Option* other : formats) option->excludes(other);
+    formats.push_back(option->option_text(" "));
+  };
+  add_format("--json", Format::kJson, "One JSON object, for scripts");
+  add_format("--html", Format::kHtml, "One page that works offline");
+  add_format("--pprof", Format::kPprof, "A profile of live and grown bytes, for pprof");
+  add_format("--prometheus", Format::kPrometheus, "Metrics for node_exporter's textfile collector");
   command->callback([request, &exit_code] { exit_code = report(*request); });
+}
+
+void add_diff_command(CLI::App& app, int& exit_code) {
+  auto request = std::make_shared<DiffRequest>();
+  CLI::App* command = app.add_subcommand("diff", "Compare two runs: did the fix work?");
+  command->add_option("A", request->before, "The run directory from before")->required();
+  command->add_option("B", request->after, "The run directory from after")->required();
+  command->add_option("--run-a", request->before_run, "Which run, when A holds several")->type_name("ID");
+  command->add_option("--run-b", request->after_run, "Which run, when B holds several")->type_name("ID");
+  command->callback([request, &exit_code] { exit_code = diff(*request); });
 }
 
 }  // namespace memvigil

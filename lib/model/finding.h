@@ -67,4 +67,7 @@ struct Finding {
   bool operator==(const Finding&) const = default;
 };
 
+// Equal for findings that tell of the same fault, in whichever process and on whichever device.
+std::string likeness_of(const Finding& finding);
+
 }  // namespace memvigil

@@ -23,6 +23,7 @@ struct Identity {
   std::string command;
   bool forked = false;         // a copy of its parent that has not called exec
   bool from_launcher = false;  // written by `memvigil run` about its child, not by the process
+  int64_t folded = 0;          // when above 0, this is a summary of so many finished workers
 
   bool operator==(const Identity&) const = default;
 };

@@ -20,17 +20,43 @@ Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text
 
 double to_milliseconds(double seconds) { return std::round(seconds * 1000) / 1000; }
 
+// Refuses a number that its field cannot hold, or that a reader could not safely add to another.
 template <typename T>
-void read_key(const Json& json, const char* key, T& value) {
-  const auto& object = json.get_ref<const Json::object_t&>();
-  if (const auto found = object.find(key); found != object.end() && !found->second.is_null()) {
-    found->second.get_to(value);
+T checked_number(const Json& json) {
+  constexpr double kHighest = std::is_unsigned_v<T> ? 0x1p64 : sizeof(T) == sizeof(int) ? INT32_MAX : 0x1p60;
+  constexpr double kLowest = std::is_unsigned_v<T> ? 0 : -kHighest;
+  const auto number = json.get<double>();
+  const bool whole = std::is_floating_point_v<T> || json.is_number_integer() || std::abs(number) < 0x1p60;
+  if (number < kLowest || number > kHighest || !whole)
+    throw std::out_of_range(cat(json.dump(), " is out of range"));
+  return json.get<T>();
+}
+
+template <typename T>
+void read_value(const Json& json, T& value) {
+  if constexpr (std::is_arithmetic_v<T> && !std::is_same_v<T, bool>) {
+    value = checked_number<T>(json);
+  } else {
+    json.get_to(value);
   }
 }
 
 template <typename T>
-void read_key(const Json& json, const char* key, std::optional<T>& value) {
-  if (const auto found = json.find(key); found != json.end() && !found->is_null()) value = found->get<T>();
+void read_value(const Json& json, std::optional<T>& value) {
+  read_value(json, value.emplace());
+}
+
+template <typename T>
+void read_value(const Json& json, std::map<std::string, T>& values) {
+  for (const auto& [key, value] : json.get_ref<const Json::object_t&>()) read_value(value, values[key]);
+}
+
+template <typename T>
+void read_key(const Json& json, const char* key, T& value) {
+  const auto& object = json.get_ref<const Json::object_t&>();
+  if (const auto found = object.find(key); found != object.end() && !found->second.is_null()) {
+    read_value(found->second, value);
+  }
 }
 
 // Reads a key whose text must be one that `parse` knows.
@@ -54,7 +80,7 @@ static void from_json(const Json& json, Note& note) {
 
 static void to_json(Json& json, const Range& range) { json = Json::array({range.low, range.high}); }
 static void from_json(const Json& json, Range& range) {
-  range = {json.at(0).get<int64_t>(), json.at(1).get<int64_t>()};
+  range = {checked_number<int64_t>(json.at(0)), checked_number<int64_t>(json.at(1))};
 }
 
 static void to_json(Json& json, const Limit& limit) {
@@ -102,6 +128,12 @@ void from_json(const Json& json, Site& site) {
   read_key(json, "borrowed", site.borrowed);
   read_key(json, "live_bytes", site.live_bytes);
   read_key(json, "grown_bytes", site.grown_bytes);
+}
+
+void from_json(const Json& json, SiteLevel& level) {
+  read_value(json.at(0), level.id);
+  read_value(json.at(1), level.live_bytes);
+  read_value(json.at(2), level.grown_bytes);
 }
 
 void to_json(Json& json, const Finding& finding) {
@@ -171,6 +203,7 @@ void to_json(Json& json, const Identity& identity) {
           {"command", identity.command},
           {"forked", identity.forked},
           {"from_launcher", identity.from_launcher}};
+  if (identity.folded > 0) json["folded"] = identity.folded;
 }
 
 void from_json(const Json& json, Identity& identity) {
@@ -183,6 +216,7 @@ void from_json(const Json& json, Identity& identity) {
   read_key(json, "command", identity.command);
   read_key(json, "forked", identity.forked);
   read_key(json, "from_launcher", identity.from_launcher);
+  read_key(json, "folded", identity.folded);
 }
 
 void to_json(Json& json, const Progress& progress) {

@@ -12,6 +12,13 @@ namespace memvigil {
 
 using Json = nlohmann::json;
 
+// A row of a "levels" record.
+struct SiteLevel {
+  uint64_t id = 0;
+  int64_t live_bytes = 0;
+  int64_t grown_bytes = 0;
+};
+
 void to_json(Json& json, const Frame& frame);
 void to_json(Json& json, const Site& site);
 void to_json(Json& json, const Finding& finding);
@@ -22,6 +29,7 @@ void to_json(Json& json, const Ending& ending);
 
 void from_json(const Json& json, Frame& frame);
 void from_json(const Json& json, Site& site);
+void from_json(const Json& json, SiteLevel& level);
 void from_json(const Json& json, Finding& finding);
 void from_json(const Json& json, HistoryPoint& point);
 void from_json(const Json& json, Identity& identity);

@@ -49,14 +49,14 @@ class RecordFolder {
   }
 
   void set_levels(const Json& levels) {
-    const auto rows = levels.get<std::vector<std::tuple<uint64_t, int64_t, int64_t>>>();
+    const auto rows = levels.get<std::vector<SiteLevel>>();
     current_sites_.clear();
-    for (const auto& [id, live, grown] : rows) {
-      const auto site = sites_.find(id);
+    for (const SiteLevel& row : rows) {
+      const auto site = sites_.find(row.id);
       if (site == sites_.end()) continue;
-      site->second.live_bytes = live;
-      site->second.grown_bytes = grown;
-      current_sites_.push_back(id);
+      site->second.live_bytes = row.live_bytes;
+      site->second.grown_bytes = row.grown_bytes;
+      current_sites_.push_back(row.id);
     }
   }
 
@@ -78,6 +78,14 @@ std::string_view take_line(std::string_view& text) {
   return line;
 }
 
+// nlohmann's messages start with a code, and may end with much of the input.
+std::string_view cause_of(const std::exception& error) {
+  std::string_view cause = error.what();
+  if (contains(cause, "parse_error")) return "it is not valid JSON";
+  if (cause.starts_with("[json.")) cause.remove_prefix(cause.find(' ') + 1);
+  return cause.substr(0, 160);
+}
+
 Identity decode_header(std::string_view line) {
   const Json header = Json::parse(line, nullptr, false);
   if (!header.is_object() || !header.contains("type") || header["type"] != "process" ||
@@ -89,18 +97,23 @@ Identity decode_header(std::string_view line) {
                                     ", and this memvigil reads up to ", kRunFileFormat,
                                     ": upgrade memvigil"));
   }
-  return header.get<Identity>();
+  try {
+    return header.get<Identity>();
+  } catch (const std::exception& error) {
+    throw std::invalid_argument(cat("line 1 is corrupt, so the file was skipped: ", cause_of(error)));
+  }
 }
 
 }  // namespace
 
 DecodedRunFile decode_run_file(std::string_view text) {
-  if (trim(text).empty()) return {.problems = {"the file is empty"}};
+  text = text.substr(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
+  if (text.empty()) return {.problems = {"the file is empty"}};
   std::optional<RecordFolder> folder;
   try {
     folder.emplace(decode_header(take_line(text)));
   } catch (const std::exception& error) {
-    return {.problems = {error.what()}};
+    return {.problems = {std::string(cause_of(error))}};
   }
 
   DecodedRunFile decoded;
@@ -114,9 +127,7 @@ DecodedRunFile decode_run_file(std::string_view text) {
     } catch (const std::exception& error) {
       const bool torn = text.empty() && !ends_whole;
       if (!torn && ++corrupt <= kMaxProblems) {
-        const std::string_view cause = error.what();
-        decoded.problems.push_back(
-            cat("line ", number, " is corrupt and was skipped: ", cause.substr(0, 160)));
+        decoded.problems.push_back(cat("line ", number, " is corrupt and was skipped: ", cause_of(error)));
       }
     }
   }

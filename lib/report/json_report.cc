@@ -1,6 +1,5 @@
 #include "report/json_report.h"
 
-#include <absl/time/time.h>
 #include <nlohmann/json.hpp>
 
 #include "record/json.h"
@@ -8,29 +7,77 @@
 namespace memvigil {
 namespace {
 
+constexpr int kJsonReportFormat = 1;
+
 Json process_json(const ProcessRecord& process) {
   Json json = process.identity;
   json.erase("from_launcher");
   json.update(process.progress);
-  json["started"] = absl::FormatTime(
-      "%Y-%m-%dT%H:%M:%SZ", absl::UnixEpoch() + absl::Seconds(process.identity.started), absl::UTCTimeZone());
+  json["started"] = iso_time(process.identity.started);
+  json["folded"] = process.identity.folded;
   json["ending"] = process.ending ? Json(*process.ending) : Json();
+  Json& peaks = json["peak_bytes"] = Json::object();
+  for (const SeriesSummary& series : summarise_series(process.history))
+    peaks[series.name] = static_cast<int64_t>(series.peak);
   return json;
+}
+
+Json group_json(const FindingGroup& group) {
+  const Finding& worst = group.worst();
+  return {{"kind", name_of(worst.kind)},
+          {"status", group.active() ? "active" : "ended"},
+          {"blame", worst.blame ? Json(*worst.blame) : Json()},
+          {"message", worst.message},
+          {"findings", group.members.size()},
+          {"ranks", group.ranks},
+          {"odd", group.odd.empty() ? Json() : Json(group.odd)}};
+}
+
+Json line_json(const LineGrowth& line) {
+  const auto whole = [](double bytes) { return static_cast<int64_t>(std::clamp(bytes, -0x1p62, 0x1p62)); };
+  return {{"domain", line.family},
+          {"blame", line.blame},
+          {"live_bytes", whole(line.tally.live_bytes)},
+          {"grown_bytes", whole(line.tally.grown_bytes)}};
+}
+
+// Writes one element a line, so that a large run is never held as JSON all at once.
+class ListWriter {
+ public:
+  ListWriter(std::ostream& out, std::string_view key) : out_(out) { out_ << ",\n \"" << key << "\": ["; }
+  ListWriter(const ListWriter&) = delete;
+  ListWriter& operator=(const ListWriter&) = delete;
+  ~ListWriter() { out_ << ']'; }
+
+  void add(const Json& element) { out_ << std::exchange(separator_, ",\n  ") << json_text(element); }
+
+ private:
+  std::ostream& out_;
+  std::string_view separator_ = "\n  ";
+};
+
+template <typename Items, typename ToJson>
+void write_list(std::ostream& out, std::string_view key, const Items& items, ToJson to_element) {
+  ListWriter list(out, key);
+  for (const auto& item : items) list.add(to_element(item));
 }
 
 }  // namespace
 
-void write_json_report(const Run& run, std::ostream& out) {
-  Json processes = Json::array();
-  Json findings = Json::array();
-  for (const ProcessRecord& process : run.processes) {
-    processes.push_back(process_json(process));
-    for (const Finding& finding : process.findings)
-      findings.push_back(public_json(finding, process.identity));
+void write_json_report(const Overview& overview, std::ostream& out) {
+  out << "{\"format\": " << kJsonReportFormat;
+  write_list(out, "processes", overview.run.processes, process_json);
+  {
+    ListWriter findings(out, "findings");
+    for (const ProcessRecord& process : overview.run.processes) {
+      for (const Finding& finding : process.findings) findings.add(public_json(finding, process.identity));
+    }
   }
-  out << json_text(
-             {{"format", 1}, {"processes", processes}, {"findings", findings}, {"problems", run.problems}}, 1)
-      << '\n';
+  write_list(out, "groups", overview.findings, group_json);
+  write_list(out, "sites", overview.lines, line_json);
+  write_list(out, "problems", overview.run.problems,
+             [](const std::string& problem) { return Json(problem); });
+  out << "}\n";
 }
 
 }  // namespace memvigil

@@ -2,11 +2,11 @@
 
 #include <ostream>
 
-#include "report/run.h"
+#include "report/overview.h"
 
 namespace memvigil {
 
 // The one object of `memvigil report --json`.
-void write_json_report(const Run& run, std::ostream& out);
+void write_json_report(const Overview& overview, std::ostream& out);
 
 }  // namespace memvigil

@@ -1,6 +1,8 @@
 #include "report/merge.h"
 
 #include <algorithm>
+#include <map>
+#include <set>
 #include <span>
 #include <tuple>
 
@@ -11,15 +13,16 @@ namespace {
 constexpr double kStartTolerance = 1.5;
 
 bool same_process(const Identity& earlier, const Identity& later) {
-  // Containers may share a host name and repeat each other's pids.
   const bool ranks_differ = earlier.rank && later.rank && earlier.rank != later.rank;
-  return earlier.host == later.host && earlier.pid == later.pid && !ranks_differ &&
+  return !ranks_differ && earlier.folded == 0 && later.folded == 0 &&
          later.started - earlier.started < kStartTolerance;
 }
 
 void add_findings(ProcessRecord& process, std::vector<Finding> findings) {
+  std::set<std::string> ids;
+  for (const Finding& finding : process.findings) ids.insert(finding.id);
   for (Finding& finding : findings) {
-    while (std::ranges::count(process.findings, finding.id, &Finding::id) > 0) finding.id += '+';
+    while (!ids.insert(finding.id).second) finding.id += '+';
     process.findings.push_back(std::move(finding));
   }
 }
@@ -38,13 +41,36 @@ void add_launcher_view(ProcessRecord& process, ProcessRecord view) {
   process.progress.seconds = std::max(process.progress.seconds, view.progress.seconds);
 }
 
-ProcessRecord merge_process(std::span<ProcessRecord> records) {
+}  // namespace
+
+std::vector<std::vector<std::filesystem::path>> group_by_process(std::vector<FileHeader> files) {
+  std::ranges::stable_sort(files, {}, [](const FileHeader& file) {
+    return std::tie(file.identity.started, file.identity.rank, file.identity.host, file.identity.pid);
+  });
+  std::vector<std::vector<std::filesystem::path>> groups;
+  // Containers may share a host name and repeat each other's pids, so one key may have several processes.
+  std::multimap<std::pair<std::string_view, int>, std::pair<const Identity*, size_t>> known;
+  for (const FileHeader& file : files) {
+    const std::pair<std::string_view, int> key(file.identity.host, file.identity.pid);
+    const auto [first, last] = known.equal_range(key);
+    auto entry = std::find_if(
+        first, last, [&](const auto& other) { return same_process(*other.second.first, file.identity); });
+    if (entry == last) {
+      entry = known.emplace(key, std::pair(&file.identity, groups.size()));
+      groups.emplace_back();
+    }
+    groups[entry->second.second].push_back(file.path);
+  }
+  return groups;
+}
+
+ProcessRecord merge_process(std::vector<ProcessRecord> records) {
   std::ranges::stable_sort(records, {}, [](const ProcessRecord& record) {
     return std::tuple(record.identity.from_launcher, !record.identity.forked, record.ending.has_value(),
                       record.progress.seconds);
   });
   ProcessRecord process = std::move(records.front());
-  for (ProcessRecord& record : records.subspan(1)) {
+  for (ProcessRecord& record : std::span(records).subspan(1)) {
     if (record.identity.from_launcher) {
       add_launcher_view(process, std::move(record));
     } else {
@@ -52,25 +78,6 @@ ProcessRecord merge_process(std::span<ProcessRecord> records) {
     }
   }
   return process;
-}
-
-}  // namespace
-
-std::vector<ProcessRecord> merge_records(std::vector<ProcessRecord> records) {
-  std::ranges::stable_sort(records, {}, [](const ProcessRecord& record) {
-    return std::tie(record.identity.host, record.identity.pid, record.identity.started);
-  });
-  std::vector<ProcessRecord> processes;
-  for (auto first = records.begin(); first != records.end();) {
-    const auto last = std::find_if_not(first + 1, records.end(), [&](const ProcessRecord& record) {
-      return same_process(first->identity, record.identity);
-    });
-    processes.push_back(merge_process({first, last}));
-    first = last;
-  }
-  std::ranges::stable_sort(processes, {},
-                           [](const ProcessRecord& process) { return process.identity.started; });
-  return processes;
 }
 
 }  // namespace memvigil

@@ -1,13 +1,22 @@
 #pragma once
 
+#include <filesystem>
 #include <vector>
 
 #include "model/process.h"
 
+// Several files may speak of one process: one for each image that it ran, and the launcher's.
 namespace memvigil {
 
-// Joins the files that speak of one process: one for each image it ran, and the launcher's.
-// Returns the processes oldest first.
-std::vector<ProcessRecord> merge_records(std::vector<ProcessRecord> records);
+struct FileHeader {
+  std::filesystem::path path;
+  Identity identity;
+};
+
+// The files of each process, oldest process first.
+std::vector<std::vector<std::filesystem::path>> group_by_process(std::vector<FileHeader> files);
+
+// `records` are those of one process, and there is at least one.
+ProcessRecord merge_process(std::vector<ProcessRecord> records);
 
 }  // namespace memvigil

@@ -3,80 +3,45 @@
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
-#include <fstream>
+#include <atomic>
+#include <future>
 #include <map>
+#include <mutex>
+#include <thread>
 
 #include "base/text.h"
-#include "base/units.h"
 #include "record/run_file.h"
 #include "report/merge.h"
+#include "report/run_files.h"
+#include "report/series.h"
 
 namespace memvigil {
 namespace {
 
 namespace fs = std::filesystem;
 
-// Far above anything that the encoder writes.
-constexpr int64_t kMaxFileBytes = 64 * kMiB;
-constexpr int64_t kMaxHeaderBytes = 256 * kKiB;
+// Histories are thinned further when a run has so many processes that they would hold more points than this.
+constexpr size_t kMaxRunPoints = 150'000;
+constexpr size_t kMinProcessPoints = 16;
+constexpr unsigned kMaxReaders = 8;
 
 struct RunFiles {
   RunListing listing;
-  std::vector<fs::path> paths;
+  std::vector<FileHeader> files;
 };
-
-absl::StatusOr<std::vector<fs::path>> list_run_files(const fs::path& directory) {
-  std::error_code error;
-  if (fs::is_regular_file(directory, error)) return std::vector{directory};
-  std::vector<fs::path> paths;
-  for (const auto& entry : fs::directory_iterator(directory, error)) {
-    const std::string name = entry.path().filename();
-    if (name.ends_with(kRunFileSuffix) && !name.starts_with('.')) paths.push_back(entry.path());
-  }
-  if (error) return absl::InvalidArgumentError(cat(directory.string(), ": ", error.message()));
-  std::ranges::sort(paths);
-  return paths;
-}
-
-enum class Extent : uint8_t { kHeader, kWhole };
-
-DecodedRunFile read_run_file(const fs::path& path, Extent extent) {
-  std::error_code error;
-  if (!fs::is_regular_file(path, error))
-    return {.problems = {error ? error.message() : "not a regular file"}};
-  std::ifstream file(path, std::ios::binary | std::ios::ate);
-  if (!file) return {.problems = {std::generic_category().message(errno)}};
-  const int64_t size = file.tellg();
-  if (size > kMaxFileBytes) {
-    return {.problems = {cat("not a memvigil run file: it is larger than ", format_bytes(kMaxFileBytes))}};
-  }
-  std::string text(std::max<int64_t>(extent == Extent::kHeader ? std::min(size, kMaxHeaderBytes) : size, 0),
-                   0);
-  file.seekg(0).read(text.data(), std::ssize(text));
-  text.resize(file.gcount());
-  const size_t end = extent == Extent::kHeader ? text.find('\n', text.find('{')) : text.size();
-  return decode_run_file(std::string_view(text).substr(0, end));
-}
-
-std::optional<ProcessRecord> read_record(const fs::path& path, Extent extent,
-                                         std::vector<std::string>& problems) {
-  DecodedRunFile decoded = read_run_file(path, extent);
-  for (const std::string& problem : decoded.problems) problems.push_back(cat(path.string(), ": ", problem));
-  return std::move(decoded.record);
-}
 
 // Sorts files into runs by their first lines, newest run first.
 std::vector<RunFiles> sort_into_runs(const std::vector<fs::path>& paths, std::vector<std::string>& problems) {
   std::map<std::string, RunFiles> by_id;
   for (const fs::path& path : paths) {
-    const auto record = read_record(path, Extent::kHeader, problems);
+    auto record = read_run_file(path, Extent::kHeader, problems);
     if (!record) continue;
     const Identity& identity = record->identity;
     RunFiles& run = by_id[identity.run_id];
-    if (run.paths.empty() || identity.started < run.listing.started) {
+    if (run.files.empty() || identity.started < run.listing.started) {
       run.listing = {identity.run_id, identity.started, identity.command};
     }
-    run.paths.push_back(path);
+    run.files.push_back({path, std::move(record->identity)});
   }
   std::vector<RunFiles> runs;
   runs.reserve(by_id.size());
@@ -84,6 +49,58 @@ std::vector<RunFiles> sort_into_runs(const std::vector<fs::path>& paths, std::ve
   std::ranges::stable_sort(runs, std::greater(), [](const RunFiles& run) { return run.listing.started; });
   return runs;
 }
+
+// Reads a run's processes on several threads, and shrinks each as soon as it is read.
+class ProcessReader {
+ public:
+  ProcessReader(Run& run, std::vector<FileHeader> files, const LoadProgress& progress)
+      : run_(run),
+        progress_(progress),
+        files_(group_by_process(std::move(files))),
+        processes_(files_.size()) {}
+
+  void read_all() {
+    std::vector<std::future<void>> readers(std::clamp(std::thread::hardware_concurrency(), 1U, kMaxReaders));
+    for (auto& reader : readers) {
+      reader = std::async([this] {
+        for (size_t index = next_++; index < files_.size(); index = next_++) read_one(index);
+      });
+    }
+    for (auto& reader : readers) reader.get();
+    for (auto& process : processes_) {
+      if (process) run_.processes.push_back(std::move(*process));
+    }
+    run_.sites = std::move(sites_).ranked();
+  }
+
+ private:
+  void read_one(size_t index) {
+    std::vector<ProcessRecord> records;
+    std::vector<std::string> problems;
+    for (const fs::path& path : files_[index]) {
+      if (auto record = read_run_file(path, Extent::kWhole, problems)) records.push_back(std::move(*record));
+    }
+    std::optional<ProcessRecord>& process = processes_[index];
+    if (!records.empty()) {
+      process = merge_process(std::move(records));
+      process->history =
+          thinned(process->history, std::max(kMaxRunPoints / files_.size(), kMinProcessPoints));
+    }
+    const std::scoped_lock lock(mutex_);
+    if (process) sites_.take_stacks(*process);
+    run_.problems.insert(run_.problems.end(), problems.begin(), problems.end());
+    if (progress_) progress_(++done_, files_.size());
+  }
+
+  Run& run_;
+  const LoadProgress& progress_;
+  const std::vector<std::vector<fs::path>> files_;
+  std::vector<std::optional<ProcessRecord>> processes_;
+  std::atomic<size_t> next_ = 0;
+  std::mutex mutex_;
+  SiteJoiner sites_;
+  size_t done_ = 0;
+};
 
 absl::Status nothing_to_report(const fs::path& directory, const std::vector<std::string>& problems) {
   if (!problems.empty()) {
@@ -108,7 +125,7 @@ absl::StatusOr<Run> load_run(const fs::path& directory, const std::string& run_i
   const auto paths = list_run_files(directory);
   if (!paths.ok()) return paths.status();
   Run run{.directory = directory};
-  const std::vector<RunFiles> runs = sort_into_runs(*paths, run.problems);
+  std::vector<RunFiles> runs = sort_into_runs(*paths, run.problems);
   if (runs.empty()) return nothing_to_report(directory, run.problems);
   const auto chosen = std::ranges::find_if(
       runs, [&](const RunFiles& files) { return run_id.empty() || files.listing.id == run_id; });
@@ -118,13 +135,10 @@ absl::StatusOr<Run> load_run(const fs::path& directory, const std::string& run_i
   for (const RunFiles& other : runs) {
     if (&other != &*chosen) run.other_runs.push_back(other.listing);
   }
-  std::vector<ProcessRecord> records;
-  for (const fs::path& path : chosen->paths) {
-    if (auto record = read_record(path, Extent::kWhole, run.problems)) records.push_back(std::move(*record));
-    if (progress) progress(records.size(), chosen->paths.size());
-  }
-  if (records.empty()) return nothing_to_report(directory, run.problems);
-  run.processes = merge_records(std::move(records));
+  ProcessReader(run, std::move(chosen->files), progress).read_all();
+  if (run.processes.empty()) return nothing_to_report(directory, run.problems);
+  std::ranges::stable_sort(run.problems, {},
+                           [](const std::string& problem) { return problem.substr(0, problem.find(": ")); });
   return run;
 }
 

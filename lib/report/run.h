@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "model/process.h"
+#include "report/sites.h"
 
 namespace memvigil {
 
@@ -22,11 +23,12 @@ struct Run {
   std::string id;
   std::filesystem::path directory;
   std::vector<ProcessRecord> processes;  // oldest first; one for each process, however many files it left
+  std::vector<RunSite> sites;            // whole stacks. A process's own sites keep only the blamed frame.
   std::vector<std::string> problems;     // each names a file and a cause
   std::vector<RunListing> other_runs;    // in the same directory, newest first
 };
 
-// Told how many of the files are read so far.
+// Told how many of the processes are read so far.
 using LoadProgress = std::function<void(size_t done, size_t total)>;
 
 // Reads the run with this id, or else the newest. `directory` may also be a single run file.

@@ -1,0 +1,12 @@
+# Embeds the style and scripts of the HTML report in the command.
+set(page_folder ${PROJECT_SOURCE_DIR}/lib/report/html)
+file(READ ${page_folder}/page.css page_style)
+set(page_script "")
+foreach(script widgets chart flame page)
+  file(READ ${page_folder}/${script}.js text)
+  string(APPEND page_script "${text}\n")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page_folder}/${script}.js)
+endforeach()
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page_folder}/page.css)
+configure_file(${page_folder}/page_sources.h.in ${PROJECT_BINARY_DIR}/page/page_sources.h @ONLY)
+target_include_directories(room_report PRIVATE ${PROJECT_BINARY_DIR}/page)

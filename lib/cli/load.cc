@@ -1,0 +1,75 @@
+#include "cli/load.h"
+
+#include <iostream>
+
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/terminal.h"
+#include "report/overview.h"
+#include "report/run_files.h"
+#include "report/table.h"
+
+namespace memvigil {
+namespace {
+
+constexpr size_t kMaxWarnings = 20;
+constexpr size_t kMaxOtherRuns = 10;
+
+// A folder of run directories, such as ./memvigil-runs, stands for the newest of them.
+absl::StatusOr<std::filesystem::path> run_directory(const std::string& given) {
+  if (!given.empty()) {
+    const auto files = list_run_files(given);
+    if (!files.ok() || !files->empty()) return std::filesystem::path(given);
+  }
+  auto newest = newest_run_directory(given.empty() ? "memvigil-runs" : given);
+  if (newest.ok()) std::cerr << "memvigil: the newest run is in " << printable(newest->string()) << '\n';
+  if (newest.ok() || given.empty()) return newest;
+  return std::filesystem::path(given);
+}
+
+absl::StatusOr<Run> load_with_progress(const std::string& given, const std::string& run_id) {
+  const auto directory = run_directory(given);
+  if (!directory.ok()) return directory.status();
+  ProgressLine progress;
+  return load_run(*directory, run_id, [&](size_t done, size_t total) {
+    progress.show(cat("read ", done, " of ", total, " processes"));
+  });
+}
+
+void warn_of_problems(const Run& run) {
+  for (size_t index = 0; index < std::min(run.problems.size(), kMaxWarnings); ++index) {
+    std::cerr << "memvigil: warning: " << printable(run.problems[index]) << '\n';
+  }
+  if (run.problems.size() > kMaxWarnings) {
+    std::cerr << "memvigil: warning: " << run.problems.size() - kMaxWarnings
+              << " more; --json lists them all\n";
+  }
+}
+
+void name_other_runs(const Run& run, std::string_view run_flag) {
+  std::cerr << printable(cat("memvigil: ", run.directory.string(), " holds ", run.other_runs.size() + 1,
+                             " runs. This is the newest, ", run.id, ". Choose another with ", run_flag,
+                             " ID:"))
+            << '\n';
+  for (size_t index = 0; index < std::min(run.other_runs.size(), kMaxOtherRuns); ++index) {
+    const RunListing& other = run.other_runs[index];
+    std::cerr << "  " << printable(other.id) << "  " << iso_time(other.started) << "  "
+              << shortened(printable(other.command), 50) << '\n';
+  }
+}
+
+}  // namespace
+
+std::optional<Run> load_for_command(const std::string& directory, const std::string& run_id,
+                                    std::string_view run_flag) {
+  auto run = load_with_progress(directory, run_id);
+  if (!run.ok()) {
+    usage_error(std::string(run.status().message()));
+    return std::nullopt;
+  }
+  warn_of_problems(*run);
+  if (run_id.empty() && !run->other_runs.empty()) name_other_runs(*run, run_flag);
+  return std::move(*run);
+}
+
+}  // namespace memvigil

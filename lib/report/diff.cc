@@ -1,0 +1,199 @@
+#include "report/diff.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "report/table.h"
+
+namespace memvigil {
+namespace {
+
+constexpr size_t kMaxDiffLines = 8;
+
+template <typename T>
+struct Match {
+  const T* before = nullptr;
+  const T* after = nullptr;
+};
+
+// Pairs items by their place. An edit moves lines, so what is left over pairs by file and function alone.
+template <typename T, typename Subject, typename Place>
+std::vector<Match<T>> match_up(const std::vector<T>& before, const std::vector<T>& after, Subject subject_of,
+                               Place place_of) {
+  std::vector<Match<T>> matches;
+  for (const T& item : before) matches.push_back({.before = &item});
+  std::vector<const T*> unmatched;
+  for (const T& item : after) unmatched.push_back(&item);
+  for (const bool by_line : {true, false}) {
+    const auto key_of = [&](const T& item) {
+      const Frame place = place_of(item);
+      return cat(subject_of(item), '\n', base_name(place.file), '\n', place.function, '\n',
+                 by_line ? place.line : 0);
+    };
+    std::multimap<std::string, Match<T>*> open;
+    for (Match<T>& match : matches) {
+      if (match.after == nullptr) open.emplace(key_of(*match.before), &match);
+    }
+    std::erase_if(unmatched, [&](const T* item) {
+      const std::string key = key_of(*item);
+      const auto partner = open.lower_bound(key);
+      if (partner == open.end() || partner->first != key) return false;
+      partner->second->after = item;
+      open.erase(partner);
+      return true;
+    });
+  }
+  for (const T* item : unmatched) matches.push_back({.after = item});
+  return matches;
+}
+
+std::vector<FindingGroup> active_findings(const Overview& overview) {
+  std::vector<FindingGroup> active;
+  std::ranges::copy_if(overview.findings, std::back_inserter(active), &FindingGroup::active);
+  return active;
+}
+
+std::string describe_amount(const FindingGroup* group) {
+  if (group == nullptr) return "-";
+  const Finding& finding = group->worst();
+  if (finding.bytes_per_step) return cat(format_change(*finding.bytes_per_step), "/step");
+  if (finding.bytes_per_second) return cat(format_change(*finding.bytes_per_second), "/s");
+  return finding.bytes > 0 ? format_bytes(static_cast<double>(finding.bytes)) : "yes";
+}
+
+// A run that ended before the finding would have been raised is no evidence of a cure.
+bool ran_long_enough(const Overview& after, const Finding& finding) {
+  const Progress& progress = after.main_story().lead().progress;
+  return finding.step > 0 && progress.steps > 0 ? progress.steps >= finding.step
+                                                : progress.seconds >= finding.seconds;
+}
+
+struct FindingChanges {
+  int64_t gone = 0;
+  int64_t untested = 0;
+  int64_t staying = 0;
+  int64_t added = 0;
+
+  std::string verdict(const Style& style) const {
+    std::string text;
+    const auto add = [&](int64_t count, std::string_view what) {
+      if (count > 0) text += cat(text.empty() ? counted(count, "finding") : cat(", ", count), what);
+    };
+    add(staying, " still there");
+    add(added, " new");
+    add(gone, " gone");
+    add(untested, " not seen, but B ended before the point at which A showed it");
+    if (text.empty()) return style.paint(Tone::kGood, "no active findings in either run");
+    if (staying > 0) return style.paint(Tone::kBad, cat("not fixed: ", text));
+    if (added > 0) return style.paint(Tone::kBad, cat(gone + untested > 0 ? "changed: " : "worse: ", text));
+    return untested > 0 ? style.paint(Tone::kWarning, cat("too short to tell: ", text))
+                        : style.paint(Tone::kGood, cat("fixed: ", text));
+  }
+};
+
+std::string compare_findings(const Overview& before, const Overview& after, FindingChanges& changes,
+                             const Style& style) {
+  const auto subject_of = [](const FindingGroup& group) {
+    return cat(name_of(group.worst().kind), domain_family(group.worst().domain));
+  };
+  const auto place_of = [](const FindingGroup& group) { return group.worst().blame.value_or(Frame()); };
+  const std::vector<FindingGroup> old_findings = active_findings(before);
+  const std::vector<FindingGroup> new_findings = active_findings(after);
+  Table table("lrrl", {"findings", "A", "B", ""});
+  for (const auto& [old_one, new_one] : match_up(old_findings, new_findings, subject_of, place_of)) {
+    const auto add = [&, old_group = old_one, new_group = new_one](int64_t& count, const char* word,
+                                                                   Tone tone) {
+      ++count;
+      table.add({word, describe_amount(old_group), describe_amount(new_group),
+                 (new_group != nullptr ? new_group : old_group)->title()},
+                tone);
+    };
+    if (old_one == nullptr) {
+      add(changes.added, "new", Tone::kBad);
+    } else if (new_one != nullptr) {
+      add(changes.staying, "still there", Tone::kBad);
+    } else if (ran_long_enough(after, old_one->worst())) {
+      add(changes.gone, "gone", Tone::kGood);
+    } else {
+      add(changes.untested, "not seen", Tone::kWarning);
+    }
+  }
+  return table.render(style);
+}
+
+std::string compare_memory(const Story& before, const Story& after, std::string_view heading,
+                           const Style& style) {
+  const auto name_of_series = [](const SeriesSummary& series) {
+    // The largest rank of each run may have had another device.
+    const std::string_view domain = domain_of_series(series.name);
+    return cat(domain.substr(0, domain.find(':')), series.name.substr(domain.size()));
+  };
+  Table table("lrrrrr", {std::string(heading), "trend A", "trend B", "peak A", "peak B", "change"});
+  for (const auto& [old_one, new_one] :
+       match_up(before.series, after.series, name_of_series, [](auto&) { return Frame(); })) {
+    const auto trend = [](const SeriesSummary* series) {
+      return series != nullptr ? describe_trend(*series) : "-";
+    };
+    const auto peak = [](const SeriesSummary* series) { return series != nullptr ? series->peak : 0; };
+    table.add({describe_series((old_one != nullptr ? old_one : new_one)->name), trend(old_one),
+               trend(new_one), format_bytes(peak(old_one)), format_bytes(peak(new_one)),
+               format_change(peak(new_one) - peak(old_one))});
+  }
+  return table.render(style);
+}
+
+const Story* largest_workers(const Overview& overview) {
+  const Story& largest = *std::ranges::max_element(overview.stories, {}, [](const Story& story) {
+    return story.workers && !story.series.empty() ? story.main_series()->peak : -1;
+  });
+  return largest.workers ? &largest : nullptr;
+}
+
+std::string compare_lines(const Overview& before, const Overview& after, const Style& style) {
+  const auto grown = [](const LineGrowth* line) { return line != nullptr ? line->tally.grown_bytes : 0; };
+  const auto live = [](const LineGrowth* line) {
+    return line != nullptr ? format_bytes(line->tally.live_bytes) : "-";
+  };
+  auto matches = match_up(
+      before.lines, after.lines, [](const LineGrowth& line) { return line.family; },
+      [](const LineGrowth& line) { return line.blame; });
+  const auto weight = [&](const Match<LineGrowth>& match) {
+    return std::max(grown(match.before), grown(match.after));
+  };
+  std::erase_if(matches, [&](const auto& match) { return weight(match) < kMiB; });
+  std::ranges::stable_sort(matches, std::greater(), weight);
+  matches.resize(std::min(matches.size(), kMaxDiffLines));
+  Table table("rrrrll", {"grown A", "grown B", "live A", "live B", "in", "sites"});
+  for (const auto& [old_one, new_one] : matches) {
+    const LineGrowth& line = old_one != nullptr ? *old_one : *new_one;
+    const bool moved = new_one != nullptr && new_one->blame.line != line.blame.line;
+    table.add({format_change(grown(old_one)), format_change(grown(new_one)), live(old_one), live(new_one),
+               line.family, cat(line.place(), moved ? cat(" (B: line ", new_one->blame.line, ')') : "")});
+  }
+  return table.render(style);
+}
+
+std::string describe_side(char letter, const Overview& overview, const Style& style) {
+  return cat(shortened(cat(letter, "  ", printable(overview.run.directory.string()), ": ", overview.extent(),
+                           "; ", overview.command()),
+                       style.columns),
+             '\n');
+}
+
+}  // namespace
+
+std::string diff_report(const Overview& before, const Overview& after, const Style& style) {
+  FindingChanges changes;
+  std::string tables = compare_findings(before, after, changes, style);
+  tables += compare_memory(before.main_story(), after.main_story(), "memory", style);
+  const Story* old_workers = largest_workers(before);
+  const Story* new_workers = largest_workers(after);
+  if (old_workers != nullptr && new_workers != nullptr)
+    tables += compare_memory(*old_workers, *new_workers, "workers", style);
+  return cat(changes.verdict(style), '\n', describe_side('A', before, style),
+             describe_side('B', after, style), tables, compare_lines(before, after, style));
+}
+
+}  // namespace memvigil

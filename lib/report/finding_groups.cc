@@ -1,0 +1,131 @@
+#include "report/finding_groups.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <tuple>
+
+#include "alert/ranks.h"
+#include "alert/wording.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "record/fold.h"
+
+namespace memvigil {
+namespace {
+
+constexpr double kOddRateFactor = 2;
+
+// What ended the job comes before what might have. A forecast follows the leak that explains it.
+int urgency_of(Kind kind) {
+  constexpr std::array kOrder{Kind::kKilled, Kind::kOversized, Kind::kAllocFailed,
+                              Kind::kStall,  Kind::kLeak,      Kind::kOomForecast};
+  return static_cast<int>(kOrder.end() - std::ranges::find(kOrder, kind));
+}
+
+double rate_of(const Finding& finding) {
+  return finding.bytes_per_step.value_or(finding.bytes_per_second.value_or(0));
+}
+
+std::string who_has(const FindingGroup& group) {
+  const FindingGroup::Member& worst = group.members.front();
+  std::set<const ProcessRecord*> processes;
+  for (const FindingGroup::Member& member : group.members) processes.insert(member.process);
+  if (processes.size() == 1 && worst.process->identity.folded == 0) {
+    return describe_process(worst.process->identity, worst.process->progress.label);
+  }
+  if (!worst.story->workers) {
+    return group.ranks.size() > 1 ? describe_ranks(group.ranks) : cat(processes.size(), " processes");
+  }
+  if (group.ranks.size() > 1)
+    return cat(printable(worker_kind(worst.process->progress.label)), "s of ", describe_ranks(group.ranks));
+  return cat(printable(worker_kind(worst.process->progress.label)), "s of ",
+             group.ranks.empty() ? cat("pid ", worst.process->identity.ppid) : describe_ranks(group.ranks));
+}
+
+// The ranks whose rate stands far above the median.
+std::string odd_by_rate(const FindingGroup& group) {
+  std::map<int, double> by_rank;
+  for (const auto& [story, process, finding] : group.members) {
+    if (process->identity.rank && finding->kind == Kind::kLeak)
+      by_rank.try_emplace(*process->identity.rank, rate_of(*finding));
+  }
+  std::vector<double> rates;
+  rates.reserve(by_rank.size());
+  for (const auto& [rank, rate] : by_rank) rates.push_back(rate);
+  if (rates.size() < 2) return "";
+  std::ranges::sort(rates);
+  const double median = rates[(rates.size() - 1) / 2];
+  std::set<int> fast;
+  for (const auto& [rank, rate] : by_rank) {
+    if (median >= 1 && rate >= kOddRateFactor * median) fast.insert(rank);
+  }
+  if (fast.empty()) return "";
+  return cat(describe_ranks(fast), fast.size() == 1 ? " grows " : " grow up to ",
+             format_fixed(rates.back() / median, 1), " times as fast as the median rank");
+}
+
+// The few ranks that have the finding, or the few that lack it.
+std::string odd_by_presence(const FindingGroup& group, const std::set<int>& all_ranks) {
+  std::set<int> lacking;
+  std::ranges::set_difference(all_ranks, group.ranks, std::inserter(lacking, lacking.end()));
+  // One process speaks for each host, so a forecast on few ranks is no oddity.
+  if (lacking.empty() || group.ranks.empty() || group.worst().kind == Kind::kOomForecast) return "";
+  const bool stall = group.worst().kind == Kind::kStall;
+  const size_t few = std::max<size_t>(all_ranks.size() / 4, 1);
+  if (group.ranks.size() <= few) {
+    return cat("only ", describe_ranks(group.ranks), " of ", all_ranks.size(), " ranks",
+               stall ? " stopped at this line" : "");
+  }
+  if (lacking.size() > few) return "";
+  return cat("every rank but ", describe_ranks(lacking), stall ? " waits here" : "");
+}
+
+}  // namespace
+
+std::string FindingGroup::title() const {
+  const Finding& finding = worst();
+  return cat(name_of(finding.kind), finding.blame ? cat(" at ", describe_frame(*finding.blame))
+                                                  : cat(" in ", finding.domain.name(), " memory"));
+}
+
+Finding FindingGroup::annotated() const {
+  Finding finding = worst();
+  if (!odd.empty()) finding.notes.push_back({"odd", odd});
+  return finding;
+}
+
+std::vector<FindingGroup> group_findings(const std::vector<Story>& stories) {
+  std::map<std::pair<bool, std::string>, FindingGroup> by_key;
+  std::set<int> all_ranks;
+  for (const Story& story : stories) {
+    for (const ProcessRecord* process : story.members) {
+      if (process->identity.rank) all_ranks.insert(*process->identity.rank);
+      for (const Finding& finding : process->findings) {
+        FindingGroup& group = by_key[{story.workers, likeness_of(finding)}];
+        group.members.push_back({&story, process, &finding});
+        if (process->identity.rank) group.ranks.insert(*process->identity.rank);
+      }
+    }
+  }
+  std::vector<FindingGroup> groups;
+  for (auto& [key, group] : by_key) {
+    std::ranges::stable_sort(group.members, std::greater(), [](const FindingGroup::Member& member) {
+      return std::tuple(member.finding->active, rate_of(*member.finding), member.finding->bytes);
+    });
+    group.who = who_has(group);
+    const std::string by_presence = odd_by_presence(group, all_ranks);
+    const std::string by_rate = odd_by_rate(group);
+    group.odd = cat(by_presence, by_presence.empty() || by_rate.empty() ? "" : "; ", by_rate);
+    groups.push_back(std::move(group));
+  }
+  std::ranges::stable_sort(groups, std::greater(), [](const FindingGroup& group) {
+    const Finding& worst = group.worst();
+    // In a stall, the fewest ranks are the ones that the rest wait for.
+    const ptrdiff_t rarity = worst.kind == Kind::kStall ? -std::ssize(group.ranks) : 0;
+    return std::tuple(worst.active, urgency_of(worst.kind), rarity, worst.bytes);
+  });
+  return groups;
+}
+
+}  // namespace memvigil

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "report/stories.h"
+
+namespace memvigil {
+
+// The same finding, in however many processes.
+struct FindingGroup {
+  struct Member {
+    const Story* story;
+    const ProcessRecord* process;
+    const Finding* finding;
+  };
+
+  std::vector<Member> members;  // the worst first
+  std::set<int> ranks;
+  std::string who;  // "pid 4711", "ranks 0-63", "12 loader workers, ranks 0-3"
+  std::string odd;  // the rank that differs from the others, if one does
+
+  const Finding& worst() const { return *members.front().finding; }
+  bool active() const { return worst().active; }
+
+  // "leak at train.py:41 in fit"
+  std::string title() const;
+
+  // The worst finding, with a note of the odd rank.
+  Finding annotated() const;
+};
+
+// The most urgent first. They point into `stories`.
+std::vector<FindingGroup> group_findings(const std::vector<Story>& stories);
+
+}  // namespace memvigil

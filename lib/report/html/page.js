@@ -1,0 +1,157 @@
+// Lays out the page, from the verdict down to the processes.
+
+const view = { story: data.stories[data.focus], axis: "steps" };
+const anythingGrew = data.lines.some((line) => line.grown >= 2 ** 20);
+const charts = html("div", { class: "charts" });
+const storyPicker = html(
+  "select",
+  { "aria-label": "Process", onchange: ({ target }) => showStory(data.stories[target.value]) },
+  data.stories.map((story, at) => html("option", { value: at }, story.name)),
+);
+const axisToggle = toggle("Axis", { steps: "Steps", seconds: "Time" }, view.axis, (axis) => {
+  view.axis = axis;
+  drawCharts();
+});
+
+function drawCharts() {
+  const { chart, workers } = view.story;
+  const hasSteps = !workers && chart.steps.at(-1) > chart.steps[0];
+  const domains = [...new Set(Object.keys(chart.series).map(domainOf))];
+  domains.sort((a, b) => (b === "host") - (a === "host"));
+  const cells = domains.map(() => html("div"));
+  axisToggle.style.display = hasSteps ? "" : "none";
+  charts.replaceChildren(...(cells.length > 0 ? cells : [html("p", { class: "soft" }, "It ended before any reading.")]));
+  domains.forEach((domain, at) => {
+    const axis = hasSteps ? view.axis : "seconds";
+    cells[at].append(...new Chart(view.story, domain, axis, Math.max(cells[at].clientWidth, 240), 250).draw());
+  });
+}
+
+function showStory(story) {
+  view.story = story;
+  storyPicker.value = data.stories.indexOf(story);
+  drawCharts();
+  processTable.draw();
+}
+
+function storyLink(story, text) {
+  const onclick = (event) => {
+    event.preventDefault();
+    showStory(story);
+    document.getElementById("memory").scrollIntoView({ block: "nearest" });
+    (charts.querySelector("svg") ?? storyPicker).focus({ preventScroll: true });
+  };
+  return html("button", { class: "link", title: story.command ?? "Show its memory", onclick }, text);
+}
+
+function findingCard(finding, at) {
+  const kind = html("span", { class: "kind" }, finding.active ? finding.kind : `${finding.kind}, ended`);
+  let section = "";
+  const details = finding.details.map(([label, text]) => {
+    section = label || section;
+    const look = { at: "code", from: "code", stack: "code", try: "try", odd: "odd" };
+    return [html("dt", {}, label), html("dd", { class: Object.hasOwn(look, section) && look[section] }, text)];
+  });
+  const story = data.stories[finding.story];
+  const shortcut = data.stories.length > 1 && [html("dt", {}, "chart"), html("dd", {}, storyLink(story, story.name))];
+  return html(
+    "details",
+    { class: `card finding ${finding.active ? "" : "ended"}`, open: finding.active && at < 3 },
+    html("summary", {}, kind, html("h2", {}, finding.message), html("span", { class: "soft" }, finding.who)),
+    html("dl", {}, details, shortcut),
+  );
+}
+
+function sitesCard() {
+  const measure = anythingGrew ? "grown" : "live";
+  const most = largest(data.lines.map((line) => line[measure])) || 1;
+  const share = (line) => html("div", { class: "share", style: `width: ${(100 * Math.max(line[measure], 0)) / most}%` });
+  const grown = { title: "Grown", number: true, key: (line) => line.grown, cell: (line) => formatChange(line.grown) };
+  const live = { title: "Live", number: true, key: (line) => line.live, cell: (line) => formatBytes(line.live) };
+  const columns = [
+    { title: "Line", cell: (line) => html("code", { title: line.file }, line.place) },
+    { title: "Memory", cell: (line) => line.domain },
+    data.lines.some((line) => line.ranks) && { title: "Grew in", cell: (line) => line.ranks },
+    live,
+    grown,
+    { title: "Share", cell: share },
+  ];
+  const note = html("span", { class: "soft" }, "Summed over all processes. Host figures are sampled estimates.");
+  const rows = table(columns.filter(Boolean), data.lines, { firstRows: 6, order: anythingGrew ? grown : live });
+  return card("sites", anythingGrew ? "Sites, by growth" : "Sites, by size", note, rows.element);
+}
+
+function flameCard() {
+  const flame = new Flame(anythingGrew ? "grown" : "live");
+  const controls = [
+    toggle("Bytes", { grown: "Grown", live: "Live" }, flame.settings.measure, (measure) => flame.change({ measure })),
+    toggle("Frames", { own: "My code", all: "All frames" }, "own", (depth) => flame.change({ depth })),
+  ];
+  return card("flame", "Flame graph", controls, flame.graph, flame.detail);
+}
+
+function findingBadges(story) {
+  const findings = story.marks.map(([finding]) => data.findings[finding]);
+  return findings.map(({ kind, active }) => [html("span", { class: active ? "kind" : "kind ended" }, kind), " "]);
+}
+
+const peakColumn = {
+  title: "Peak",
+  number: true,
+  key: (story) => story.peak ?? 0,
+  cell: (story) => story.main && formatBytes(story.peak),
+};
+const processTable = table(
+  [
+    { title: "Process", key: (story) => -data.stories.indexOf(story), cell: (story) => storyLink(story, story.name) },
+    { title: "Host", cell: (story) => [story.host, story.pid != null && html("span", { class: "soft" }, ` pid ${story.pid}`)] },
+    { title: "Steps", number: true, key: (story) => story.steps, cell: (story) => story.steps > 0 && formatCount(story.steps) },
+    { title: "Host memory", cell: sparkline },
+    peakColumn,
+    { title: "Trend", number: true, key: (story) => story.rate ?? 0, cell: (story) => story.trend },
+    { title: "Findings", key: (story) => story.marks.length, cell: findingBadges },
+    { title: "End", cell: (story) => story.end },
+  ],
+  data.stories,
+  { firstRows: 10, order: data.stories.length > 10 ? peakColumn : null, isCurrent: (story) => story === view.story },
+);
+
+function themeButton() {
+  const button = html("button", { onclick: () => setDark(document.documentElement.dataset.theme !== "dark") });
+  function setDark(dark) {
+    document.documentElement.dataset.theme = dark ? "dark" : "light";
+    button.textContent = dark ? "Light" : "Dark";
+  }
+  const system = matchMedia("(prefers-color-scheme: dark)");
+  system.addEventListener("change", () => setDark(system.matches));
+  setDark(system.matches);
+  return button;
+}
+
+const cards = [
+  card("memory", "Memory", [data.stories.length > 1 && storyPicker, axisToggle], charts),
+  ...(data.lines.length > 0 ? [sitesCard(), flameCard()] : []),
+  card("processes", "Processes", null, processTable.element),
+];
+const links = cards.map(({ id }) => html("a", { href: `#${id}` }, id[0].toUpperCase() + id.slice(1)));
+
+document.body.append(
+  html(
+    "header",
+    {},
+    html("nav", {}, html("strong", {}, "memvigil"), links, themeButton()),
+    html("h1", { class: data.healthy && "healthy" }, data.verdict[0].toUpperCase() + data.verdict.slice(1)),
+    html("p", {}, html("code", {}, data.command)),
+    html("p", { class: "facts soft" }, data.facts.map((fact) => html("span", {}, fact))),
+  ),
+  html(
+    "main",
+    { class: data.healthy && "healthy-run" },
+    data.findings.length > 0 && html("section", { id: "findings", "aria-label": "Findings" }, data.findings.map(findingCard)),
+    data.notices.length > 0 && html("ul", { class: "card notices" }, data.notices.map((text) => html("li", {}, text))),
+    cards,
+  ),
+  html("footer", {}, `memvigil ${data.version}. In a chart, the line is the lowest value of each stretch, and the band reaches its highest.`),
+);
+showStory(view.story);
+addEventListener("resize", drawCharts);

@@ -1,0 +1,248 @@
+#include "report/html/page_data.h"
+
+#include <absl/strings/str_split.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+
+#include "alert/ranks.h"
+#include "alert/wording.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "record/json.h"
+#include "report/table.h"
+
+namespace memvigil {
+namespace {
+
+// Together these keep a page under 5 MiB.
+constexpr size_t kMaxPageStories = 2200;
+constexpr size_t kMaxChartNumbers = 260'000;
+constexpr size_t kMaxDetailedStories = 12;
+constexpr size_t kMaxPageFindings = 60;
+constexpr size_t kMaxMarksPerStory = 4;
+constexpr size_t kMaxPageLines = 100;
+constexpr size_t kMaxFlameSites = 600;
+constexpr size_t kMaxFlameFrames = 4000;
+constexpr size_t kMaxPageProblems = 50;
+
+template <typename T>
+std::span<const T> at_most(const std::vector<T>& items, size_t count) {
+  return {items.data(), std::min(items.size(), count)};
+}
+
+std::string page_text(std::string_view text, size_t length = 400) {
+  return shortened(printable(text), length);
+}
+
+int64_t in_kibibytes(double bytes) { return std::llround(std::clamp(bytes, -0x1p62, 0x1p62) / kKiB); }
+
+// Columns of equal length. A series has null where it was not read.
+Json chart_json(const Story& story, size_t max_points) {
+  const History history = thinned(story.history(), max_points);
+  Json chart = {{"steps", Json::array()},
+                {"seconds", Json::array()},
+                {"phases", Json::object()},
+                {"series", Json::object()}};
+  for (const HistoryPoint& point : history.points()) {
+    if (!point.phase.empty() && max_points >= History::kMaxPoints)
+      chart["phases"][cat(chart["steps"].size())] = page_text(point.phase, 30);
+    chart["steps"].push_back(point.step);
+    chart["seconds"].push_back(std::round(point.seconds * 100) / 100);
+    for (const SeriesSummary& series : story.series) {
+      const auto range = point.series.find(series.name);
+      const bool known = range != point.series.end();
+      Json& columns = chart["series"][printable(series.name)];
+      columns[0].push_back(known ? Json(in_kibibytes(static_cast<double>(range->second.low))) : Json());
+      columns[1].push_back(known ? Json(in_kibibytes(static_cast<double>(range->second.high))) : Json());
+    }
+  }
+  return chart;
+}
+
+class PageData {
+ public:
+  explicit PageData(const Overview& overview)
+      : overview_(overview), groups_(at_most(overview.findings, kMaxPageFindings)) {
+    choose_stories();
+  }
+
+  Json json() const {
+    Json page = {{"verdict", overview_.verdict()},
+                 {"healthy", overview_.tone() == Tone::kGood},
+                 {"command", shortened(overview_.command(), 600)},
+                 {"facts",
+                  {overview_.extent(), overview_.ending(), cat("started ", overview_.started()),
+                   cat("run ", page_text(overview_.run.id))}},
+                 {"version", MEMVIGIL_VERSION},
+                 {"focus", positions_.at(&overview_.focus())},
+                 {"notices", notices()},
+                 {"findings", Json::array()},
+                 {"stories", stories()},
+                 {"lines", lines()},
+                 {"flame", flame()}};
+    for (const FindingGroup& group : groups_) page["findings"].push_back(finding(group));
+    return page;
+  }
+
+ private:
+  // The stories that matter most are always on the page, and in full detail.
+  void choose_stories() {
+    detailed_ = {&overview_.focus(), &overview_.main_story()};
+    std::set<const Story*> chosen = detailed_;
+    for (const FindingGroup& group : groups_) {
+      chosen.insert(group.members.front().story);
+      if (detailed_.size() < kMaxDetailedStories) detailed_.insert(group.members.front().story);
+    }
+    for (const bool workers : {false, true}) {
+      for (const Story& story : overview_.stories) {
+        if (story.workers == workers && chosen.size() < kMaxPageStories) chosen.insert(&story);
+      }
+    }
+    for (const Story* story : chosen) positions_.emplace(story, positions_.size());
+  }
+
+  Json notices() const {
+    Json notices = Json::array();
+    for (const std::string& problem : at_most(overview_.run.problems, kMaxPageProblems))
+      notices.push_back(page_text(problem));
+    const auto note_left_out = [&](size_t all, size_t shown, std::string_view what) {
+      if (all > shown)
+        notices.push_back(
+            cat(all - shown, " more ", what, " are left out of this page; --json has them all"));
+    };
+    note_left_out(overview_.run.problems.size(), kMaxPageProblems, "problems");
+    note_left_out(overview_.findings.size(), groups_.size(), "findings");
+    note_left_out(overview_.stories.size(), positions_.size(), "processes");
+    if (const std::string gaps = overview_.gaps(); !gaps.empty()) notices.push_back(page_text(gaps));
+    return notices;
+  }
+
+  Json finding(const FindingGroup& group) const {
+    constexpr size_t kLabelWidth = 8;
+    const Finding& worst = group.worst();
+    Json details = Json::array();
+    const std::vector<std::string> lines =
+        absl::StrSplit(describe_details(group.annotated()), '\n', absl::SkipEmpty());
+    for (const std::string& line : at_most(lines, 40)) {
+      details.push_back(
+          Json::array({page_text(trim(line.substr(0, kLabelWidth))), page_text(line.substr(kLabelWidth))}));
+    }
+    return {{"kind", name_of(worst.kind)},
+            {"active", group.active()},
+            {"message", page_text(worst.message)},
+            {"who", page_text(group.who)},
+            {"details", details},
+            {"left", page_text(worst.left)},
+            {"story", positions_.at(group.members.front().story)}};
+  }
+
+  // Where each story raised each finding: [finding, domain, step, seconds, bytes per step, per second].
+  std::map<const Story*, Json> marks() const {
+    std::map<const Story*, Json> marks;
+    for (size_t index = 0; index < groups_.size(); ++index) {
+      for (const auto& [story, process, found] : groups_[index].members) {
+        Json& list = marks[story];
+        if (list.size() >= kMaxMarksPerStory || (!list.empty() && list.back()[0] == index)) continue;
+        const double offset = process->identity.started - story->lead().identity.started;
+        const auto rate = [active = found->active](std::optional<double> bytes) {
+          return active ? std::round(bytes.value_or(0)) : 0;
+        };
+        list.push_back({index, found->domain.name(), found->step.value_or(0),
+                        std::round((offset + found->seconds) * 100) / 100, rate(found->bytes_per_step),
+                        rate(found->bytes_per_second)});
+      }
+    }
+    return marks;
+  }
+
+  Json stories() const {
+    size_t columns = 0;
+    for (const auto& [story, position] : positions_) columns += 2 + 2 * story->series.size();
+    const size_t shared_points = std::min(kMaxChartNumbers / columns, History::kMaxPoints);
+    std::map<const Story*, Json> story_marks = marks();
+    Json stories = Json::array();
+    for (const auto& [story, position] : positions_) {
+      Json json = story_row(*story);
+      json["chart"] = chart_json(*story, detailed_.contains(story) ? History::kMaxPoints : shared_points);
+      json["marks"] = story_marks.contains(story) ? std::move(story_marks[story]) : Json::array();
+      stories.push_back(std::move(json));
+    }
+    return stories;
+  }
+
+  static Json story_row(const Story& story) {
+    const ProcessRecord& lead = story.lead();
+    const SeriesSummary* series = story.main_series();
+    Json row = {{"name", page_text(story.name, 80)},
+                {"host", page_text(lead.identity.host, 64)},
+                {"workers", story.workers},
+                {"steps", lead.progress.steps},
+                {"limits", Json::object()}};
+    if (story.count == 1) row.update({{"pid", lead.identity.pid}, {"end", describe_ending(lead)}});
+    if (!lead.identity.rank) row["command"] = page_text(lead.identity.command, 80);
+    if (series != nullptr) {
+      row.update({{"main", printable(series->name)},
+                  {"peak", series->peak},
+                  {"trend", describe_trend(*series)},
+                  {"rate", std::round(series->bytes_per_second.value_or(0))}});
+    }
+    for (const auto& [domain, limit] : lead.progress.limits) {
+      row["limits"][printable(domain)] = {limit.bytes, page_text(limit.source, 40)};
+    }
+    return row;
+  }
+
+  Json lines() const {
+    Json lines = Json::array();
+    for (const LineGrowth& line : at_most(overview_.lines, kMaxPageLines)) {
+      lines.push_back({{"place", page_text(line.place())},
+                       {"file", page_text(line.blame.file)},
+                       {"domain", line.family},
+                       {"grown", line.tally.grown_bytes},
+                       {"live", line.tally.live_bytes},
+                       {"ranks", line.tally.ranks.empty() ? "" : describe_ranks(line.tally.ranks)}});
+    }
+    return lines;
+  }
+
+  // Stacks are outermost first, as positions in a table of [text, is the user's own].
+  Json flame() const {
+    std::vector<const RunSite*> ranked;
+    for (const RunSite& site : overview_.run.sites) ranked.push_back(&site);
+    std::ranges::stable_sort(ranked, std::greater(), [](const RunSite* site) {
+      return site->tally.grown_bytes + site->tally.live_bytes;
+    });
+    std::map<std::string, size_t> frame_positions;
+    Json frames = Json::array();
+    Json sites = Json::array();
+    for (const RunSite* site : at_most(ranked, kMaxFlameSites)) {
+      if (frames.size() >= kMaxFlameFrames) break;
+      Json stack = Json::array();
+      for (const Frame& frame : at_most(site->stack, 160)) {
+        const auto [entry, is_new] =
+            frame_positions.try_emplace(page_text(describe_frame(frame), 140), frames.size());
+        if (is_new) frames.push_back({entry->first, frame.user ? 1 : 0});
+        stack.insert(stack.begin(), entry->second);
+      }
+      sites.push_back({{"domain", site->family},
+                       {"grown", site->tally.grown_bytes},
+                       {"live", site->tally.live_bytes},
+                       {"stack", stack}});
+    }
+    return {{"frames", frames}, {"sites", sites}};
+  }
+
+  const Overview& overview_;
+  const std::span<const FindingGroup> groups_;
+  std::map<const Story*, size_t> positions_;
+  std::set<const Story*> detailed_;
+};
+
+}  // namespace
+
+std::string page_data(const Overview& overview) { return json_text(PageData(overview).json()); }
+
+}  // namespace memvigil

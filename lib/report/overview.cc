@@ -1,0 +1,114 @@
+#include "report/overview.h"
+
+#include <absl/strings/str_join.h>
+#include <absl/time/time.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "base/text.h"
+#include "base/units.h"
+
+namespace memvigil {
+
+Overview::Overview(const Run& source)
+    : run(source),
+      stories(stories_of(run)),
+      findings(group_findings(stories)),
+      lines(growth_by_line(run.sites)) {}
+
+const Story& Overview::main_story() const {
+  return *std::ranges::max_element(stories, {}, [](const Story& story) {
+    const SeriesSummary* series = story.main_series();
+    return std::tuple(!story.workers, story.lead().progress.steps > 0, series != nullptr ? series->peak : 0);
+  });
+}
+
+const Story& Overview::focus() const {
+  const auto charted = std::ranges::find_if(
+      findings, [](const FindingGroup& group) { return !group.members.front().story->series.empty(); });
+  return charted == findings.end() ? main_story() : *charted->members.front().story;
+}
+
+std::string Overview::verdict() const {
+  const int64_t active = std::ranges::count_if(findings, &FindingGroup::active);
+  if (findings.empty()) return "no findings";
+  if (active == 0) return cat("no active findings (", std::ssize(findings), " ended)");
+  return cat(counted(active, "active finding"), active == 1 ? ": " : ", first: ", findings.front().title());
+}
+
+Tone Overview::tone() const {
+  return findings.empty() || !findings.front().active() ? Tone::kGood : Tone::kBad;
+}
+
+std::string Overview::command() const { return printable(run.processes.front().identity.command); }
+
+std::string Overview::extent() const {
+  std::set<int> ranks;
+  std::set<std::string_view> hosts;
+  int64_t steps = 0;
+  double seconds = 0;
+  for (const ProcessRecord& process : run.processes) {
+    if (process.identity.rank) ranks.insert(*process.identity.rank);
+    hosts.insert(process.identity.host);
+    steps = std::max(steps, process.progress.steps);
+    seconds = std::max(seconds, process.identity.started - run.processes.front().identity.started +
+                                    process.progress.seconds);
+  }
+  int64_t processes = 0;
+  for (const Story& story : stories) processes += story.count;
+  std::string text = cat(steps > 0 ? cat(counted(steps, "step"), " in ") : "", format_seconds(seconds));
+  if (ranks.size() > 1) {
+    text += cat(", ", counted(std::ssize(ranks), "rank"));
+  } else if (processes > 1) {
+    text += cat(", ", counted(processes, "process", "es"));
+  }
+  return hosts.size() > 1 ? cat(text, " on ", counted(std::ssize(hosts), "host")) : text;
+}
+
+std::string Overview::ending() const { return describe_ending(run.processes.front()); }
+
+std::string Overview::started() const { return iso_time(run.processes.front().identity.started); }
+
+std::string Overview::gaps() const {
+  std::map<std::string, int64_t> dropped;
+  for (const ProcessRecord& process : run.processes) {
+    for (const auto& [cause, count] : process.progress.dropped) {
+      if (count > 0) dropped[printable(cause)] += std::min<int64_t>(count, INT32_MAX);
+    }
+  }
+  if (dropped.empty()) return "";
+  return cat("memvigil had no room or time for some events (",
+             absl::StrJoin(dropped, ", ", absl::PairFormatter(": ")), ')');
+}
+
+std::string describe_ending(const ProcessRecord& process) {
+  if (!process.ending) return "no exit seen";
+  if (const auto signal = process.ending->signal) return cat("ended by signal ", *signal);
+  if (const auto code = process.ending->exit_code) return cat("exit status ", *code);
+  return "exited";
+}
+
+std::string iso_time(double seconds_since_1970) {
+  return absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::UnixEpoch() + absl::Seconds(seconds_since_1970),
+                          absl::UTCTimeZone());
+}
+
+std::string counted(int64_t count, std::string_view noun, std::string_view plural_ending) {
+  return cat(format_count(count), ' ', noun, count == 1 ? "" : plural_ending);
+}
+
+std::string format_change(double bytes) {
+  if (std::abs(bytes) < 1) return "0 B";
+  return cat(bytes > 0 ? "+" : "", format_bytes(bytes));
+}
+
+std::string describe_trend(const SeriesSummary& series) {
+  if (!series.bytes_per_second) return "";
+  if (std::abs(*series.bytes_per_second * series.seconds / 2) < series.peak / 100) return "flat";
+  if (series.bytes_per_step) return cat(format_change(*series.bytes_per_step), "/step");
+  return cat(format_change(*series.bytes_per_second), "/s");
+}
+
+}  // namespace memvigil

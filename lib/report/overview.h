@@ -1,0 +1,53 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "report/finding_groups.h"
+#include "report/run.h"
+#include "report/stories.h"
+#include "report/style.h"
+
+namespace memvigil {
+
+// What every form of report says about a run, which must outlive it.
+struct Overview {
+  explicit Overview(const Run& source);
+  Overview(const Overview&) = delete;
+  Overview& operator=(const Overview&) = delete;
+
+  // The process that best stands for the run: of those with steps, the one that held most.
+  const Story& main_story() const;
+
+  // The story of the most urgent finding, else the main one.
+  const Story& focus() const;
+
+  std::string verdict() const;  // "1 active finding: leak at train.py:41 in fit"
+  Tone tone() const;
+  std::string command() const;
+  std::string extent() const;  // "1,200 steps in 3 min, 8 ranks on 2 hosts"
+  std::string ending() const;  // "exit status 0"
+  std::string started() const;
+
+  // Of what memvigil had no room or time for; empty when it kept up.
+  std::string gaps() const;
+
+  const Run& run;
+  const std::vector<Story> stories;
+  const std::vector<FindingGroup> findings;
+  const std::vector<LineGrowth> lines;
+};
+
+std::string describe_ending(const ProcessRecord& process);
+std::string iso_time(double seconds_since_1970);
+
+// "1 step", "1,200 steps"
+std::string counted(int64_t count, std::string_view noun, std::string_view plural_ending = "s");
+
+// "+3.1 MiB", "-2 KiB", "0 B"
+std::string format_change(double bytes);
+
+// "+3.1 MiB/step", or per second without steps; "flat" when it comes to less than 1% of the peak.
+std::string describe_trend(const SeriesSummary& series);
+
+}  // namespace memvigil

@@ -1,0 +1,150 @@
+#include "report/text_report.h"
+
+#include <algorithm>
+#include <array>
+#include <span>
+
+#include "alert/ranks.h"
+#include "alert/wording.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "report/table.h"
+
+namespace memvigil {
+namespace {
+
+// Drawn from zero, so that a flat line is not blown up into a trend. It lies at half height.
+std::string sparkline(const std::vector<double>& samples, double peak) {
+  constexpr std::array<std::string_view, 8> kBars{"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+  std::string line;
+  const double top = std::max(peak, 2.1 * std::ranges::min(samples));
+  for (const double sample : samples)
+    line += kBars[static_cast<size_t>(std::clamp(sample / top * 8, 0.0, 7.0))];
+  return line;
+}
+
+class TextReport {
+ public:
+  TextReport(const Overview& overview, const Style& style, Length length)
+      : overview_(overview), style_(style), length_(length) {}
+
+  std::string render() {
+    std::string text = heading();
+    text += findings();
+    text += memory(overview_.focus());
+    text += growth();
+    text += processes();
+    if (const std::string gaps = overview_.gaps(); !gaps.empty()) text += cat('\n', gaps, '\n');
+    if (cut_) text += cat('\n', style_.paint(Tone::kFaint, "More: --all, or --html -o report.html"), '\n');
+    return text;
+  }
+
+ private:
+  // As many of the items as there is room for.
+  template <typename T>
+  std::span<const T> first(const std::vector<T>& items, size_t room) {
+    const size_t shown = length_ == Length::kAll ? items.size() : std::min(items.size(), room);
+    cut_ = cut_ || shown < items.size();
+    return {items.data(), shown};
+  }
+
+  std::string heading() const {
+    return cat(style_.paint(overview_.tone(), overview_.verdict()), '\n',
+               shortened(overview_.command(), style_.columns), '\n',
+               style_.paint(Tone::kFaint, cat(overview_.extent(), "; ", overview_.ending(), "; started ",
+                                              overview_.started())),
+               '\n');
+  }
+
+  std::string findings() {
+    constexpr size_t kInFull = 3;
+    std::string text;
+    size_t position = 0;
+    for (const FindingGroup& group : first(overview_.findings, 6)) {
+      const bool in_full = length_ == Length::kAll || (group.active() && position < kInFull);
+      const std::string kind = cat(name_of(group.worst().kind), group.active() ? ":" : " (ended):");
+      text += cat(in_full || position == 0 ? "\n" : "",
+                  style_.paint(group.active() ? Tone::kBad : Tone::kWarning, kind), ' ',
+                  printable(group.worst().message), " [", group.who, "]\n");
+      text += describe_details(in_full ? group.annotated() : Finding{.blame = group.worst().blame});
+      ++position;
+    }
+    return text;
+  }
+
+  std::string memory(const Story& story) {
+    const size_t width = std::clamp<size_t>(style_.columns, 80, 110) - 66;
+    Table table("llrrrr", {"memory", story.name, "last", "peak", "trend", "limit"});
+    std::string_view limited;
+    for (const SeriesSummary& series : first(story.series, 6)) {
+      const auto& limits = story.lead().progress.limits;
+      const std::string_view domain = domain_of_series(series.name);
+      const auto limit =
+          std::exchange(limited, domain) == domain ? limits.end() : limits.find(std::string(domain));
+      table.add({describe_series(series.name),
+                 sparkline(sample_series(story.history(), series.name, width), series.peak),
+                 format_bytes(series.last), format_bytes(series.peak), describe_trend(series),
+                 limit == limits.end() ? "" : format_bytes(static_cast<double>(limit->second.bytes))});
+    }
+    return table.render(style_);
+  }
+
+  std::string growth() {
+    // Less than this is lost in the sampler's error.
+    constexpr double kLeastGrowth = kMiB;
+    std::vector<LineGrowth> lines = overview_.lines;
+    const bool grew = !lines.empty() && lines.front().tally.grown_bytes >= kLeastGrowth;
+    if (!grew)
+      std::ranges::stable_sort(lines, std::greater(),
+                               [](const LineGrowth& line) { return line.tally.live_bytes; });
+    if (length_ == Length::kOneScreen) {
+      std::erase_if(lines,
+                    [&](const LineGrowth& line) { return grew && line.tally.grown_bytes < kLeastGrowth; });
+    }
+    Table table("rrll", {"grown", "live", "in", grew ? "sites, by growth" : "sites, by size"});
+    for (const LineGrowth& line : first(lines, 5)) {
+      const bool ranked = line.tally.ranks.size() > 1 || overview_.stories.back().lead().identity.rank > 0;
+      const std::string ranks =
+          ranked && !line.tally.ranks.empty() ? cat(" [", describe_ranks(line.tally.ranks), ']') : "";
+      table.add({format_change(line.tally.grown_bytes), format_bytes(line.tally.live_bytes), line.family,
+                 shortened(cat(line.place(), ranks), std::max<size_t>(style_.columns, 80) - 32)});
+    }
+    return table.render(style_);
+  }
+
+  std::string processes() {
+    if (overview_.stories.size() == 1) return "";
+    constexpr size_t kRoom = 5;
+    const bool all_fit = length_ == Length::kAll || overview_.stories.size() <= kRoom;
+    std::vector<const Story*> stories;
+    for (const Story& story : overview_.stories) stories.push_back(&story);
+    const auto peak_of = [](const Story* story) {
+      return story->series.empty() ? 0 : story->main_series()->peak;
+    };
+    if (!all_fit) std::ranges::stable_sort(stories, std::greater(), peak_of);
+    Table table("llrrrl", {all_fit ? "processes" : cat("largest of ", format_count(std::ssize(stories))),
+                           "host", "steps", "peak", "trend", "end"});
+    for (const Story* story : first(stories, kRoom)) {
+      const SeriesSummary* series = story->main_series();
+      const int64_t steps = story->lead().progress.steps;
+      table.add({story->name, shortened(printable(story->lead().identity.host), 20),
+                 steps > 0 ? format_count(steps) : "", series != nullptr ? format_bytes(series->peak) : "",
+                 series != nullptr ? describe_trend(*series) : "",
+                 story->workers ? "" : describe_ending(story->lead())});
+    }
+    return table.render(style_);
+  }
+
+  const Overview& overview_;
+  const Style& style_;
+  const Length length_;
+  bool cut_ = false;
+};
+
+}  // namespace
+
+std::string text_report(const Overview& overview, const Style& style, Length length) {
+  return TextReport(overview, style, length).render();
+}
+
+}  // namespace memvigil
