@@ -5,3 +5,8 @@ target_compile_options(unit_tests PRIVATE -O0)
 target_compile_definitions(unit_tests PRIVATE TEST_DIRECTORY="${CMAKE_CURRENT_SOURCE_DIR}")
 set_source_files_properties(unit/main.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 add_test(NAME unit COMMAND unit_tests)
+
+option(MEMVIGIL_FUZZ "Build the fuzzers" OFF)
+if(MEMVIGIL_FUZZ)
+  add_subdirectory(fuzz)
+endif()

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -55,6 +56,9 @@ struct DecodedRunFile {
   std::vector<std::string> problems;    // without the file's name. A torn last line is none.
 };
 
-DecodedRunFile decode_run_file(std::string_view text);
+// Stacks by their text. They are half of a file, and every rank of a run has the same ones.
+using ParsedStacks = std::map<std::string, Stack, std::less<>>;
+
+DecodedRunFile decode_run_file(std::string_view text, ParsedStacks* parsed_stacks = nullptr);
 
 }  // namespace memvigil

@@ -11,12 +11,46 @@ namespace memvigil {
 namespace {
 
 constexpr size_t kMaxProblems = 5;
+constexpr size_t kMaxParsedStacks = 1024;
+
+// The text of the stack in a site's line, if the line is laid out as the encoder does it.
+std::string_view stack_text_of(std::string_view line) {
+  constexpr std::string_view kBefore = R"(,"stack":)";
+  constexpr std::string_view kAfter = R"(,"type":"site"})";
+  if (!line.ends_with(kAfter)) return {};
+  line.remove_suffix(kAfter.size());
+  const size_t start = line.find(kBefore);
+  return start == std::string_view::npos ? std::string_view() : line.substr(start + kBefore.size());
+}
 
 // Folds records into a process. A later record replaces an earlier one about the same thing.
 class RecordFolder {
  public:
   explicit RecordFolder(Identity identity) : record_{.identity = std::move(identity)} {}
 
+  void add(std::string_view text, ParsedStacks* parsed_stacks) {
+    const std::string_view stack = parsed_stacks != nullptr ? stack_text_of(text) : "";
+    if (stack.empty()) return add(Json::parse(text));
+    auto parsed = parsed_stacks->find(stack);
+    if (parsed == parsed_stacks->end()) {
+      const Json frames = Json::parse(stack, nullptr, false);
+      if (!frames.is_array()) return add(Json::parse(text));
+      if (parsed_stacks->size() == kMaxParsedStacks) parsed_stacks->clear();
+      parsed = parsed_stacks->emplace(stack, frames.get<Stack>()).first;
+    }
+    auto site = Json::parse(cat(std::string_view(text.begin(), stack.begin()), "[]}")).get<Site>();
+    site.stack = parsed->second;
+    add_site(std::move(site));
+  }
+
+  ProcessRecord finish() {
+    for (const uint64_t id : current_sites_) {
+      if (auto site = sites_.extract(id)) record_.sites.push_back(std::move(site.mapped()));
+    }
+    return std::move(record_);
+  }
+
+ private:
   void add(const Json& line) {
     const auto& type = line.at("type").get_ref<const std::string&>();
     if (type == "point") {
@@ -31,17 +65,12 @@ class RecordFolder {
       put_finding(line.get<Finding>());
     } else if (type == "end") {
       record_.ending = line.get<Ending>();
+    } else if (type.find_first_not_of("abcdefghijklmnopqrstuvwxyz_") != std::string::npos) {
+      // A later memvigil may add types, but none with such a name.
+      throw std::invalid_argument(cat("unknown type \"", type, '"'));
     }
   }
 
-  ProcessRecord finish() {
-    for (const uint64_t id : current_sites_) {
-      if (auto site = sites_.extract(id)) record_.sites.push_back(std::move(site.mapped()));
-    }
-    return std::move(record_);
-  }
-
- private:
   void add_site(Site site) {
     const uint64_t id = site.id;
     current_sites_.push_back(id);
@@ -90,7 +119,9 @@ Identity decode_header(std::string_view line) {
   const Json header = Json::parse(line, nullptr, false);
   if (!header.is_object() || !header.contains("type") || header["type"] != "process" ||
       !header.contains("format") || !header["format"].is_number_integer()) {
-    throw std::invalid_argument("not a memvigil run file: the first line is no process record");
+    const bool damaged = contains(line, R"("run_id")") && contains(line, R"("ppid")");
+    throw std::invalid_argument(damaged ? "line 1 is corrupt, so the file was skipped"
+                                        : "not a memvigil run file: the first line is no process record");
   }
   if (header["format"] > kRunFileFormat) {
     throw std::invalid_argument(cat("written in format ", header["format"].dump(),
@@ -106,7 +137,7 @@ Identity decode_header(std::string_view line) {
 
 }  // namespace
 
-DecodedRunFile decode_run_file(std::string_view text) {
+DecodedRunFile decode_run_file(std::string_view text, ParsedStacks* parsed_stacks) {
   text = text.substr(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
   if (text.empty()) return {.problems = {"the file is empty"}};
   std::optional<RecordFolder> folder;
@@ -123,7 +154,7 @@ DecodedRunFile decode_run_file(std::string_view text) {
     const std::string_view line = trim(take_line(text));
     if (line.empty()) continue;
     try {
-      folder->add(Json::parse(line));
+      folder->add(line, parsed_stacks);
     } catch (const std::exception& error) {
       const bool torn = text.empty() && !ends_whole;
       if (!torn && ++corrupt <= kMaxProblems) {

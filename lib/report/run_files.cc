@@ -32,7 +32,8 @@ DecodedRunFile decode_path(const std::filesystem::path& path, Extent extent) {
     text.resize(size);
     text.resize(file.read(text.data(), size).gcount());
   }
-  return decode_run_file(text);
+  thread_local ParsedStacks parsed_stacks;
+  return decode_run_file(text, &parsed_stacks);
 }
 
 }  // namespace

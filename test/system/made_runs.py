@@ -4,6 +4,7 @@ import json
 
 MIB = 2**20
 START = 1_800_000_000
+HOSTILE = '</script><!--<img src=x onerror="window.broken=1">\x1b[2J\x9b\n"\\</noscript></title>'
 
 
 def frame(file, line, function, user=True):
@@ -82,3 +83,20 @@ def write_ranks(directory, rates):
     for rank, rate in enumerate(rates):
         write(directory, records(pid=100 + rank, rate=rate, rank=rank, host=f"node{rank // 8}"))
     return directory
+
+
+def hostile_records(**identity):
+    """A process in which every name is one that could break out of its place."""
+    frames = stack(function=HOSTILE, file=HOSTILE)
+    notes = [{"label": HOSTILE, "text": HOSTILE}]
+    leak = finding(frames=frames, message=HOSTILE, holder=HOSTILE, advice=HOSTILE, left=HOSTILE, notes=notes)
+    progress = {
+        "label": HOSTILE,
+        "limits": {"host": {"bytes": MIB, "source": HOSTILE}},
+        "dropped": {HOSTILE: 1},
+    }
+    identity = {"run_id": HOSTILE, "host": HOSTILE, "command": HOSTILE, **identity}
+    lines = records(rate=MIB, frames=frames, findings=[leak], progress=progress, **identity)
+    lines[-2]["phase"] = HOSTILE
+    lines[-2]["series"][HOSTILE] = [MIB, MIB]
+    return lines

@@ -103,8 +103,11 @@ void Explainer::take_line(std::string_view line, int64_t number) {
   const Rank rank = rank_prefix(line);
   cancelled_ = cancelled_ || (contains(line, kCancelled) && contains(line, "CANCELLED AT"));
   take_frame(line, number, rank);
+  // A message at the very end of a piece may be cut short, and comes again whole.
+  const bool is_piece = line.size() >= LogLines::kMaxLineBytes;
+  const std::string_view whole = line.substr(0, line.size() - (is_piece ? LogLines::kOverlapBytes / 2 : 0));
   for (const Rule& rule : all_rules()) {
-    auto failure = contains(line, rule.phrase) ? rule.decode(line) : std::nullopt;
+    auto failure = contains(whole, rule.phrase) ? rule.decode(line) : std::nullopt;
     if (!failure) continue;
     Story& story = take_failure(rule.subject, std::move(*failure), number, rank);
     if (is_xla(rule.subject)) listing_story_ = &story;

@@ -12,9 +12,6 @@ namespace {
 
 constexpr char kEscapeByte = '\x1b';
 
-// Kept from an overlong line when it is cut, so that no message is lost at the cut.
-constexpr size_t kOverlapBytes = 2048;
-
 constexpr bool is_plain(char byte) { return byte >= ' ' && byte != '\\' && byte != '"' && byte != '#'; }
 
 bool ends_in_drive_letter(std::string_view line) {

@@ -11,7 +11,9 @@ namespace memvigil {
 // codes and undoes the escapes of JSON, Python's repr and syslog, so one line of a log may give several.
 class LogLines {
  public:
+  // A longer line comes in pieces of this size, and each repeats the end of the one before.
   static constexpr size_t kMaxLineBytes = size_t{64} * 1024;
+  static constexpr size_t kOverlapBytes = 4096;
 
   // `number` counts the lines of the log itself, from 1.
   using Sink = std::function<void(std::string_view line, int64_t number)>;

@@ -1,0 +1,114 @@
+import gzip
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+from harness import MEMVIGIL, ROOT, memvigil
+
+LOGS = ROOT / "test/logs"
+
+EXPECTED = {
+    "kernel": ["killed python (pid 4711)", "cgroup used 16 GiB of 16 GiB", "14 GiB of its own"],
+    "loader_shm": ["shared memory", "train.py:30 in fit", "--shm-size"],
+    "nd4j": ["ND4J: 48 MiB requested"],
+    "slurm": ["step 81234.batch", "--mem"],
+    "tcmalloc": ["466 GiB requested", '"ext"', "std::bad_alloc"],
+    "torch_cuda": ["GPU 1", "2 GiB requested", "train.py:41 in fit", "fragmentation"],
+    "xla_gpu": ["9 GiB requested", "8 GiB: f32[64,1024,32768]", "loss.py:9", "listed 2 times"],
+    "xla_hbm": ["no leak", "#1    16 GiB: f32[33554432,16], of which 14 GiB (88%) is padding", "one_hot"],
+    "xla_vmem": ["no leak", "#1    3 MiB by its shape", "fusion.207 with 256 operands", "spill slots"],
+}
+
+
+def each_line(dress):
+    return lambda text: "".join(dress(line) + "\n" for line in text.splitlines()).encode()
+
+
+def coloured(line):
+    return "\x1b[31m" + line.replace(" ", " \x1b[1m") + "\x1b[0m"
+
+
+DRESSES = {
+    "crlf": each_line(lambda line: line + "\r"),
+    "timestamps": each_line(lambda line: "2026-03-01T12:30:45.123Z stderr F " + line),
+    "colour": each_line(coloured),
+    "progress bar": each_line(lambda line: " 41%|####  | 41/100\r" + line),
+    "docker": each_line(lambda line: json.dumps({"log": coloured(line) + "\n", "stream": "stderr"})),
+    "json lines": each_line(lambda line: json.dumps({"level": "ERROR", "message": line, "pod": "a"})),
+    "one json record": lambda text: json.dumps({"textPayload": text}, indent=1).encode(),
+    "json in json": lambda text: json.dumps({"log": json.dumps({"message": text})}).encode(),
+    "notebook": lambda text: json.dumps({"traceback": text.splitlines()}, indent=1).encode(),
+    "repr": lambda text: repr(RuntimeError(text)).encode(),
+    "syslog": lambda text: ("Mar  1 12:30:45 node job: " + text.replace("\n", "#012")).encode(),
+    "utf-16": lambda text: text.encode("utf-16"),
+    "web page": lambda text: text.replace(" ", "\N{NO-BREAK SPACE}").encode(),
+}
+
+
+def explain(log):
+    done = subprocess.run([MEMVIGIL, "explain"], input=log, capture_output=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return re.sub(r"line \d+", "line N", done.stdout.decode())
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_a_log_is_decoded_however_it_was_collected(name):
+    text = (LOGS / f"{name}.log").read_text()
+    clean = explain(text.encode())
+    assert [part for part in EXPECTED[name] if part not in clean] == []
+    for dress_name, dress in DRESSES.items():
+        assert explain(dress(text)) == clean, dress_name
+
+
+@pytest.mark.parametrize("prefix", ["[rank{}]: ", "[default{}]:", "{}: ", "[1,{}]<stderr>:"])
+@pytest.mark.parametrize("name", ["torch_cuda", "xla_hbm"])
+def test_interleaved_ranks_give_one_failure(name, prefix):
+    text = (LOGS / f"{name}.log").read_text()
+    log = "".join(prefix.format(rank) + line for line in text.splitlines(True) for rank in range(8))
+    assert explain(log.encode()) == explain(text.encode()).replace("line N", "line N, ranks 0-7")
+
+
+@pytest.mark.parametrize(
+    "source, expected",
+    [
+        ("import torch; torch.empty(2_000_001, 2_000_001)", "2,000,001 × 2,000,001 × 4 bytes"),
+        ("import numpy; numpy.ones((3_000_000, 3_000_000))", "shape (3000000, 3000000), float64"),
+        (
+            "import jax; jax.numpy.ones(2**42).block_until_ready()",
+            "XLA ran out of memory while running: 16 TiB",
+        ),
+        ("bytearray(2**50)", "MemoryError"),
+    ],
+    ids=["torch", "numpy", "jax", "python"],
+)
+def test_the_log_of_a_real_failure(watched, source, expected):
+    capped = f"import resource; resource.setrlimit(resource.RLIMIT_AS, (2**37, 2**37))\n{source}\n"
+    text = explain(watched.bare(sys.executable, watched.script(capped)).stderr.encode())
+    assert expected in text
+    assert "job.py:2 in <module>" in text
+
+
+def test_it_says_when_nothing_matches():
+    done = memvigil("explain", input="step 1 loss 2.3\nValueError: bad shape\n")
+    assert (done.returncode, done.stdout.splitlines()[0]) == (1, "No memory failure found in 2 lines.")
+
+
+def test_an_unreadable_log_names_its_cause(tmp_path):
+    (tmp_path / "job.gz").write_bytes(gzip.compress(b"std::bad_alloc"))
+    for name, cause in [("job.gz", "zcat"), ("absent", "No such file"), ("", "Is a directory")]:
+        done = memvigil("explain", tmp_path / name)
+        assert done.returncode == 2
+        assert cause in done.stderr
+        assert str(tmp_path / name) in done.stderr
+
+
+def test_a_log_larger_than_the_memory_allowed():
+    log = "(head -c 100M /dev/zero | tr '\\0' x; yes std::bad_alloc | head -n 300000)"
+    done = subprocess.run(
+        ["bash", "-c", f'{log} | (ulimit -v 50000; exec "$0" explain)', MEMVIGIL],
+        capture_output=True,
+        text=True,
+    )
+    assert done.stdout.count("(std::bad_alloc)") == 1, done.stderr

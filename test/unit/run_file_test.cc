@@ -1,0 +1,80 @@
+#include "record/run_file.h"
+
+#include <catch2/catch.hpp>
+
+#include <filesystem>
+#include <fstream>
+#include <random>
+
+#include "../fuzz/targets.h"
+
+namespace memvigil {
+namespace {
+
+std::string samples_in(const char* folder, std::string_view separator) {
+  std::set<std::filesystem::path> paths;
+  for (const auto& entry : std::filesystem::directory_iterator(cat(TEST_DIRECTORY, '/', folder)))
+    paths.insert(entry);
+  std::ostringstream text;
+  for (const auto& path : paths) text << std::ifstream(path).rdbuf() << separator;
+  return text.str();
+}
+
+std::string mutated(std::string text, std::mt19937& random) {
+  constexpr std::array<std::string_view, 12> kPieces{"\n",    "\"",        "-",       "99999999999999999999",
+                                                     "1e308", "null",      "\\u001b", "[",
+                                                     "\\",    "</script>", "\x1b[2J", "\xff"};
+  for (int edit = 0; edit < 12 && !text.empty(); ++edit) {
+    const std::string piece = random() % 2 == 0 ? std::string(kPieces[random() % kPieces.size()])
+                                                : text.substr(random() % text.size(), random() % 40);
+    text.replace(random() % text.size(), random() % 4, piece);
+  }
+  return text;
+}
+
+TEST_CASE("a run file cut at any byte is read up to the cut, with no complaint") {
+  RunFileEncoder encoder({.run_id = "run", .pid = 7});
+  std::string text = encoder.take_update().text;
+  const size_t header_end = text.find('\n');
+  for (int step = 1; step <= 4; ++step) {
+    encoder.add_point({.step = step, .seconds = step * 1.0, .series = {{"host", {step, step + 1}}}});
+    encoder.set_sites({{.id = 1, .stack = {{.file = "a.py", .line = 1}}, .live_bytes = step}});
+    encoder.put_finding({.id = "leak", .active = step < 4});
+    text += encoder.take_update().text;
+  }
+  for (size_t size = header_end; size <= text.size(); ++size) {
+    const DecodedRunFile decoded = decode_run_file(text.substr(0, size));
+    REQUIRE((decoded.record && decoded.problems.empty()));
+  }
+  ParsedStacks stacks;
+  for (ParsedStacks* cache : {static_cast<ParsedStacks*>(nullptr), &stacks, &stacks}) {
+    const ProcessRecord whole = decode_run_file(text, cache).record.value_or(ProcessRecord());
+    CHECK(encode_run_file(whole) == encode_run_file(encoder.record()));
+  }
+  CHECK(stacks.size() == 1);
+}
+
+TEST_CASE("a number that its field cannot hold makes the line corrupt") {
+  const std::string line =
+      GENERATE(R"({"type":"progress","steps":1e300})", R"({"type":"progress","bytes":{"host":-9e18}})",
+               R"({"type":"end","signal":4294967305})", R"({"type":"levels","sites":[[1,1e99,0]]})",
+               R"({"type":"finding","id":"a","status":"active","bytes":-1})");
+  const DecodedRunFile decoded = decode_run_file(cat(encode_run_file({}), line, '\n'));
+  REQUIRE(decoded.problems.size() == 1);
+  CHECK_THAT(decoded.problems[0], Catch::Contains("line 3") && Catch::Contains("out of range"));
+}
+
+TEST_CASE("damaged run files break no report") {
+  std::mt19937 random(1);
+  const std::string files = samples_in("format1", "\f");
+  for (int round = 0; round < 40; ++round) REQUIRE(fuzz::check_run_files(mutated(files, random)).empty());
+}
+
+TEST_CASE("damaged logs break no explanation") {
+  std::mt19937 random(1);
+  const std::string logs = samples_in("logs", "\n");
+  for (int round = 0; round < 300; ++round) REQUIRE(fuzz::check_log(mutated(logs, random)).empty());
+}
+
+}  // namespace
+}  // namespace memvigil
