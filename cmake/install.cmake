@@ -1,0 +1,11 @@
+include(CMakePackageConfigHelpers)
+
+# Always lib/, never lib64/: the command finds the library and the Python hooks beside itself.
+install(TARGETS memvigil EXPORT memvigil LIBRARY DESTINATION lib)
+install(TARGETS memvigil_cli RUNTIME DESTINATION bin)
+install(DIRECTORY include/memvigil DESTINATION include)
+install(DIRECTORY bindings/python/memvigil DESTINATION lib/memvigil/python PATTERN __pycache__ EXCLUDE)
+
+install(EXPORT memvigil NAMESPACE memvigil:: FILE memvigil-config.cmake DESTINATION lib/cmake/memvigil)
+write_basic_package_version_file(memvigil-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${PROJECT_BINARY_DIR}/memvigil-config-version.cmake DESTINATION lib/cmake/memvigil)

@@ -1,0 +1,35 @@
+# libmemvigil.so enters processes that bring their own C++ runtime, so it carries a private one, exports
+# only the hooks and the C ABI, and needs only glibc.
+file(GLOB_RECURSE hook_sources CONFIGURE_DEPENDS hooks/*.cc hooks/*.S)
+file(GLOB_RECURSE symbol_lists CONFIGURE_DEPENDS hooks/*symbols.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${symbol_lists})
+
+set(exported "    memvigil_*;\n")
+foreach(list IN LISTS symbol_lists)
+  file(READ ${list} text)
+  string(REGEX MATCHALL "[ \n]X\\([A-Za-z0-9_]+" rows "${text}")
+  foreach(row IN LISTS rows)
+    string(REGEX REPLACE ".*\\(" "" symbol "${row}")
+    string(APPEND exported "    ${symbol};\n")
+  endforeach()
+endforeach()
+set(export_list ${PROJECT_BINARY_DIR}/exports.map)
+file(CONFIGURE OUTPUT ${export_list} CONTENT "{\n  global:\n${exported}  local: *;\n};\n")
+
+add_library(memvigil SHARED ${hook_sources})
+add_library(memvigil::memvigil ALIAS memvigil)
+target_include_directories(memvigil PRIVATE hooks
+                           INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+target_link_libraries(memvigil PRIVATE room_watch ${CMAKE_DL_LIBS} pthread)
+target_compile_options(memvigil PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O2 -fno-builtin-malloc -fno-builtin-free>)
+set_source_files_properties(hooks/heap.cc hooks/operators.cc PROPERTIES COMPILE_OPTIONS -fno-exceptions
+                            SKIP_UNITY_BUILD_INCLUSION ON)
+target_link_options(memvigil PRIVATE -static-libstdc++ -static-libgcc
+                    LINKER:--version-script=${export_list},--gc-sections,--as-needed,-z,now,-z,nodelete,-z,defs)
+foreach(symbol malloc calloc realloc free _Znwm _Znam _ZnwmRKSt9nothrow_t _ZnamRKSt9nothrow_t _ZdlPv _ZdaPv _ZdlPvm _ZdaPvm)
+  target_link_options(memvigil PRIVATE LINKER:--wrap=${symbol})
+endforeach()
+set_target_properties(memvigil PROPERTIES LINK_DEPENDS ${export_list})
+
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib/memvigil/python)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/bindings/python/memvigil ${PROJECT_BINARY_DIR}/lib/memvigil/python/memvigil SYMBOLIC)

@@ -85,4 +85,15 @@ std::string describe_alert(const Finding& finding, const std::string& process) {
              describe_details(finding));
 }
 
+std::string describe_ending(const Finding& finding, const std::string& process) {
+  return cat("memvigil: ended: ", name_of(finding.kind),
+             finding.blame ? cat(" at ", describe_frame(*finding.blame)) : "", ": ",
+             printable(finding.message), " [", process, "]\n");
+}
+
+std::string describe_holder(const Finding& finding, const std::string& process) {
+  return cat("memvigil: holder: found for the leak above [", process, "]\n",
+             describe_details({.blame = finding.blame, .holder = finding.holder, .advice = finding.advice}));
+}
+
 }  // namespace memvigil

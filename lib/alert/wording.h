@@ -20,4 +20,8 @@ std::string describe_details(const Finding& finding);
 // A whole alert, starting "memvigil: KIND:" and ending in a newline.
 std::string describe_alert(const Finding& finding, const std::string& process);
 
+// Follow-ups to an alert: that what it told of is over, and what holds a leak.
+std::string describe_ending(const Finding& finding, const std::string& process);
+std::string describe_holder(const Finding& finding, const std::string& process);
+
 }  // namespace memvigil

@@ -21,6 +21,11 @@ struct Frame {
   bool operator==(const Frame&) const = default;
 };
 
+// The same source line, whichever instruction of it.
+inline bool is_same_place(const Frame& one, const Frame& other) {
+  return one.file == other.file && one.line == other.line && one.function == other.function;
+}
+
 using Stack = std::vector<Frame>;  // innermost first
 
 // The innermost frame of the user's own code, else the innermost named frame.

@@ -1,0 +1,102 @@
+#include "next.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <array>
+#include <atomic>
+#include <bit>
+#include <cerrno>
+#include <span>
+
+#include "stack/python_frames.h"
+#include "track/heap_samples.h"
+
+namespace memvigil {
+
+constinit NextFunctions next{};
+
+namespace {
+
+struct CodeRange {
+  uintptr_t start = 0;
+  uintptr_t end = 0;
+
+  bool holds(const void* address) const { return std::bit_cast<uintptr_t>(address) - start < end - start; }
+};
+
+constexpr size_t kEarlyHeader = 16;
+
+constinit std::atomic<bool> next_resolved = false;
+__thread bool resolving_next __attribute__((tls_model("initial-exec"))) = false;
+__thread bool loader_reserve_open __attribute__((tls_model("initial-exec"))) = false;
+alignas(kEarlyHeader) constinit std::array<char, 64 << 10> early_memory{};
+constinit std::atomic<size_t> early_used = 0;
+constinit CodeRange allocator_code;
+constinit CodeRange interpreter_code;
+
+CodeRange segment_around(uintptr_t address) {
+  CodeRange range{address, address};
+  const auto search = [](dl_phdr_info* info, size_t, void* argument) {
+    auto& found = *static_cast<CodeRange*>(argument);
+    for (const auto& segment : std::span(info->dlpi_phdr, info->dlpi_phnum)) {
+      const uintptr_t start = info->dlpi_addr + segment.p_vaddr;
+      if (segment.p_type == PT_LOAD && found.start - start < segment.p_memsz) {
+        found = {start, start + segment.p_memsz};
+        return 1;
+      }
+    }
+    return 0;
+  };
+  if (address != 0) dl_iterate_phdr(search, &range);
+  return range;
+}
+
+}  // namespace
+
+bool next_is_ready() {
+  if (next_resolved.load(std::memory_order_acquire)) [[likely]]
+    return true;
+  if (resolving_next) return false;
+  resolving_next = true;
+  const int saved_errno = errno;
+#define MEMVIGIL_RESOLVE(name, ...) \
+  next.name = reinterpret_cast<decltype(next.name)>(dlsym(RTLD_NEXT, #name));
+  MEMVIGIL_HOST_SYMBOLS(MEMVIGIL_RESOLVE)
+#undef MEMVIGIL_RESOLVE
+  allocator_code = segment_around(std::bit_cast<uintptr_t>(next.malloc));
+  interpreter_code = segment_around(python_interpreter_address());
+  errno = saved_errno;
+  resolving_next = false;
+  next_resolved.store(true, std::memory_order_release);
+  return true;
+}
+
+void* allocate_early(size_t size) {
+  if (size > early_memory.size()) return nullptr;
+  const size_t taken = (size + 2 * kEarlyHeader) / kEarlyHeader * kEarlyHeader;
+  const size_t start = early_used.fetch_add(taken);
+  if (start + taken > early_memory.size()) return nullptr;
+  *reinterpret_cast<size_t*>(&early_memory[start]) = size;
+  void* block = &early_memory[start + kEarlyHeader];
+  pin_filter_entry(block);
+  return block;
+}
+
+bool is_early_block(const void* block) {
+  return std::bit_cast<uintptr_t>(block) - std::bit_cast<uintptr_t>(early_memory.data()) <
+         early_memory.size();
+}
+
+size_t early_block_size(const void* block) {
+  return *reinterpret_cast<const size_t*>(static_cast<const char*>(block) - kEarlyHeader);
+}
+
+LoaderReserve::LoaderReserve() { loader_reserve_open = true; }
+LoaderReserve::~LoaderReserve() { loader_reserve_open = false; }
+bool LoaderReserve::is_open() { return loader_reserve_open; }
+
+bool is_allocator_code(const void* address) { return allocator_code.holds(address); }
+bool is_interpreter_code(const void* address) { return interpreter_code.holds(address); }
+
+}  // namespace memvigil

@@ -1,0 +1,87 @@
+// Loading, unloading and leaving.
+#include <dlfcn.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <optional>
+
+#include "heap.h"
+#include "next.h"
+#include "operators.h"
+#include "stack/modules.h"
+#include "watch/lifecycle.h"
+#include "watch/process_state.h"
+
+namespace memvigil {
+namespace {
+
+// Comparing addresses would not do: an executable may stand in for a function with a stub of its own.
+[[gnu::constructor]] void begin_at_load() {
+  const int saved_errno = errno;
+  next_is_ready();
+  choose_operator_route();
+  void* first_malloc = dlsym(RTLD_DEFAULT, "malloc");
+  // This also wakes the allocator, whose fork handlers must be registered before ours.
+  if (reaches_hooked_malloc(reinterpret_cast<void* (*)(size_t)>(first_malloc),
+                            reinterpret_cast<void (*)(void*)>(dlsym(RTLD_DEFAULT, "free")))) {
+    on_library_load(Interposition::kInterposed, nullptr);
+  } else {
+    Dl_info owner{};
+    dladdr(first_malloc, &owner);
+    // Loaded by dlopen(), the library comes after libc itself, and whoever loaded it knows that.
+    const bool late = dlsym(RTLD_DEFAULT, "_exit") == reinterpret_cast<void*>(next._exit);
+    on_library_load(late ? Interposition::kLoadedLate : Interposition::kHiddenByAllocator, owner.dli_fname);
+  }
+  errno = saved_errno;
+}
+
+// The kernel refuses these to a process with threads. It counts a joined thread for a moment longer.
+template <typename Call>
+int without_own_threads(Call call) {
+  next_is_ready();
+  if (!pause_watching()) return call();
+  int result = call();
+  for (int attempt = 0; attempt < 20 && result != 0 && (errno == EINVAL || errno == EUSERS); ++attempt) {
+    usleep(500);
+    result = call();
+  }
+  resume_watching();
+  return result;
+}
+
+}  // namespace
+}  // namespace memvigil
+
+using namespace memvigil;  // NOLINT(google-build-using-namespace): the hooks themselves are global
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,bugprone-reserved-identifier)
+MEMVIGIL_HOOK int dlclose(void* handle) noexcept {
+  next_is_ready();
+  std::optional<UnloadWatch> watch;
+  guarded([&] { watch.emplace(); });
+  const int result = next.dlclose(handle);
+  guarded([&] {
+    if (watch) watch->finish();
+  });
+  return result;
+}
+
+MEMVIGIL_HOOK int unshare(int flags) noexcept {
+  return without_own_threads([=] { return next.unshare(flags); });
+}
+
+MEMVIGIL_HOOK int setns(int descriptor, int type) noexcept {
+  return without_own_threads([=] { return next.setns(descriptor, type); });
+}
+
+// Loader workers leave this way, and would otherwise look as if they had been killed.
+MEMVIGIL_HOOK void _exit(int code) {
+  on_abrupt_exit(code);
+  if (next._exit != nullptr) next._exit(code);
+  while (true) syscall(SYS_exit_group, code);
+}
+
+MEMVIGIL_HOOK void _Exit(int code) noexcept { _exit(code); }
+// NOLINTEND(readability-inconsistent-declaration-parameter-name,bugprone-reserved-identifier)

@@ -1,0 +1,119 @@
+#include "alert/leak_words.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/text.h"
+#include "base/units.h"
+
+namespace memvigil {
+namespace {
+
+// Two significant digits: a forecast knows no more.
+int64_t round_roughly(double count) {
+  const double unit = std::pow(10, std::max(std::floor(std::log10(std::max(count, 1.0))) - 1, 0.0));
+  return std::llround(std::min(std::round(count / unit) * unit, 1e18));
+}
+
+std::string describe_time_left(const Finding& finding, const Budget& budget) {
+  const auto headroom = static_cast<double>(budget.headroom());
+  const std::string time = format_seconds(headroom / finding.bytes_per_second.value_or(0));
+  const std::string span =
+      finding.bytes_per_step
+          ? cat(format_count(round_roughly(headroom / *finding.bytes_per_step)), " steps (", time, ')')
+          : time;
+  return cat("about ", span, " to ", describe_limit(budget.limit));
+}
+
+struct CauseWords {
+  std::string why;
+  std::string advice;
+};
+
+CauseWords word_heap_cause(const Site& site) {
+  if (site.origin == Origin::kPythonArena) {
+    return {"small Python objects pile up",
+            "flush or bound the container that keeps them, or store numbers in an array"};
+  }
+  const bool through_ffi =
+      std::ranges::any_of(site.stack, [](const Frame& frame) { return frame.function == "ffi_call"; });
+  if (through_ffi)
+    return {"a C library allocates it",
+            "check that each handle it returns is passed to its close or free function"};
+  return {};
+}
+
+CauseWords word_cause(std::optional<LeakClass> leak_class, const LeakCircumstances& circumstances) {
+  const std::string bytes = format_bytes(circumstances.cause.bytes);
+  if (!leak_class && !circumstances.interposed) {
+    return {"malloc is not interposed, so no line can be named", "start the job with `memvigil run --`"};
+  }
+  if (!leak_class)
+    return {"the kernel counts more, but no malloc or mmap that memvigil sees explains it", ""};
+  switch (*leak_class) {
+    case LeakClass::kHeap:
+      return word_heap_cause(circumstances.site);
+    case LeakClass::kFragmentation:
+      return {cat("live bytes are flat, but malloc holds ", bytes,
+                  " of free holes; the line is a guess, as the busiest"),
+              circumstances.glibc_allocator
+                  ? "memvigil run --allocator tcmalloc, or copy small results out of large temporary buffers"
+                  : "pad to a few fixed sizes, or copy small results out of large temporary buffers"};
+    case LeakClass::kMapping:
+      return {"mappings are made and never unmapped", "close or munmap each mapping when it is done with"};
+    case LeakClass::kLateTouch:
+      return {
+          cat("a buffer allocated earlier takes memory as it is written; ", bytes, " of it is still to come"),
+          "check that the whole buffer fits, or fill it at the start to find out at once"};
+    case LeakClass::kCopyOnWrite:
+      return {"this forked process copies its parent's pages; in Python, reading an object is enough",
+              "keep the dataset in NumPy, Arrow or tensor arrays instead of lists and dicts"};
+    case LeakClass::kShared:
+      return {"shared memory stays mapped, as a batch from a loader worker does while it is kept",
+              "keep batch.clone() or only what you need of it; close and unlink your own segments"};
+    case LeakClass::kCache:
+      return {"new code is compiled and cached again and again, as happens for each new shape",
+              "pad inputs to a few fixed shapes, and compile each function once, outside the loop"};
+  }
+  return {};
+}
+
+}  // namespace
+
+std::string describe_domain(Domain domain) {
+  if (domain.is_device()) return cat("GPU ", domain.ordinal(), " memory");
+  return cat(domain == Domain::shm() ? "shared" : domain.name(), " memory");
+}
+
+std::string describe_limit(const Limit& limit) {
+  return cat("the ", limit.source, " of ", format_bytes(static_cast<double>(limit.bytes)));
+}
+
+void word_leak_figures(Finding& finding, const Leak& leak, const std::optional<Budget>& budget) {
+  const std::string rate = finding.bytes_per_step
+                               ? cat(format_bytes(*finding.bytes_per_step), " per step")
+                               : cat(format_bytes(finding.bytes_per_second.value_or(0)), " per second");
+  const std::string span = finding.bytes_per_step
+                               ? cat("steps ", leak.since.step, '-', leak.until.step)
+                               : cat("over ", format_seconds(leak.until.seconds - leak.since.seconds));
+  finding.message = cat(describe_domain(finding.domain), finding.active ? " grows " : " grew ", rate,
+                        finding.phase.empty() ? "" : cat(", only in ", finding.phase), " (", span, ", ",
+                        format_bytes(static_cast<double>(finding.bytes)),
+                        finding.active ? " so far)" : ") and then stopped");
+  finding.left = finding.active && budget ? describe_time_left(finding, *budget) : "";
+}
+
+void word_leak_cause(Finding& finding, const LeakCircumstances& circumstances) {
+  const auto [why, advice] = word_cause(finding.leak_class, circumstances);
+  finding.advice = advice;
+  finding.notes.clear();
+  if (!why.empty()) finding.notes.push_back({"why", why});
+  if (circumstances.site.borrowed) {
+    finding.notes.push_back(
+        {"note", "a native thread allocates it; the Python line is where the main thread was then"});
+  }
+  if (!circumstances.has_steps)
+    finding.notes.push_back({"note", "no steps are seen here, so this may only be loading"});
+}
+
+}  // namespace memvigil

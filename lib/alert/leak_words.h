@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+
+#include "detect/growth_class.h"
+#include "detect/leak.h"
+#include "model/budget.h"
+#include "model/finding.h"
+
+namespace memvigil {
+
+// "host memory", "GPU 0 memory"
+std::string describe_domain(Domain domain);
+
+// "the cgroup limit of 16 GiB"
+std::string describe_limit(const Limit& limit);
+
+// Fills in the message and what is left, from the finding's figures.
+void word_leak_figures(Finding& finding, const Leak& leak, const std::optional<Budget>& budget);
+
+struct LeakCircumstances {
+  Site site;  // its stack is empty if no line is to blame
+  GrowthCause cause;
+  bool has_steps = false;
+  bool interposed = true;
+  bool glibc_allocator = true;
+};
+
+// Fills in the notes and advice that the finding's class calls for.
+void word_leak_cause(Finding& finding, const LeakCircumstances& circumstances);
+
+}  // namespace memvigil

@@ -1,0 +1,66 @@
+#include "alert/log.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <spdlog/details/null_mutex.h>
+#include <spdlog/logger.h>
+#include <spdlog/sinks/base_sink.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <climits>
+
+#include "base/files.h"
+#include "base/text.h"
+
+namespace memvigil {
+namespace {
+
+constinit struct stat original_stderr {};
+
+bool is_same_file(const struct stat& one, const struct stat& other) {
+  return one.st_dev == other.st_dev && one.st_ino == other.st_ino;
+}
+
+// A job that closes stderr may get its number back for a data file or a socket, which must stay clean.
+// A job that redirects it should go on seeing alerts.
+bool stderr_is_a_log() {
+  struct stat now {};
+  struct stat out {};
+  if (fstat(STDERR_FILENO, &now) != 0) return false;
+  if (is_same_file(now, original_stderr)) return true;
+  if ((fcntl(STDERR_FILENO, F_GETFD) & FD_CLOEXEC) != 0) return false;
+  const std::string path = read_link("/proc/thread-self/fd/2");
+  return isatty(STDERR_FILENO) == 1 || (fstat(STDOUT_FILENO, &out) == 0 && is_same_file(now, out)) ||
+         path.ends_with(".log") || path.ends_with(".err");
+}
+
+// Unlike spdlog's own, it takes no stdio lock and gives up on a reader that has stopped reading.
+class JobStderrSink : public spdlog::sinks::base_sink<spdlog::details::null_mutex> {
+ protected:
+  void sink_it_(const spdlog::details::log_msg& message) override {
+    constexpr int kPatienceMilliseconds = 1000;
+    std::string_view text(message.payload.data(), message.payload.size());
+    pollfd target{STDERR_FILENO, POLLOUT, 0};
+    while (!text.empty() && poll(&target, 1, kPatienceMilliseconds) == 1 && stderr_is_a_log()) {
+      const std::string_view part = text.substr(0, PIPE_BUF);
+      if (!write_all(STDERR_FILENO, part)) return;
+      text.remove_prefix(part.size());
+    }
+  }
+  void flush_() override {}
+};
+
+}  // namespace
+
+void remember_stderr() { fstat(STDERR_FILENO, &original_stderr); }
+
+void write_log(std::string_view lines) {
+  // Made anew for each message, which is rare, so that no state has to survive a fork.
+  spdlog::logger logger("memvigil", std::make_shared<JobStderrSink>());
+  logger.log(spdlog::level::warn, spdlog::string_view_t(lines.data(), lines.size()));
+}
+
+std::string warning_line(std::string_view text) { return cat("memvigil: warning: ", printable(text), '\n'); }
+
+}  // namespace memvigil

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace memvigil {
+
+// Notes what stderr is, before the job can close it and reuse its number.
+void remember_stderr();
+
+// Writes whole lines to the log's sinks. It may wait a moment for a slow one, so the job's threads and
+// the watch thread leave it to a lane. The caller blocks SIGPIPE.
+void write_log(std::string_view lines);
+
+// "memvigil: warning: TEXT"
+std::string warning_line(std::string_view text);
+
+}  // namespace memvigil

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstddef>
+
+// memvigil's private heap. The linker sends every `new` and `malloc` of libmemvigil.so here, so its own
+// work never touches the job's allocator, whose locks may be held and whose memory may be gone.
+namespace memvigil::arena {
+
+void* allocate(size_t size) noexcept;  // 16-byte aligned, or null
+void* reallocate(void* block, size_t size) noexcept;
+void release(void* block) noexcept;
+
+void reset_after_fork() noexcept;
+
+// mmap and munmap, unseen by any hook. Failure gives MAP_FAILED.
+void* map_unhooked(void* address, size_t size, int protection, int flags, int descriptor,
+                   long offset) noexcept;
+int unmap_unhooked(void* address, size_t size) noexcept;
+
+}  // namespace memvigil::arena

@@ -1,0 +1,111 @@
+#include "base/files.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <climits>
+#include <cstdio>
+#include <cstring>
+
+#include "base/text.h"
+
+namespace memvigil {
+
+// The raw calls here are no cancellation points: a job's thread must not be cancelled inside malloc.
+File::File(const std::string& path, int flags)
+    : descriptor_(static_cast<int>(syscall(SYS_openat, AT_FDCWD, path.c_str(), flags | O_CLOEXEC, 0666))) {}
+
+File::~File() {
+  const int error = errno;
+  if (descriptor_ >= 0) syscall(SYS_close, descriptor_);
+  errno = error;
+}
+
+size_t File::read_at(uint64_t offset, void* buffer, size_t size) const {
+  const long count = syscall(SYS_pread64, descriptor_, buffer, size, offset);
+  return count < 0 ? 0 : count;
+}
+
+std::optional<std::string> read_file(const std::string& path) {
+  const File file(path, O_RDONLY);
+  if (!file) return std::nullopt;
+  std::string text(1024, '\0');
+  for (size_t used = 0;;) {
+    if (used == text.size()) text.resize(used * 4);
+    const long count = syscall(SYS_read, file.descriptor(), &text[used], text.size() - used);
+    if (count < 0 && errno != EINTR) return std::nullopt;
+    if (count > 0) used += count;
+    if (count == 0) {
+      text.resize(used);
+      return text;
+    }
+  }
+}
+
+std::string read_link(const std::string& path) {
+  std::string target(PATH_MAX, '\0');
+  const ssize_t length = readlink(path.c_str(), target.data(), target.size());
+  return target.substr(0, length < 0 ? 0 : length);
+}
+
+std::vector<std::string> list_directory(const std::string& path) {
+  const File directory(path, O_RDONLY | O_DIRECTORY);
+  std::vector<std::string> names;
+  std::vector<char> buffer(16384);
+  long size = 0;
+  while ((size = syscall(SYS_getdents64, directory.descriptor(), buffer.data(), buffer.size())) > 0) {
+    for (long at = 0; at < size;) {
+      const auto* entry = reinterpret_cast<const dirent64*>(&buffer[at]);
+      const std::string_view name = &buffer[at + offsetof(dirent64, d_name)];
+      if (name != "." && name != "..") names.emplace_back(name);
+      at += entry->d_reclen;
+    }
+  }
+  return names;
+}
+
+bool write_all(int descriptor, std::string_view text) {
+  while (!text.empty()) {
+    const long count = syscall(SYS_write, descriptor, text.data(), text.size());
+    if (count < 0 && errno != EINTR) return false;
+    if (count > 0) text.remove_prefix(count);
+  }
+  return true;
+}
+
+bool append_file(const std::string& path, std::string_view text) {
+  const File file(path, O_WRONLY | O_APPEND);
+  return file && write_all(file.descriptor(), text);
+}
+
+bool replace_file(const std::string& path, std::string_view text) {
+  const std::string_view name = base_name(path);
+  const std::string draft = cat(path.substr(0, path.size() - name.size()), '.', name, '.', getpid());
+  const auto write_draft = [&] {
+    const File file(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW);
+    return file && write_all(file.descriptor(), text);
+  };
+  if (write_draft() && std::rename(draft.c_str(), path.c_str()) == 0) return true;
+  const int error = errno;
+  unlink(draft.c_str());
+  errno = error;
+  return false;
+}
+
+bool make_directories(const std::string& path, unsigned mode) {
+  if (mkdir(path.c_str(), mode) == 0 || errno == EEXIST) return true;
+  const size_t slash = path.rfind('/');
+  if (errno != ENOENT || slash == 0 || slash == std::string::npos) return false;
+  return make_directories(path.substr(0, slash), mode) && (mkdir(path.c_str(), mode) == 0 || errno == EEXIST);
+}
+
+std::string error_text(int error) {
+  std::string buffer(128, '\0');
+  return strerror_r(error, buffer.data(), buffer.size());
+}
+
+}  // namespace memvigil

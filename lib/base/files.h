@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// File access by plain system calls: stdio and opendir would allocate on the job's heap.
+namespace memvigil {
+
+// Open only for a moment, since jobs close and reuse descriptors.
+class File {
+ public:
+  File(const std::string& path, int flags);
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File();
+
+  explicit operator bool() const { return descriptor_ >= 0; }
+  int descriptor() const { return descriptor_; }
+  size_t read_at(uint64_t offset, void* buffer, size_t size) const;
+
+ private:
+  int descriptor_;
+};
+
+std::optional<std::string> read_file(const std::string& path);
+std::string read_link(const std::string& path);
+std::vector<std::string> list_directory(const std::string& path);
+
+// These return false with errno set.
+bool write_all(int descriptor, std::string_view text);
+bool append_file(const std::string& path, std::string_view text);
+bool replace_file(const std::string& path, std::string_view text);  // atomically
+bool make_directories(const std::string& path, unsigned mode = 0777);
+
+std::string error_text(int error);
+
+}  // namespace memvigil

@@ -1,0 +1,130 @@
+#include "base/options.h"
+
+#include <algorithm>
+#include <array>
+#include <climits>
+
+#include "base/text.h"
+#include "base/units.h"
+
+namespace memvigil {
+namespace {
+
+constexpr std::string_view kVariablePrefix = "MEMVIGIL_";
+
+// A bare "16" is far more likely a forgotten unit than a wish.
+bool set_size(std::string_view value, std::optional<int64_t>& size) {
+  const auto bytes = parse_bytes(value);
+  if (!bytes || *bytes < kMiB) return false;
+  size = bytes;
+  return true;
+}
+
+bool set_duration(std::string_view value, std::optional<double>& duration) {
+  const auto seconds = parse_seconds(value);
+  if (!seconds || *seconds <= 0) return false;
+  duration = seconds;
+  return true;
+}
+
+bool set_kinds(std::string_view value, std::vector<std::string>& kinds) {
+  const auto known = split("leak oversized alloc_failed oom_forecast stall killed", " ");
+  std::vector<std::string> chosen;
+  for (const std::string_view word : split(value, ", ")) {
+    std::string kind = lowercase(word);
+    std::ranges::replace(kind, '-', '_');
+    if (kind == "any") {
+      chosen.insert(chosen.end(), known.begin(), known.end());
+    } else if (std::ranges::count(known, kind) > 0) {
+      chosen.push_back(kind);
+    } else {
+      return false;
+    }
+  }
+  kinds = std::move(chosen);
+  return true;
+}
+
+bool set_ignore(std::string_view value, Settings& settings) {
+  std::vector<IgnoreRule> rules;
+  for (std::string_view place : split(value, ",")) {
+    if (place.starts_with("./")) place.remove_prefix(2);
+    const size_t colon = place.rfind(':');
+    const bool has_line = colon != std::string_view::npos && (colon == 0 || place[colon - 1] != ':');
+    const int64_t line = has_line ? parse_integer(trim(place.substr(colon + 1))).value_or(0) : 0;
+    if (has_line && (colon == 0 || line <= 0 || line > INT_MAX)) return false;
+    rules.push_back({std::string(has_line ? trim(place.substr(0, colon)) : place), static_cast<int>(line)});
+  }
+  settings.ignore = std::move(rules);
+  return true;
+}
+
+bool set_text(std::string_view value, std::string& text) {
+  text = value;
+  return true;
+}
+
+constexpr std::string_view kExpectedSize = "a size of at least 1M, such as 512M, 4G or 1.5 GiB";
+constexpr std::string_view kExpectedDuration = "a time above zero, such as 10, 90s or 5 min";
+constexpr std::string_view kExpectedKinds =
+    "some of leak, oversized, alloc_failed, oom_forecast, stall and killed, or any";
+
+constexpr std::array kOptions{
+    Option{"dir", "DIR",
+           "Where the run files go. Default: a new folder under ./memvigil-runs, or without the launcher, "
+           "under the temporary directory.",
+           "a directory", [](std::string_view value, Settings& to) { return set_text(value, to.directory); }},
+    Option{"run-id", "NAME", "The name that the processes of one run share. Default: made up for each run.",
+           "a name", [](std::string_view value, Settings& to) { return set_text(value, to.run_id); }},
+    Option{"limit", "SIZE", "The job's host memory budget. Default: the tightest of its cgroups and RAM.",
+           kExpectedSize, [](std::string_view value, Settings& to) { return set_size(value, to.limit); }},
+    Option{"leak-min", "SIZE",
+           "The least growth that is a leak. Default: 2% of the free memory, between 8 MiB and 64 MiB.",
+           kExpectedSize, [](std::string_view value, Settings& to) { return set_size(value, to.leak_min); }},
+    Option{"ignore", "PLACES",
+           "Growth that is expected: a FILE, FILE:LINE or FUNCTION anywhere in its stack. It still counts in "
+           "the forecast.",
+           "places such as replay.py:40, replay.py or fill_cache", set_ignore, true},
+    Option{"stall-after", "TIME",
+           "How long a job may be idle without a step. Default: adapts to the step time.", kExpectedDuration,
+           [](std::string_view value, Settings& to) { return set_duration(value, to.stall_after); }},
+    Option{"fail-on", "KINDS",
+           "Exit with status 3, not 0, when a finding of one of these kinds is active at the end.",
+           kExpectedKinds, [](std::string_view value, Settings& to) { return set_kinds(value, to.fail_on); },
+           true},
+};
+
+}  // namespace
+
+std::string Option::variable() const {
+  std::string variable(kVariablePrefix);
+  for (const char letter : name) variable += letter == '-' ? '_' : static_cast<char>(letter - 'a' + 'A');
+  return variable;
+}
+
+std::span<const Option> option_table() { return kOptions; }
+
+Settings read_settings(const char* const* environment, std::vector<BadSetting>& bad_settings) {
+  Settings settings;
+  for (; environment != nullptr && *environment != nullptr; ++environment) {
+    const std::string_view assignment = *environment;
+    if (!assignment.starts_with(kVariablePrefix)) continue;
+    const std::string_view variable = assignment.substr(0, assignment.find('='));
+    const std::string_view value =
+        clean_value(assignment.substr(std::min(variable.size() + 1, assignment.size())));
+    const auto* option = std::ranges::find(kOptions, variable, &Option::variable);
+    if (option == kOptions.end() || value.empty() || option->apply(value, settings)) continue;
+    bad_settings.push_back({std::string(assignment), cat(variable, "=\"", value.substr(0, 80),
+                                                         "\" is ignored: expected ", option->expected)});
+  }
+  return settings;
+}
+
+std::string_view clean_value(std::string_view value) {
+  value = trim(value);
+  const bool quoted =
+      value.size() >= 2 && value.front() == value.back() && contains("\"'", value.substr(0, 1));
+  return quoted ? trim(value.substr(1, value.size() - 2)) : value;
+}
+
+}  // namespace memvigil

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace memvigil {
+
+// A file, with or without a line, or a function.
+struct IgnoreRule {
+  std::string name;
+  int line = 0;
+};
+
+struct Settings {
+  std::string directory;
+  std::string run_id;
+  std::optional<int64_t> limit;
+  std::optional<int64_t> leak_min;
+  std::optional<double> stall_after;
+  std::vector<IgnoreRule> ignore;
+  std::vector<std::string> fail_on;
+};
+
+// One row yields the flag, the variable, the help text and the reference page.
+struct Option {
+  std::string_view name;
+  std::string_view placeholder;
+  std::string_view help;
+  std::string_view expected;  // completes "expected ..."
+  bool (*apply)(std::string_view value, Settings& settings);
+  bool is_list = false;  // separated by commas, and the flag may be repeated
+
+  std::string variable() const;
+};
+
+std::span<const Option> option_table();
+
+// Drops the line ends and quotes that an env file leaves around a value.
+std::string_view clean_value(std::string_view value);
+
+struct BadSetting {
+  std::string assignment;  // as in the environment
+  std::string message;
+};
+
+// Bad values are listed, and leave their defaults in place.
+Settings read_settings(const char* const* environment, std::vector<BadSetting>& bad_settings);
+
+}  // namespace memvigil

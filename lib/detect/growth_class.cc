@@ -1,0 +1,74 @@
+#include "detect/growth_class.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.h"
+
+namespace memvigil {
+namespace {
+
+// The frames that the user's innermost line called.
+std::span<const Frame> library_frames(const Stack& stack) {
+  return {stack.begin(), std::ranges::find_if(stack, &Frame::user)};
+}
+
+bool is_compiler_frame(const Frame& frame) {
+  constexpr std::array<std::string_view, 7> kCompilers{"/jax/_src/compiler.py",
+                                                       "/jax/_src/interpreters/pxla.py",
+                                                       "/jax/_src/interpreters/mlir.py",
+                                                       "/torch/_dynamo/convert_frame.py",
+                                                       "/torch/_inductor/compile_fx.py",
+                                                       "/numba/core/compiler.py",
+                                                       "/triton/compiler/"};
+  // pxla.py also runs what it has compiled.
+  if (contains(frame.file, "pxla.py") && !contains(frame.function, "compil") &&
+      !contains(frame.function, "lower"))
+    return false;
+  return frame.function == "trace_to_jaxpr_dynamic" || frame.function == "trace_to_jaxpr" ||
+         std::ranges::any_of(kCompilers, [&](std::string_view file) { return contains(frame.file, file); });
+}
+
+bool matches(const IgnoreRule& rule, const Frame& frame) {
+  const auto is_named = [&](const std::string& path) {
+    return path == rule.name || path.ends_with(cat('/', rule.name));
+  };
+  if (rule.line != 0) return rule.line == frame.line && is_named(frame.file);
+  return is_named(frame.file) || is_named(frame.module) || frame.function == rule.name;
+}
+
+}  // namespace
+
+LeakClass class_of_site(const Site& site) {
+  if (site.domain == Domain::shm()) return LeakClass::kShared;
+  if (std::ranges::any_of(library_frames(site.stack), is_compiler_frame)) return LeakClass::kCache;
+  return site.origin == Origin::kMapping ? LeakClass::kMapping : LeakClass::kHeap;
+}
+
+GrowthCause explain_resident_growth(double grown, std::span<const LinePages> lines, double allocator_free,
+                                    std::optional<LineId> busiest_line) {
+  const auto filling = std::ranges::max_element(lines, {}, &LinePages::touched_in_part);
+  const double touched = filling == lines.end() ? 0 : filling->touched_in_part;
+  // Where both could explain the growth, a half-filled buffer is the rarer coincidence.
+  if (touched >= grown / 2) return {LeakClass::kLateTouch, filling->line, filling->untouched};
+  if (allocator_free >= grown / 2) return {LeakClass::kFragmentation, busiest_line, allocator_free};
+  return {};
+}
+
+GrowthCause explain_copied_pages(std::span<const LinePages> lines) {
+  const auto most = std::ranges::max_element(lines, {}, &LinePages::exclusive);
+  return {LeakClass::kCopyOnWrite,
+          most == lines.end() || most->exclusive == 0 ? std::nullopt : std::optional(most->line)};
+}
+
+bool is_expected_growth(const Site& site, const std::vector<IgnoreRule>& rules) {
+  const auto is_import = [](const Frame& frame) { return frame.file.starts_with("<frozen importlib"); };
+  const bool jvm_heap =
+      site.origin == Origin::kMapping && !site.stack.empty() && site.stack[0].module.ends_with("/libjvm.so");
+  return jvm_heap || std::ranges::any_of(library_frames(site.stack), is_import) ||
+         std::ranges::any_of(rules, [&](const IgnoreRule& rule) {
+           return std::ranges::any_of(site.stack, [&](const Frame& frame) { return matches(rule, frame); });
+         });
+}
+
+}  // namespace memvigil

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace memvigil {
+
+struct MemoryCgroup {
+  std::string directory;
+  bool is_v2 = false;
+
+  std::optional<int64_t> limit() const;
+  // Without the cache that the kernel would reclaim before it killed anyone.
+  std::optional<int64_t> usage() const;
+};
+
+// A process's memory cgroup and its visible ancestors, innermost first, from the text of its
+// /proc/PID/cgroup and /proc/PID/mountinfo.
+std::vector<MemoryCgroup> find_memory_cgroups(std::string_view memberships, std::string_view mounts);
+std::vector<MemoryCgroup> find_own_memory_cgroups();
+
+}  // namespace memvigil

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "model/process.h"
+
+namespace memvigil {
+
+// Without its run id.
+Identity read_identity(int pid);
+
+// The same for every process below the outermost one that has memvigil preloaded. Nothing need be put
+// into the job's environment.
+std::string inherited_run_id();
+
+// Whether the parent has memvigil preloaded with this same setting, and so has already spoken of it.
+bool parent_shares_setting(std::string_view assignment);
+
+// Unique even when a process calls exec, which keeps its pid and start time.
+std::string new_run_file_name(const Identity& identity);
+
+}  // namespace memvigil

@@ -1,0 +1,68 @@
+#include "probe/limits.h"
+
+#include <sys/resource.h>
+#include <sys/statfs.h>
+
+#include <algorithm>
+
+#include "base/files.h"
+
+namespace memvigil {
+namespace {
+
+std::optional<int64_t> soft_rlimit(decltype(RLIMIT_AS) resource) {
+  rlimit limit{};
+  if (getrlimit(resource, &limit) != 0 || limit.rlim_cur > INT64_MAX) return std::nullopt;
+  return static_cast<int64_t>(limit.rlim_cur);
+}
+
+}  // namespace
+
+std::vector<Budget> read_host_budgets(const std::vector<MemoryCgroup>& cgroups, const ProcessMemory& memory,
+                                      std::optional<int64_t> user_limit) {
+  const int64_t own_use = memory.resident + memory.shared;
+  std::vector<Budget> budgets;
+  if (user_limit) budgets.push_back({{*user_limit, "--limit"}, own_use});
+  for (const MemoryCgroup& cgroup : cgroups) {
+    if (const auto limit = cgroup.limit())
+      budgets.push_back({{*limit, "cgroup limit"}, cgroup.usage().value_or(own_use)});
+  }
+  const std::string meminfo = read_file("/proc/meminfo").value_or("");
+  if (const auto ram = keyed_number(meminfo, "MemTotal")) {
+    budgets.push_back({{*ram, "RAM"}, *ram - keyed_number(meminfo, "MemAvailable").value_or(*ram - own_use)});
+  }
+  if (const auto limit = soft_rlimit(RLIMIT_AS))
+    budgets.push_back({{*limit, "RLIMIT_AS"}, memory.address_space});
+  if (const auto limit = soft_rlimit(RLIMIT_DATA)) budgets.push_back({{*limit, "RLIMIT_DATA"}, memory.data});
+  return budgets;
+}
+
+std::optional<Budget> read_shm_budget() {
+  struct statfs shm {};
+  if (statfs("/dev/shm", &shm) != 0 || shm.f_blocks == 0) return std::nullopt;
+  const auto bytes = [&](uint64_t blocks) { return static_cast<int64_t>(blocks) * shm.f_bsize; };
+  return Budget{{bytes(shm.f_blocks), "/dev/shm size"}, bytes(shm.f_blocks - shm.f_bavail)};
+}
+
+std::optional<Budget> tightest(const std::vector<Budget>& budgets) {
+  if (budgets.empty()) return std::nullopt;
+  return *std::ranges::min_element(budgets, {}, &Budget::headroom);
+}
+
+std::optional<Limit> smallest(const std::vector<Budget>& budgets) {
+  if (budgets.empty()) return std::nullopt;
+  return std::ranges::min_element(budgets, {}, [](const Budget& budget) { return budget.limit.bytes; })
+      ->limit;
+}
+
+std::optional<int64_t> smallest_memory_rlimit() {
+  const int64_t bytes =
+      std::min(soft_rlimit(RLIMIT_AS).value_or(INT64_MAX), soft_rlimit(RLIMIT_DATA).value_or(INT64_MAX));
+  return bytes == INT64_MAX ? std::nullopt : std::optional(bytes);
+}
+
+bool overcommit_is_strict() {
+  return read_file("/proc/sys/vm/overcommit_memory").value_or("").starts_with('2');
+}
+
+}  // namespace memvigil

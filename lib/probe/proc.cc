@@ -1,0 +1,56 @@
+#include "probe/proc.h"
+
+#include "base/files.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace memvigil {
+
+std::optional<int64_t> keyed_number(std::string_view text, std::string_view key) {
+  for (size_t at = text.find(key); at != std::string_view::npos; at = text.find(key, at + 1)) {
+    std::string_view rest = text.substr(at + key.size());
+    if ((at > 0 && text[at - 1] != '\n') || !(rest.starts_with(':') || rest.starts_with(' '))) continue;
+    rest = trim(rest.substr(1, rest.find('\n') - 1));
+    const auto number = parse_integer(rest.substr(0, rest.find(' ')));
+    return number && rest.ends_with("kB") ? *number * kKiB : number;
+  }
+  return std::nullopt;
+}
+
+// These go by the thread, since the process's own entry is empty once its main thread has ended.
+ProcessMemory read_own_memory() {
+  const std::string status = read_file("/proc/thread-self/status").value_or("");
+  const auto figure = [&](std::string_view key) { return keyed_number(status, key).value_or(0); };
+  return {figure("RssAnon") + figure("VmSwap"), figure("RssShmem"), figure("VmSize"), figure("VmData"),
+          static_cast<int>(figure("Threads"))};
+}
+
+std::optional<int64_t> read_own_private_bytes() {
+  return keyed_number(read_file("/proc/thread-self/smaps_rollup").value_or(""), "Private_Dirty");
+}
+
+int64_t read_own_input_bytes() {
+  return keyed_number(read_file("/proc/self/io").value_or(""), "rchar").value_or(0);
+}
+
+std::optional<ProcessStat> read_process_stat(int pid) {
+  const std::string text = read_file(cat("/proc/", pid, "/stat")).value_or("");
+  // The name may itself hold spaces and brackets.
+  const size_t name_start = text.find('(') + 1;
+  const size_t name_end = text.rfind(')');
+  if (name_end == std::string::npos) return std::nullopt;
+  const auto fields = split(std::string_view(text).substr(name_end + 1), " ");
+  if (fields.size() < 20) return std::nullopt;
+  const auto number = [&](size_t index) { return parse_integer(fields[index]).value_or(0); };
+  return ProcessStat{text.substr(name_start, name_end - name_start), fields[0][0],
+                     static_cast<int>(number(1)), number(11) + number(12), number(19)};
+}
+
+std::optional<std::string> read_initial_variable(int pid, std::string_view name) {
+  const std::string environment = cat('\0', read_file(cat("/proc/", pid, "/environ")).value_or(""));
+  const size_t at = environment.find(cat('\0', name, '='));
+  if (at == std::string::npos) return std::nullopt;
+  return std::string(&environment[at + name.size() + 2]);
+}
+
+}  // namespace memvigil

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+// What /proc says of a process. A file that cannot be read costs its figures alone.
+namespace memvigil {
+
+// The number after `key` at the start of a line, as in /proc/meminfo or memory.stat. "kB" becomes bytes.
+std::optional<int64_t> keyed_number(std::string_view text, std::string_view key);
+
+struct ProcessMemory {
+  int64_t resident = 0;  // anonymous memory, in RAM or swapped out
+  int64_t shared = 0;
+  int64_t address_space = 0;
+  int64_t data = 0;
+  int threads = 0;
+};
+
+ProcessMemory read_own_memory();
+
+// Anonymous bytes that no other process shares. It walks the page tables: about 5 ms for each GiB.
+std::optional<int64_t> read_own_private_bytes();
+
+int64_t read_own_input_bytes();
+
+struct ProcessStat {
+  std::string name;
+  char state = '?';
+  int ppid = 0;
+  int64_t cpu_ticks = 0;
+  int64_t start_ticks = 0;  // since boot
+};
+
+std::optional<ProcessStat> read_process_stat(int pid);
+
+// The value that a variable had when the process began. Unlike getenv, it cannot race with setenv.
+std::optional<std::string> read_initial_variable(int pid, std::string_view name);
+
+}  // namespace memvigil

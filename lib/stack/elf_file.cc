@@ -1,0 +1,76 @@
+#include "stack/elf_file.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace memvigil {
+
+template <typename T>
+std::vector<T> ElfFile::read_array(uint64_t offset, size_t count) const {
+  std::vector<T> items(count);
+  items.resize(file_.read_at(offset, items.data(), count * sizeof(T)) / sizeof(T));
+  return items;
+}
+
+ElfFile::ElfFile(const std::string& path) : file_(path, O_RDONLY | O_NONBLOCK) {
+  file_.read_at(0, &header_, sizeof header_);
+  if (std::memcmp(header_.e_ident, ELFMAG, SELFMAG) != 0 || header_.e_ident[EI_CLASS] != ELFCLASS64) return;
+  segments_ = read_array<Elf64_Phdr>(header_.e_phoff, header_.e_phnum);
+  sections_ = read_array<Elf64_Shdr>(header_.e_shoff, header_.e_shnum);
+}
+
+uint64_t ElfFile::address_of(uint64_t file_offset) const {
+  for (const Elf64_Phdr& segment : segments_) {
+    if (segment.p_type == PT_LOAD && file_offset - segment.p_offset < segment.p_filesz) {
+      return file_offset - segment.p_offset + segment.p_vaddr;
+    }
+  }
+  return file_offset;
+}
+
+std::string ElfFile::read_string(const Elf64_Shdr& table, uint64_t offset) const {
+  constexpr size_t kLongestName = 2048;
+  const auto letters = read_array<char>(table.sh_offset + offset, kLongestName);
+  return {letters.begin(), std::ranges::find(letters, '\0')};
+}
+
+std::vector<std::string> ElfFile::functions_at(std::span<const uint64_t> addresses) const {
+  constexpr size_t kSymbolsAtOnce = 2048;
+  std::vector<std::string> names(addresses.size());
+  auto table = std::ranges::find(sections_, Elf64_Word{SHT_SYMTAB}, &Elf64_Shdr::sh_type);
+  if (table == sections_.end())
+    table = std::ranges::find(sections_, Elf64_Word{SHT_DYNSYM}, &Elf64_Shdr::sh_type);
+  if (table == sections_.end() || table->sh_link >= sections_.size()) return names;
+
+  size_t unnamed = addresses.size();
+  const size_t count = table->sh_size / sizeof(Elf64_Sym);
+  for (size_t first = 0; first < count && unnamed > 0; first += kSymbolsAtOnce) {
+    const auto symbols = read_array<Elf64_Sym>(table->sh_offset + first * sizeof(Elf64_Sym),
+                                               std::min(kSymbolsAtOnce, count - first));
+    if (symbols.empty()) break;
+    for (const Elf64_Sym& symbol : symbols) {
+      if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC) continue;
+      auto address = std::ranges::lower_bound(addresses, symbol.st_value);
+      for (; address != addresses.end() && *address - symbol.st_value < symbol.st_size; ++address) {
+        std::string& name = names[address - addresses.begin()];
+        if (!name.empty()) continue;
+        name = read_string(sections_[table->sh_link], symbol.st_name);
+        unnamed -= name.empty() ? 0 : 1;
+      }
+    }
+  }
+  return names;
+}
+
+uint64_t ElfFile::debug_info_bytes() const {
+  if (header_.e_shstrndx >= sections_.size()) return 0;
+  for (const Elf64_Shdr& section : sections_) {
+    if ((section.sh_flags & SHF_ALLOC) != 0) continue;
+    if (read_string(sections_[header_.e_shstrndx], section.sh_name) == ".debug_info") return section.sh_size;
+  }
+  return 0;
+}
+
+}  // namespace memvigil

@@ -1,0 +1,193 @@
+#include "stack/native_unwind.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <unwind.h>
+
+#include <atomic>
+#include <bit>
+
+#include "base/clock.h"
+
+namespace memvigil {
+namespace {
+
+constinit std::atomic<int> threads_in_libgcc = 0;
+constinit std::atomic<int> forks_under_way = 0;
+
+class LibgccVisit {
+ public:
+  LibgccVisit() { ++threads_in_libgcc; }
+  LibgccVisit(const LibgccVisit&) = delete;
+  LibgccVisit& operator=(const LibgccVisit&) = delete;
+  ~LibgccVisit() { --threads_in_libgcc; }
+
+  static bool allowed() { return forks_under_way == 0; }
+};
+
+_Unwind_Reason_Code add_frame(_Unwind_Context* context, void* argument) {
+  auto& trace = *static_cast<NativeTrace*>(argument);
+  const uintptr_t address = _Unwind_GetIP(context);
+  if (address == 0 || trace.depth == NativeTrace::kMaxDepth) return _URC_END_OF_STACK;
+  trace.addresses[trace.depth++] = address;
+  return _URC_NO_REASON;
+}
+
+}  // namespace
+
+void capture_native_trace_slowly(NativeTrace& trace) {
+  trace.depth = 0;
+  const LibgccVisit visit;
+  if (LibgccVisit::allowed()) _Unwind_Backtrace(add_frame, &trace);
+}
+
+void hold_unwinding_for_fork() {
+  ++forks_under_way;
+  const double deadline = monotonic_seconds() + 0.05;
+  while (threads_in_libgcc > 0 && monotonic_seconds() < deadline) sched_yield();
+}
+
+void resume_unwinding(bool in_child) {
+  if (in_child) {
+    threads_in_libgcc = 0;
+    forks_under_way = 0;
+  } else {
+    --forks_under_way;
+  }
+}
+
+}  // namespace memvigil
+
+#ifdef __x86_64__
+
+// libgcc spends about 100 ns a frame on finding and running the same unwind programs. Nearly all of them
+// come down to two offsets, so libgcc is asked once for each return address and the offsets are cached.
+
+// Part of libgcc's ABI since GCC 2, with no installed header.
+struct LibgccFrameState {
+  static constexpr int kRegisters = 18;
+  void* cfa;
+  void* eh_pointer;
+  long cfa_offset;
+  long arguments_size;
+  std::array<long, kRegisters> saved_at;
+  unsigned short cfa_register;
+  unsigned short return_column;
+  std::array<char, kRegisters> saved_how;
+};
+
+// NOLINTBEGIN(bugprone-reserved-identifier)
+extern "C" LibgccFrameState* __frame_state_for(void* address, LibgccFrameState* state);
+extern "C" const void* _Unwind_Find_FDE(void* address, std::array<void*, 3>* bases);
+extern "C" void* __libc_stack_end;
+// NOLINTEND(bugprone-reserved-identifier)
+
+namespace memvigil {
+namespace {
+
+enum class FrameBase : uint64_t { kStackPointer, kFramePointer, kOutermost, kUnusual };
+
+// One word, so that threads share the cache without a lock.
+struct UnwindRule {
+  uint64_t tag : 36 = 0;  // the bits of the address that its slot does not tell
+  FrameBase base : 2 = FrameBase::kOutermost;
+  uint64_t frame_words : 20 = 0;
+  uint64_t saved_rbp_words : 6 = 0;  // below the frame's top; 0 if rbp is unchanged
+};
+
+constexpr int kRuleSlotBits = 13;
+constinit std::array<std::atomic<uint64_t>, 1 << kRuleSlotBits> unwind_rules{};
+
+UnwindRule ask_libgcc(uintptr_t address) {
+  constexpr int kRbp = 6;
+  constexpr int kRsp = 7;
+  constexpr int kReturnAddress = 16;
+  constexpr char kUnsaved = 0;
+  constexpr char kAtOffset = 1;
+
+  void* call = std::bit_cast<void*>(address - 1);
+  std::array<void*, 3> bases{};
+  if (_Unwind_Find_FDE(call, &bases) == nullptr) return {.tag = 0, .base = FrameBase::kOutermost};
+  LibgccFrameState state{};
+  if (__frame_state_for(call, &state) == nullptr) return {.tag = 0, .base = FrameBase::kUnusual};
+  if (state.saved_how[kReturnAddress] != kAtOffset) return {.tag = 0, .base = FrameBase::kOutermost};
+
+  const long rbp_words = state.saved_how[kRbp] == kAtOffset ? -state.saved_at[kRbp] / 8 : 0;
+  const bool usual = (state.cfa_register == kRsp || state.cfa_register == kRbp) && state.cfa_offset > 0 &&
+                     state.cfa_offset < (8 << 20) && state.cfa_offset % 8 == 0 &&
+                     state.saved_at[kReturnAddress] == -8 &&
+                     (state.saved_how[kRbp] == kUnsaved || (rbp_words > 0 && rbp_words < 64));
+  if (!usual) return {.tag = 0, .base = FrameBase::kUnusual};
+  return {.tag = 0,
+          .base = state.cfa_register == kRsp ? FrameBase::kStackPointer : FrameBase::kFramePointer,
+          .frame_words = static_cast<uint64_t>(state.cfa_offset / 8),
+          .saved_rbp_words = static_cast<uint64_t>(rbp_words)};
+}
+
+UnwindRule rule_for(uintptr_t address) {
+  const uint64_t tag = address >> kRuleSlotBits;
+  if (tag == 0 || tag >> 36 != 0) return {.tag = 0, .base = FrameBase::kOutermost};
+  auto& slot = unwind_rules[(address ^ tag) % unwind_rules.size()];
+  auto rule = std::bit_cast<UnwindRule>(slot.load(std::memory_order_relaxed));
+  if (rule.tag == tag) [[likely]]
+    return rule;
+
+  const LibgccVisit visit;
+  if (!LibgccVisit::allowed()) return {.tag = 0, .base = FrameBase::kOutermost};
+  rule = ask_libgcc(address);
+  rule.tag = tag;
+  slot.store(std::bit_cast<uint64_t>(rule), std::memory_order_relaxed);
+  return rule;
+}
+
+// Where this thread's stack ends, or 0 on a fibre's. glibc puts a thread's descriptor above its stack.
+uintptr_t stack_top(uintptr_t stack_pointer) {
+  constexpr uintptr_t kDeepestStack = 8 << 20;
+  for (const uintptr_t top : {std::bit_cast<uintptr_t>(__libc_stack_end), uintptr_t{pthread_self()}}) {
+    if (top - stack_pointer < kDeepestStack) return top;
+  }
+  return 0;
+}
+
+}  // namespace
+
+// Reads stay within the stack, so a rule left from unloaded code can give a wrong trace but no crash.
+[[gnu::noinline, gnu::no_sanitize_address]] void capture_native_trace(NativeTrace& trace) {
+  const auto* frame = static_cast<const uintptr_t*>(__builtin_frame_address(0));
+  uintptr_t rbp = frame[0];
+  uintptr_t address = frame[1];
+  auto rsp = std::bit_cast<uintptr_t>(frame + 2);
+  const uintptr_t top = stack_top(rsp);
+  if (top == 0) return capture_native_trace_slowly(trace);
+
+  size_t depth = 0;
+  while (address != 0 && depth < NativeTrace::kMaxDepth) {
+    trace.addresses[depth++] = address;
+    const UnwindRule rule = rule_for(address);
+    if (rule.base == FrameBase::kUnusual) return capture_native_trace_slowly(trace);
+    if (rule.base == FrameBase::kOutermost) break;
+    const uintptr_t end =
+        (rule.base == FrameBase::kStackPointer ? rsp : rbp) + uintptr_t{rule.frame_words} * 8;
+    if (end <= rsp || end > top) break;
+    const auto* words = std::bit_cast<const uintptr_t*>(end);
+    if (rule.saved_rbp_words != 0) rbp = *(words - rule.saved_rbp_words);
+    address = words[-1];
+    rsp = end;
+  }
+  trace.depth = depth;
+}
+
+void forget_unwind_rules() {
+  for (auto& slot : unwind_rules) {
+    if (slot.load(std::memory_order_relaxed) != 0) slot.store(0, std::memory_order_relaxed);
+  }
+}
+
+}  // namespace memvigil
+
+#else
+
+void memvigil::capture_native_trace(NativeTrace& trace) { capture_native_trace_slowly(trace); }
+void memvigil::forget_unwind_rules() {}
+
+#endif

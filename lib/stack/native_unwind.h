@@ -1,0 +1,32 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+
+namespace memvigil {
+
+// Return addresses, innermost first.
+struct NativeTrace {
+  static constexpr size_t kMaxDepth = 64;
+
+  std::array<uintptr_t, kMaxDepth> addresses;
+  size_t depth = 0;
+
+  std::span<const uintptr_t> frames() const { return {addresses.data(), depth}; }
+};
+
+// Takes no lock and allocates nothing. Needs unwind tables, but no frame pointers.
+void capture_native_trace(NativeTrace& trace);
+
+// The same through libgcc alone: slow, and the reference for the above.
+void capture_native_trace_slowly(NativeTrace& trace);
+
+// For when code was unloaded.
+void forget_unwind_rules();
+
+// Before glibc 2.35, libgcc takes the loader's lock, which a child must not inherit from us.
+void hold_unwinding_for_fork();
+void resume_unwinding(bool in_child);
+
+}  // namespace memvigil

@@ -1,0 +1,245 @@
+#include "stack/python_frames.h"
+
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <bit>
+#include <cstring>
+
+#include "base/hash.h"
+#include "stack/python_layout.h"
+
+// Bound by the loader where the process has an interpreter, and null elsewhere. None needs the GIL.
+#pragma GCC visibility push(default)
+extern "C" {
+[[gnu::weak]] const char* Py_GetVersion();
+[[gnu::weak]] int Py_IsInitialized();
+[[gnu::weak]] void* PyGILState_GetThisThreadState();
+[[gnu::weak]] void* PyInterpreterState_Main();
+[[gnu::weak]] void* PyInterpreterState_ThreadHead(void* interpreter);
+[[gnu::weak]] extern char PyCode_Type;
+}
+#pragma GCC visibility pop
+
+namespace memvigil {
+namespace {
+
+constexpr size_t kMaxPythonDepth = 160;
+constexpr size_t kTypeOffset = 8;
+constexpr size_t kSizeOffset = 16;
+
+constinit std::atomic<const PythonLayout*> known_layout = nullptr;
+constinit std::atomic<bool> python_has_run = false;
+
+// Null unless the interpreter is running: while it shuts down, it frees other threads' states.
+const PythonLayout* running_layout() {
+  if (Py_IsInitialized == nullptr || Py_IsInitialized() == 0) return nullptr;
+  if (!python_has_run.load(std::memory_order_acquire)) {
+    known_layout = python_layout_for(Py_GetVersion());
+    python_has_run = true;
+  }
+  return known_layout.load(std::memory_order_relaxed);
+}
+
+bool copy_safely(void* to, const char* from, size_t size) {
+  const iovec local{to, size};
+  const iovec remote{const_cast<char*>(from), size};
+  return process_vm_readv(getpid(), &local, 1, &remote, 1, 0) == static_cast<ssize_t>(size);
+}
+
+template <typename T>
+T field(const char* object, size_t offset) {
+  T value;
+  std::memcpy(&value, object + offset, sizeof value);
+  return value;
+}
+
+// Shows the start of an object, or null if it is unreadable. The view lasts until the next.
+class ObjectViewer {
+ public:
+  explicit ObjectViewer(bool direct) : direct_(direct) {}
+
+  const char* view(const char* object, size_t size) {
+    if (direct_ || object == nullptr) return object;
+    return copy_safely(copy_.data(), object, size) ? copy_.data() : nullptr;
+  }
+
+  const char* pointer_at(const char* object, size_t offset) {
+    const char* slot = object == nullptr ? nullptr : view(object + offset, sizeof(char*));
+    return slot == nullptr ? nullptr : field<const char*>(slot, 0);
+  }
+
+  std::string bytes(const char* start, size_t size) const {
+    if (direct_) return {start, size};
+    std::string copy(size, '\0');
+    return copy_safely(copy.data(), start, size) ? copy : std::string();
+  }
+
+ private:
+  bool direct_;
+  std::array<char, 160> copy_;
+};
+
+struct RawFrame {
+  const char* file;
+  const char* name;
+  const char* line_table;
+  int first_line;
+  int offset;
+  bool called_from_native;
+
+  // Code objects come and go, and their addresses are reused: no one pointer will do as a key.
+  uint64_t key() const {
+    const auto bits = [](const char* pointer) { return std::bit_cast<uint64_t>(pointer); };
+    return mix(mix(bits(file) + (bits(name) << 16), bits(line_table)),
+               static_cast<uint64_t>(first_line) << 32 | static_cast<uint32_t>(offset));
+  }
+};
+
+int instruction_offset(const PythonLayout& layout, const char* frame, const char* code) {
+  if (layout.minor <= 10) return field<int>(frame, layout.frame_position) * (layout.minor == 10 ? 2 : 1);
+  return static_cast<int>(field<const char*>(frame, layout.frame_position) -
+                          (code + layout.code_instructions));
+}
+
+// Calls `visit` with each frame, and `mark_entry` where 3.12 and later put a shim for a native caller.
+template <typename Visit, typename MarkEntry>
+void walk_frames(PythonThread thread, Visit visit, MarkEntry mark_entry) {
+  const PythonLayout* layout = running_layout();
+  if (layout == nullptr) return;
+  ObjectViewer viewer(thread.is_caller);
+  const char* next = viewer.pointer_at(static_cast<const char*>(thread.state), layout->thread_frame);
+  if (layout->cframe_frame >= 0) next = viewer.pointer_at(next, layout->cframe_frame);
+
+  const size_t frame_size = std::max<size_t>(layout->frame_position + 8, layout->frame_entry + 1);
+  for (size_t depth = 0; depth < kMaxPythonDepth && Py_IsInitialized() != 0; ++depth) {
+    const char* frame = viewer.view(next, frame_size);
+    if (frame == nullptr) return;
+    next = field<const char*>(frame, layout->frame_back);
+    constexpr char kOwnedByNativeCode = 3;
+    const char entry = layout->minor >= 11 ? frame[layout->frame_entry] : char{1};
+    if (layout->minor >= 12 && entry >= kOwnedByNativeCode) {
+      mark_entry();
+      continue;
+    }
+    // From 3.14 on, the low bits of the reference are tags.
+    const auto* code_address =
+        std::bit_cast<const char*>(field<uintptr_t>(frame, layout->frame_code) & ~uintptr_t{3});
+    const int offset = instruction_offset(*layout, frame, code_address);
+    const char* code = viewer.view(code_address, layout->code_line_table + 8);
+    if (code == nullptr || field<const char*>(code, kTypeOffset) != &PyCode_Type) return;
+    visit(RawFrame{field<const char*>(code, layout->code_file), field<const char*>(code, layout->code_name),
+                   field<const char*>(code, layout->code_line_table),
+                   field<int>(code, layout->code_first_line), std::max(offset, 0),
+                   layout->minor <= 11 && entry != 0});
+  }
+}
+
+void append_utf8(std::string& out, uint32_t code) {
+  // Python keeps a byte of a file name that is not UTF-8 as a lone surrogate.
+  if (code < 0x80 || (code >= 0xdc80 && code <= 0xdcff)) {
+    out += static_cast<char>(code & 0xff);
+    return;
+  }
+  int rest = 1 + (code >= 0x800 ? 1 : 0) + (code >= 0x10000 ? 1 : 0);
+  out += static_cast<char>((0xff80U >> rest) | (code >> (6 * rest)));
+  while (rest-- > 0) out += static_cast<char>(0x80 | ((code >> (6 * rest)) & 0x3f));
+}
+
+std::string read_str(const PythonLayout& layout, ObjectViewer& viewer, const char* object) {
+  constexpr size_t kStateOffset = 32;
+  constexpr size_t kMaxLength = 1024;
+  const char* header = viewer.view(object, kStateOffset + 4);
+  if (header == nullptr) return {};
+  const auto state = field<uint32_t>(header, kStateOffset);
+  const size_t length = std::min(field<size_t>(header, kSizeOffset), kMaxLength);
+  const size_t width = (state >> 2) & 7;
+  const bool compact = (state & 0x20) != 0;
+  const bool ascii = (state & 0x40) != 0;
+  if (!compact || !std::has_single_bit(width)) return {};
+  if (ascii) return viewer.bytes(object + layout.ascii_text, length);
+
+  const std::string units = viewer.bytes(object + layout.compact_text, length * width);
+  std::string text;
+  for (size_t at = 0; at < units.size(); at += width) {
+    uint32_t code = 0;
+    std::memcpy(&code, &units[at], width);
+    append_utf8(text, code);
+  }
+  return text;
+}
+
+PythonPlace read_place(const PythonLayout& layout, bool direct, const RawFrame& frame) {
+  constexpr size_t kBytesOffset = 32;
+  constexpr size_t kMaxTable = 1 << 20;
+  ObjectViewer viewer(direct);
+  const auto table_size = std::bit_cast<size_t>(viewer.pointer_at(frame.line_table, kSizeOffset));
+  const std::string table = viewer.bytes(frame.line_table + kBytesOffset, std::min(table_size, kMaxTable));
+  return {read_str(layout, viewer, frame.file), read_str(layout, viewer, frame.name),
+          python_line_at(layout.minor, table, frame.first_line, frame.offset)};
+}
+
+}  // namespace
+
+std::string python_version() {
+  if (Py_GetVersion == nullptr) return {};
+  const std::string_view version = Py_GetVersion();
+  return std::string(version.substr(0, version.find(' ')));
+}
+
+bool python_frames_readable() { return running_layout() != nullptr; }
+
+bool python_is_finalizing() { return python_has_run && Py_IsInitialized() == 0; }
+
+uintptr_t python_interpreter_address() {
+  return Py_GetVersion == nullptr ? 0 : std::bit_cast<uintptr_t>(&Py_IsInitialized);
+}
+
+PythonThread calling_python_thread() {
+  return {running_layout() == nullptr ? nullptr : PyGILState_GetThisThreadState(), true};
+}
+
+std::vector<ListedPythonThread> list_python_threads() {
+  constexpr size_t kNextOffset = 8;
+  constexpr size_t kMaxThreads = 4096;
+  std::vector<ListedPythonThread> threads;
+  const PythonLayout* layout = running_layout();
+  void* interpreter = layout == nullptr ? nullptr : PyInterpreterState_Main();
+  if (interpreter == nullptr) return threads;
+  ObjectViewer viewer(false);
+  const auto* state = static_cast<const char*>(PyInterpreterState_ThreadHead(interpreter));
+  for (; state != nullptr && threads.size() < kMaxThreads; state = viewer.pointer_at(state, kNextOffset)) {
+    threads.push_back(
+        {{state, false}, std::bit_cast<uintptr_t>(viewer.pointer_at(state, layout->thread_id))});
+  }
+  return threads;
+}
+
+uint64_t hash_python_trace(PythonThread thread) {
+  uint64_t hash = 0;
+  walk_frames(
+      thread, [&](const RawFrame& frame) { hash = mix(hash, frame.key()); }, [] {});
+  return hash;
+}
+
+PythonTrace PythonTraceReader::read(PythonThread thread) {
+  constexpr size_t kMaxPlaces = 2048;
+  if (places_.size() > kMaxPlaces) places_.clear();
+  PythonTrace trace;
+  const auto add = [&](const RawFrame& frame) {
+    auto& place = places_[frame.key()];
+    if (!place)
+      place = std::make_shared<const PythonPlace>(read_place(*known_layout, thread.is_caller, frame));
+    trace.push_back({place, frame.called_from_native});
+  };
+  walk_frames(thread, add, [&] {
+    if (!trace.empty()) trace.back().called_from_native = true;
+  });
+  trace.shrink_to_fit();
+  return trace;
+}
+
+}  // namespace memvigil

@@ -1,0 +1,44 @@
+#include "stack/trace.h"
+
+#include <pthread.h>
+
+#include <atomic>
+
+#include "base/hash.h"
+#include "stack/modules.h"
+
+namespace memvigil {
+namespace {
+
+constinit std::atomic<pthread_t> driver_thread = 0;
+constinit std::atomic<const void*> driver_state = nullptr;
+
+}  // namespace
+
+void make_calling_thread_the_driver() {
+  driver_thread.store(pthread_self(), std::memory_order_relaxed);
+  driver_state.store(calling_python_thread().state, std::memory_order_relaxed);
+}
+
+PythonThread driving_python_thread() { return {driver_state.load(std::memory_order_relaxed), false}; }
+
+StackSample::StackSample() : python_(calling_python_thread()) {
+  capture_native_trace(native_);
+  key_ = hash_python_trace(python_);
+  if (pthread_self() == driver_thread.load(std::memory_order_relaxed)) {
+    driver_state.store(python_.state, std::memory_order_relaxed);
+  } else if (key_ == 0) {
+    python_ = driving_python_thread();
+    key_ = hash_python_trace(python_);
+  }
+  for (const uintptr_t address : native_.frames()) key_ = mix(key_, address);
+}
+
+Trace StackSample::keep(PythonTraceReader& reader) const {
+  Trace trace{
+      {native_.frames().begin(), native_.frames().end()}, reader.read(python_), false, module_generation()};
+  trace.borrowed = !python_.is_caller && !trace.python.empty();
+  return trace;
+}
+
+}  // namespace memvigil

@@ -1,0 +1,216 @@
+#include "track/site_table.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/hash.h"
+#include "base/units.h"
+#include "stack/ownership.h"
+
+namespace memvigil {
+namespace {
+
+constexpr size_t kMaxTraces = 1536;
+constexpr size_t kMaxPhases = 256;
+constexpr size_t kObservedLines = 96;
+constexpr int64_t kSmallestObservedLine = 128 * kKiB;
+// glibc serves anything larger from a mapping of its own, which leaves no hole behind.
+constexpr int64_t kLargestHeapBlock = 32 * kMiB;
+
+uint64_t line_key(const Trace& trace) {
+  for (size_t index = 0; index < trace.python.size(); ++index) {
+    const PythonPlace& place = *trace.python[index].place;
+    if (is_user_python(trace.python, index)) return hash_text(place.file, place.line);
+  }
+  // Deep enough to get past memvigil's own frames and an unoptimised container's.
+  constexpr size_t kNativeLineDepth = 20;
+  uint64_t key =
+      trace.python.empty() ? 1 : hash_text(trace.python[0].place->file, trace.python[0].place->line);
+  for (size_t index = 0; index < std::min(trace.native.size(), kNativeLineDepth); ++index) {
+    key = mix(key, trace.native[index]);
+  }
+  return key;
+}
+
+}  // namespace
+
+void SiteTable::Level::change(int64_t bytes, double added_variance) {
+  live += bytes;
+  variance += added_variance;
+  floor = std::min(floor, live);
+}
+
+int64_t SiteTable::Level::error() const { return static_cast<int64_t>(std::sqrt(std::max(variance, 0.0))); }
+
+template <typename Slot>
+uint32_t SiteTable::Slots<Slot>::find_or_add(uint64_t key) {
+  if (const auto known = by_key.find(key); known != by_key.end()) return known->second;
+  if (free.empty()) {
+    free.push_back(this->size());
+    this->emplace_back();
+  }
+  const uint32_t index = by_key[key] = free.back();
+  free.pop_back();
+  return index;
+}
+
+template <typename Slot>
+void SiteTable::Slots<Slot>::release(uint64_t key, uint32_t index) {
+  by_key.erase(key);
+  (*this)[index] = {};
+  free.push_back(index);
+}
+
+SiteHandle SiteTable::find_site(const StackSample& stack, Domain domain, Origin origin) {
+  if (traces_ >= kMaxTraces) make_room();
+  const uint64_t key = mix(stack.key(), domain.index() << 24 | static_cast<int>(origin) << 16 | phase_) | 1;
+  const SiteHandle handle = sites_.find_or_add(key);
+  SiteSlot& site = sites_[handle];
+  if (site.trace) return handle;
+  site.trace = std::make_unique<Trace>(stack.keep(python_reader_));
+  ++traces_;
+  if (site.key == 0) {
+    site.key = key;
+    site.phase = phase_;
+    site.origin = origin;
+    attach_line(site, domain);
+  }
+  return handle;
+}
+
+void SiteTable::attach_line(SiteSlot& site, Domain domain) {
+  const LineId id = mix(line_key(*site.trace), domain.index());
+  site.line = lines_.find_or_add(id);
+  LineSlot& line = lines_[site.line];
+  line.id = id;
+  line.domain = domain;
+  ++line.sites;
+  domain_seen_[domain.index()] = true;
+}
+
+// Frees the sites with no live block, and the stacks of all but the largest others. A site that goes on
+// allocating gets its stack back.
+void SiteTable::make_room() {
+  std::vector<bool> keeps_trace(sites_.size());
+  for (const SiteHandle handle :
+       best_sites(kMaxTraces / 2, [](const SiteSlot& site) { return site.level.live; })) {
+    keeps_trace[handle] = true;
+  }
+  for (SiteHandle handle = 0; handle < sites_.size(); ++handle) {
+    SiteSlot& site = sites_[handle];
+    if (site.key == 0 || keeps_trace[handle]) continue;
+    traces_ -= site.trace ? 1 : 0;
+    site.trace.reset();
+    if (site.blocks > 0) continue;
+    if (LineSlot& line = lines_[site.line]; --line.sites == 0) lines_.release(line.id, site.line);
+    sites_.release(site.key, handle);
+  }
+}
+
+void SiteTable::add(const Charge& charge) { apply(charge, 1); }
+void SiteTable::remove(const Charge& charge) { apply(charge, -1); }
+
+void SiteTable::apply(const Charge& charge, int sign) {
+  SiteSlot& site = sites_[charge.site];
+  LineSlot& line = lines_[site.line];
+  const int domain = line.domain.index();
+  const int64_t bytes = sign * charge.weight;
+  const double variance = static_cast<double>(bytes) * static_cast<double>(charge.weight - charge.size);
+  site.blocks += sign;
+  site.level.change(bytes, 0);
+  line.level.change(bytes, variance);
+  domains_[domain].change(bytes, variance);
+  peaks_[domain] = std::max(peaks_[domain], domains_[domain].live);
+  if (sign > 0 && site.origin == Origin::kHeap && charge.size <= kLargestHeapBlock)
+    line.heap_traffic += bytes;
+}
+
+void SiteTable::set_phase(const std::string& phase) {
+  const size_t index = std::ranges::find(phases_, phase) - phases_.begin();
+  if (index == phases_.size() && index < kMaxPhases) phases_.push_back(phase);
+  phase_ = index < kMaxPhases ? index : 0;
+}
+
+void SiteTable::observe(Observation& observation) {
+  for (int index = 0; index < Domain::kCount; ++index) {
+    if (!domain_seen_[index]) continue;
+    Level& level = domains_[index];
+    observation.domains.push_back({Domain::from_index(index), level.close_floor(),
+                                   std::exchange(peaks_[index], level.live), level.error()});
+  }
+  for (SiteSlot& site : sites_) site.settled = site.level.close_floor();
+  auto& levels = observation.lines;
+  for (LineSlot& line : lines_) {
+    const int64_t floor = line.level.close_floor();
+    if (floor >= kSmallestObservedLine) levels.push_back({line.id, line.domain, floor, line.level.error()});
+  }
+  if (levels.size() > kObservedLines) {
+    std::ranges::nth_element(levels, levels.begin() + kObservedLines, std::greater(), &LineLevel::floor);
+    levels = {levels.begin(), levels.begin() + kObservedLines};
+  }
+}
+
+void SiteTable::mark_baseline() {
+  for (SiteSlot& site : sites_) site.baseline = site.settled;
+  for (LineSlot& line : lines_) line.heap_traffic = 0;
+}
+
+// Among the sites with a stack and a score above 0, best first.
+template <typename Score>
+std::vector<SiteHandle> SiteTable::best_sites(size_t count, Score score) const {
+  std::vector<std::pair<int64_t, SiteHandle>> scored;
+  for (SiteHandle handle = 0; handle < sites_.size(); ++handle) {
+    const int64_t points = sites_[handle].trace ? score(sites_[handle]) : 0;
+    if (points > 0) scored.emplace_back(-points, handle);
+  }
+  count = std::min(count, scored.size());
+  std::ranges::partial_sort(scored, scored.begin() + static_cast<ptrdiff_t>(count));
+  std::vector<SiteHandle> handles(count);
+  for (size_t index = 0; index < count; ++index) handles[index] = scored[index].second;
+  return handles;
+}
+
+std::vector<TracedSite> SiteTable::describe(const std::vector<SiteHandle>& handles) const {
+  std::vector<TracedSite> described;
+  for (const SiteHandle handle : handles) {
+    const SiteSlot& site = sites_[handle];
+    const LineSlot& line = lines_[site.line];
+    described.push_back({{.id = site.key >> 12,  // exact as a JSON number
+                          .domain = line.domain,
+                          .origin = site.origin,
+                          .phase = phases_[site.phase],
+                          .borrowed = site.trace->borrowed,
+                          .live_bytes = site.level.live,
+                          .grown_bytes = site.grown()},
+                         line.id,
+                         *site.trace});
+  }
+  return described;
+}
+
+std::vector<TracedSite> SiteTable::leading_sites(size_t count) const {
+  auto handles = best_sites(count, [](const SiteSlot& site) { return site.level.live - kMiB + 1; });
+  for (const SiteHandle handle :
+       best_sites(count, [](const SiteSlot& site) { return site.grown() - kMiB + 1; })) {
+    if (std::ranges::count(handles, handle) == 0) handles.push_back(handle);
+  }
+  return describe(handles);
+}
+
+std::vector<TracedSite> SiteTable::largest_sites(Domain domain, size_t count) const {
+  return describe(best_sites(
+      count, [&](const SiteSlot& site) { return lines_[site.line].domain == domain ? site.level.live : 0; }));
+}
+
+std::vector<TracedSite> SiteTable::sites_of_line(LineId line, size_t count) const {
+  return describe(best_sites(count, [&](const SiteSlot& site) {
+    return lines_[site.line].id == line ? 1 + std::max<int64_t>(site.grown(), 0) + site.level.live / kKiB : 0;
+  }));
+}
+
+std::optional<LineId> SiteTable::busiest_heap_line() const {
+  const auto line = std::ranges::max_element(lines_, {}, &LineSlot::heap_traffic);
+  return line == lines_.end() || line->heap_traffic == 0 ? std::nullopt : std::optional(line->id);
+}
+
+}  // namespace memvigil

@@ -1,0 +1,124 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "model/observation.h"
+#include "model/site.h"
+#include "stack/trace.h"
+
+namespace memvigil {
+
+// Valid while a block is charged to the site.
+using SiteHandle = uint32_t;
+
+// What one live block adds to its site.
+struct Charge {
+  SiteHandle site = 0;
+  int64_t size = 0;
+  int64_t weight = 0;  // the bytes it stands for: its size when exact, more when sampled
+};
+
+// A site's figures, with its stack not yet named.
+struct TracedSite {
+  Site site;
+  LineId line = 0;
+  Trace trace;
+};
+
+// Live bytes by site, line and domain. Not thread-safe.
+class SiteTable {
+ public:
+  // Charge the site before the next call, which may otherwise recycle it.
+  SiteHandle find_site(const StackSample& stack, Domain domain, Origin origin);
+  void add(const Charge& charge);
+  void remove(const Charge& charge);
+
+  // Sites found from now on belong to this phase.
+  void set_phase(const std::string& phase);
+
+  // Fills in the domains and lines, and starts new floors and peaks.
+  void observe(Observation& observation);
+  // Growth counts from the last observation.
+  void mark_baseline();
+
+  int64_t live_bytes(Domain domain) const { return domains_[domain.index()].live; }
+  LineId line_of(SiteHandle site) const { return lines_[sites_[site].line].id; }
+
+  // The sites that hold most and that grew most, `count` of each, largest first.
+  std::vector<TracedSite> leading_sites(size_t count) const;
+  std::vector<TracedSite> largest_sites(Domain domain, size_t count) const;
+  // Those that grew most come first.
+  std::vector<TracedSite> sites_of_line(LineId line, size_t count) const;
+  // The line that has allocated most in blocks that come from the allocator's own heap.
+  std::optional<LineId> busiest_heap_line() const;
+
+ private:
+  struct Level {
+    int64_t live = 0;
+    int64_t floor = 0;
+    double variance = 0;
+
+    void change(int64_t bytes, double added_variance);
+    int64_t close_floor() { return std::exchange(floor, live); }
+    int64_t error() const;
+  };
+
+  struct LineSlot {
+    LineId id = 0;
+    Level level;
+    int64_t heap_traffic = 0;
+    uint32_t sites = 0;
+    Domain domain;
+  };
+
+  struct SiteSlot {
+    uint64_t key = 0;  // 0 in a free slot
+    Level level;
+    int64_t settled = 0;  // the last closed floor
+    int64_t baseline = 0;
+    uint32_t blocks = 0;
+    uint32_t line = 0;
+    uint16_t phase = 0;
+    Origin origin = Origin::kHeap;
+    std::unique_ptr<Trace> trace;  // dropped from small sites when there are too many
+
+    int64_t grown() const { return settled - baseline; }
+  };
+
+  // Slots that keep their index, found by key.
+  template <typename Slot>
+  struct Slots : std::deque<Slot> {
+    std::unordered_map<uint64_t, uint32_t> by_key;
+    std::vector<uint32_t> free;
+
+    uint32_t find_or_add(uint64_t key);
+    void release(uint64_t key, uint32_t index);
+  };
+
+  void apply(const Charge& charge, int sign);
+  void attach_line(SiteSlot& site, Domain domain);
+  void make_room();
+  template <typename Score>
+  std::vector<SiteHandle> best_sites(size_t count, Score score) const;
+  std::vector<TracedSite> describe(const std::vector<SiteHandle>& handles) const;
+
+  Slots<SiteSlot> sites_;
+  Slots<LineSlot> lines_;
+  std::array<Level, Domain::kCount> domains_;
+  std::array<int64_t, Domain::kCount> peaks_{};
+  std::array<bool, Domain::kCount> domain_seen_{true};
+  size_t traces_ = 0;
+  std::vector<std::string> phases_{""};
+  uint16_t phase_ = 0;
+  PythonTraceReader python_reader_;
+};
+
+}  // namespace memvigil

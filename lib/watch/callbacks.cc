@@ -1,0 +1,86 @@
+#include "watch/callbacks.h"
+
+#include <nlohmann/json.hpp>
+
+#include <cmath>
+#include <mutex>
+
+#include "base/reentry.h"
+#include "record/json.h"
+
+namespace memvigil {
+namespace {
+
+// Handles stay unique across a fork, so that a child cannot remove the wrong callback.
+constinit std::atomic<int64_t> last_callback_handle = 0;
+
+const char* text_or_null(const std::string& text) { return text.empty() ? nullptr : text.c_str(); }
+
+}  // namespace
+
+void hand_finding_to(memvigil_finding_fn function, void* context, const Finding& finding,
+                     const Identity& identity) {
+  const std::string json = json_text(public_json(finding, identity));
+  const std::string domain = finding.domain.name();
+  const Frame blame = finding.blame.value_or(Frame());
+  const memvigil_finding_t flat{
+      .size = sizeof(memvigil_finding_t),
+      .id = finding.id.c_str(),
+      .kind = name_of(finding.kind).data(),
+      .leak_class = finding.leak_class ? name_of(*finding.leak_class).data() : nullptr,
+      .domain = domain.c_str(),
+      .active = finding.active ? 1 : 0,
+      .step = finding.step.value_or(-1),
+      .seconds = finding.seconds,
+      .bytes = finding.bytes,
+      .bytes_per_step = finding.bytes_per_step.value_or(NAN),
+      .bytes_per_second = finding.bytes_per_second.value_or(NAN),
+      .file = text_or_null(blame.file),
+      .line = blame.line,
+      .function = text_or_null(blame.function),
+      .holder = text_or_null(finding.holder),
+      .message = finding.message.c_str(),
+      .json = json.c_str()};
+  const OutsideMemvigil outside;
+  function(&flat, context);
+}
+
+int64_t Callbacks::add(memvigil_finding_fn function, void* context) {
+  if (!lane_.start()) return 0;
+  const std::lock_guard lock(mutex_);
+  const int64_t handle = ++last_callback_handle;
+  callbacks_[handle] = {function, context};
+  return handle;
+}
+
+void Callbacks::remove(int64_t handle) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (callbacks_.erase(handle) == 0) return;
+  }
+  if (!lane_.is_calling_thread())
+    call_returned_.wait_until([&] { return running_handle_ != handle; }, INFINITY);
+}
+
+void Callbacks::notify(const Finding& finding, const Identity& identity) {
+  const std::lock_guard lock(mutex_);
+  for (const auto& entry : callbacks_) {
+    lane_.post([this, handle = entry.first, finding, identity] { call(handle, finding, identity); });
+  }
+}
+
+void Callbacks::call(int64_t handle, const Finding& finding, const Identity& identity) {
+  Callback callback{};
+  {
+    const std::lock_guard lock(mutex_);
+    const auto found = callbacks_.find(handle);
+    if (found == callbacks_.end()) return;
+    callback = found->second;
+    running_handle_ = handle;
+  }
+  hand_finding_to(callback.function, callback.context, finding, identity);
+  running_handle_ = 0;
+  call_returned_.notify();
+}
+
+}  // namespace memvigil

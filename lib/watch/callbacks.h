@@ -1,0 +1,41 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+
+#include "memvigil/memvigil.h"
+#include "model/process.h"
+#include "watch/lane.h"
+
+namespace memvigil {
+
+// Calls the job's function with a finding in its C form, as the job's own code.
+void hand_finding_to(memvigil_finding_fn function, void* context, const Finding& finding,
+                     const Identity& identity);
+
+// The job's callbacks, called one at a time on their own lane.
+class Callbacks {
+ public:
+  int64_t add(memvigil_finding_fn function, void* context);
+  void remove(int64_t handle);
+  void notify(const Finding& finding, const Identity& identity);
+  bool flush(double seconds) { return lane_.is_calling_thread() || lane_.flush(seconds); }
+  int64_t dropped() const { return lane_.dropped(); }
+
+ private:
+  struct Callback {
+    memvigil_finding_fn function;
+    void* context;
+  };
+
+  void call(int64_t handle, const Finding& finding, const Identity& identity);
+
+  Mutex mutex_;
+  std::map<int64_t, Callback> callbacks_;
+  std::atomic<int64_t> running_handle_ = 0;
+  Notifier call_returned_;
+  Lane lane_{"memvigil-call", Descriptors::kShared, 256};
+};
+
+}  // namespace memvigil

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "detect/leak_detector.h"
+#include "watch/monitor.h"
+
+namespace memvigil {
+
+class LeakMonitor : public Monitor {
+ public:
+  explicit LeakMonitor(WatchContext& context);
+
+  void observe(const Observation& observation) override;
+  void review() override { publish(false); }
+  void conclude() override;
+
+  bool set_holder(const std::string& id, const std::string& holder, const char* advice,
+                  std::optional<LeakClass> leak_class);
+
+ private:
+  void publish(bool exact);
+  std::string open_finding(const Leak& leak);
+  void refresh(const std::string& id, const Leak& leak, bool exact);
+
+  WatchContext& context_;
+  LeakDetector detector_;
+  bool is_build_tool_;
+  std::map<int, std::string> finding_of_leak_;  // empty for growth that is expected
+};
+
+}  // namespace memvigil

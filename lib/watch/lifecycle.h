@@ -1,0 +1,21 @@
+#pragma once
+
+// When watching begins, pauses and ends.
+namespace memvigil {
+
+enum class Interposition { kInterposed, kHiddenByAllocator, kLoadedLate };
+
+// From the library's constructor. `hider` is the binary whose malloc comes first, if not ours.
+void on_library_load(Interposition interposition, const char* hider) noexcept;
+
+// For the job's own calls, which show that it is worth watching. Call within guarded().
+void begin_watching();
+
+// For _exit(), which may be called from a signal handler.
+void on_abrupt_exit(int code) noexcept;
+
+// Around calls that fail in a process with threads.
+bool pause_watching() noexcept;
+void resume_watching() noexcept;
+
+}  // namespace memvigil

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <exception>
+#include <string_view>
+
+#include "base/options.h"
+#include "base/reentry.h"
+
+// What holds for the whole process, whether or not it is being watched yet.
+namespace memvigil {
+
+// Reads the settings. It may be needed before memvigil's own constructor has run.
+const Settings& settings();
+
+double process_age();  // in seconds
+bool is_forked_child();
+// False in a child of vfork() or a raw clone(), which no fork handler has prepared.
+bool owns_process_state();
+void reset_process_state_after_fork();
+
+// Whether the job's malloc goes through the hooks.
+bool is_interposed();
+void set_interposed(bool interposed);
+
+bool is_passive();
+// Says so once. From then on the hooks only forward.
+void go_passive(std::string_view cause) noexcept;
+
+// Writes a warning from the calling thread, for when there is no watcher to queue it with.
+void warn_now(std::string_view text);
+
+// The door into memvigil from the job: no reentry, no exception and no change of errno gets through.
+// Returns whether the work was done.
+template <typename Work>
+bool guarded(Work work) noexcept {
+  if (inside_memvigil || is_passive()) return false;
+  const ReentryGuard guard;
+  try {
+    work();
+    return true;
+  } catch (const std::exception& error) {
+    go_passive(error.what());
+    return false;
+  }
+}
+
+}  // namespace memvigil

@@ -1,0 +1,102 @@
+#include "watch/recorder.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/units.h"
+#include "track/tracker.h"
+#include "watch/host_events.h"
+
+namespace memvigil {
+namespace {
+
+constexpr double kRecordInterval = 0.5;
+constexpr size_t kRecordedSites = 12;
+constexpr const char* kResidentSeries = "host.resident";
+
+}  // namespace
+
+void Recorder::observe(const Observation& observation) {
+  HistoryPoint point{observation.moment.step, observation.moment.seconds, observation.phase};
+  domains_.clear();
+  for (const DomainLevel& level : observation.domains) {
+    domains_.push_back(level.domain);
+    point.series[level.domain.name()] = {level.floor, level.peak};
+  }
+  host_peak_ = std::max(host_peak_, observation.domains.front().peak);
+  point.series[kResidentSeries] = {observation.kernel.resident_floor, observation.kernel.resident_peak};
+  if (observation.kernel.copied > 0)
+    point.series["host.copied"] = {observation.kernel.copied, observation.kernel.copied};
+  for (const auto& [name, bytes] : extra_series_) point.series[name] = {bytes, bytes};
+  if (point_) {
+    point_->absorb(point);
+  } else {
+    point_ = std::move(point);
+  }
+  // A short run keeps every step.
+  if (observation.at_step && points_added_ < History::kMaxPoints * 3 / 4) close_point();
+}
+
+void Recorder::close_point() {
+  if (!point_) return;
+  context_.journal.writer().encoder().add_point(*std::exchange(point_, std::nullopt));
+  ++points_added_;
+}
+
+void Recorder::review() {
+  const bool first_steps = context_.steps.taken > 0 && sites_due_ == 0;
+  if (context_.now >= record_due_ || first_steps) record(false);
+}
+
+Progress Recorder::progress() const {
+  const StepState& steps = context_.steps;
+  Progress progress{context_.now, steps.step, steps.source, steps.phase, steps.label, extra_series_};
+  progress.bytes[kResidentSeries] = context_.gauges.memory().resident;
+  progress.bytes["shm.resident"] = context_.gauges.memory().shared;
+  const auto count_dropped = [&](const char* what, int64_t count) {
+    if (count > 0) progress.dropped[what] = count;
+  };
+  count_dropped("alerts", context_.journal.log_lane().dropped());
+  count_dropped("writes", context_.journal.writer().lane().dropped());
+  count_dropped("callbacks", context_.journal.callbacks().dropped());
+  for (const Domain domain : domains_) {
+    if (const auto limit = context_.gauges.smallest_limit(domain)) progress.limits[domain.name()] = *limit;
+  }
+  const LockedTracker tracker;
+  for (const Domain domain : domains_) progress.bytes[domain.name()] = tracker->sites.live_bytes(domain);
+  count_dropped("mappings", tracker->mappings.dropped());
+  return progress;
+}
+
+void Recorder::record_sites(const Progress& progress, bool force) {
+  int64_t live = 0;
+  for (const Domain domain : domains_) live += progress.bytes.at(domain.name());
+  // Within a step live bytes swing widely, so only a new high is news.
+  const bool has_grown = live > live_at_sites_ + std::max(live_at_sites_ / 16, 4 * kMiB);
+  if (!force && ((!has_grown && context_.now < sites_due_) || python_is_finalizing())) return;
+  live_at_sites_ = has_grown ? live : std::max(live, live_at_sites_ - live_at_sites_ / 8);
+  sites_due_ = context_.now + std::clamp(context_.now / 4, 2.0, 30.0);
+  auto traced = LockedTracker()->sites.leading_sites(kRecordedSites);
+  context_.journal.writer().encoder().set_sites(
+      context_.name_sites(std::move(traced), NamingEffort::kRoutine));
+}
+
+void Recorder::record_end() {
+  close_point();
+  context_.journal.writer().encoder().set_progress(progress());
+  context_.journal.writer().commit();
+}
+
+void Recorder::record(bool force_sites) {
+  record_due_ = context_.now + kRecordInterval;
+  close_point();
+  Progress now = progress();
+  const auto budget = context_.gauges.tightest_budget(Domain::host());
+  const int64_t high = std::max(std::exchange(host_peak_, 0), now.bytes.at(Domain::host().name()));
+  if (budget) set_burst_alarm(high, budget->headroom());
+  record_sites(now, force_sites);
+  context_.journal.writer().encoder().set_progress(std::move(now));
+  context_.journal.writer().commit();
+}
+
+}  // namespace memvigil

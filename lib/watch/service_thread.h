@@ -1,0 +1,51 @@
+#pragma once
+
+#include <pthread.h>
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+
+#include "base/sync.h"
+
+namespace memvigil {
+
+enum class Descriptors : uint8_t {
+  kOwn,     // an empty table of its own, so that its files never take a number that the job expects
+  kShared,  // the job's, for stderr and for the job's own code and libraries
+};
+
+// A thread of memvigil's. It takes no signals, can be stopped for a while, and is never destroyed.
+class ServiceThread {
+ public:
+  // The thread calls `round` again and again; that returns how many seconds to sleep unless woken.
+  ServiceThread(const char* name, Descriptors descriptors, std::function<double()> round);
+
+  // Call from a thread of the job's: pthread_create() allocates, and copies its caller's descriptors.
+  bool start();
+  void wake() { wakeup_.notify(); }
+  bool is_running() const { return running_; }
+  bool is_calling_thread() const { return running_ && pthread_equal(thread_, pthread_self()) != 0; }
+
+  // For calls that need a process without threads. A thread that is busy for too long is left running.
+  static void pause_all();
+  static void resume_all();
+  static int running_count();
+  static void forget_all_after_fork();
+
+ private:
+  static void* run(void* self);
+  bool launch();
+
+  const char* name_;
+  Descriptors descriptors_;
+  std::function<double()> round_;
+  Notifier wakeup_;
+  pthread_t thread_{};
+  std::atomic<bool> running_ = false;
+  std::atomic<bool> stopping_ = false;
+  bool listed_ = false;
+  ServiceThread* next_ = nullptr;
+};
+
+}  // namespace memvigil

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/sync.h"
+#include "model/observation.h"
+
+namespace memvigil {
+
+struct StepState {
+  int64_t step = 0;   // in the framework's own numbering
+  int64_t taken = 0;  // never leaps or goes back
+  std::string source;
+  std::string phase;
+  std::string label;
+  std::optional<double> last_step_seconds;
+  std::optional<double> armed_seconds;
+  bool expects_steps = false;
+  bool has_bindings = false;  // a language binding is there to name holders
+
+  bool is_training() const { return taken > 0 || armed_seconds || expects_steps; }
+};
+
+// Counts steps and phases on the job's threads, and takes the observations that the watcher then reads.
+class StepClock {
+ public:
+  // A forked child goes on seeing its parent's steps.
+  explicit StepClock(const StepClock* parent);
+
+  // A negative number means the next step. Returns true when the watcher should be woken.
+  bool step(std::string_view source, int64_t number, bool from_binding);
+  void arm();
+  void expect_steps();
+  void begin_phase(std::string_view name);
+  void end_phase();
+  void set_label(std::string_view label);
+
+  StepState state();
+  // The steps of the process that forked this one, if it takes any.
+  std::optional<int64_t> parent_step() const;
+  void prepare_fork();
+
+  // Those taken at steps, and one by the clock if `by_clock` and no step has come for a while.
+  std::vector<Observation> take_observations(bool by_clock);
+
+ private:
+  struct SharedSteps {
+    std::atomic<int64_t> step;
+    std::atomic<int64_t> taken;
+  };
+
+  void count(std::string_view source, int64_t number);
+  void observe(double now, bool at_step);
+  void phase_changed();
+
+  Mutex mutex_;
+  StepState state_;
+  bool numbered_ = false;
+  std::vector<std::string> phases_;
+  size_t unnamed_phases_ = 0;
+  std::string phase_seen_;  // since the last observation
+  std::vector<Observation> observations_;
+  int64_t observed_at_step_ = 0;
+  double observed_at_seconds_ = 0;
+  bool has_baseline_ = false;
+  SharedSteps* shared_ = nullptr;
+  const SharedSteps* parents_ = nullptr;
+};
+
+}  // namespace memvigil

@@ -1,0 +1,178 @@
+#include "watch/watcher.h"
+
+#include <unistd.h>
+
+#include <cmath>
+#include <cstdlib>
+#include <mutex>
+#include <utility>
+
+#include "probe/identity.h"
+#include "track/sampler.h"
+#include "watch/process_state.h"
+#include "watch/undisturbed.h"
+
+namespace memvigil {
+namespace {
+
+constexpr double kTick = 0.1;
+constexpr double kBorrowPatience = 20;  // naming a frame in a huge binary can take seconds
+
+constinit Mutex making_mutex;
+constinit std::atomic<Watcher*> process_watcher = nullptr;
+constinit std::atomic<StepClock*> process_clock = nullptr;
+constinit const StepClock* parent_clock = nullptr;
+constinit const std::string* process_run_id = nullptr;  // forked children keep it
+
+Identity own_identity() {
+  if (process_run_id == nullptr) {
+    process_run_id = new std::string(settings().run_id.empty() ? inherited_run_id() : settings().run_id);
+  }
+  Identity identity = read_identity(getpid());
+  identity.run_id = *process_run_id;
+  identity.forked = is_forked_child();
+  return identity;
+}
+
+}  // namespace
+
+StepClock& step_clock() {
+  if (StepClock* clock = process_clock.load(std::memory_order_acquire)) return *clock;
+  StepClock* none = nullptr;
+  process_clock.compare_exchange_strong(none, new StepClock(parent_clock));
+  return *process_clock;
+}
+
+Watcher::Watcher()
+    : context_{step_clock(), Journal(own_identity())},
+      thread_("memvigil", Descriptors::kOwn, [this] { return run_round(); }) {}
+
+Watcher& Watcher::instance() {
+  if (Watcher* watcher = if_made()) return *watcher;
+  const std::lock_guard lock(making_mutex);
+  if (process_watcher == nullptr) process_watcher = new Watcher;
+  return *process_watcher;
+}
+
+Watcher* Watcher::if_made() { return process_watcher.load(std::memory_order_acquire); }
+
+void Watcher::forget_after_fork() {
+  making_mutex.reset_after_fork();
+  process_watcher = nullptr;
+  if (process_clock != nullptr) parent_clock = process_clock.exchange(nullptr);
+}
+
+void Watcher::start() {
+  if (started_.load(std::memory_order_relaxed) || !owns_process_state() || started_.exchange(true)) return;
+  ServiceThread::resume_all();
+  // Where no thread can be made, leaks are still judged when the job asks or exits.
+  if (journal().log_lane().start() && journal().writer().lane().start()) thread_.start();
+}
+
+void Watcher::pause() {
+  ServiceThread::pause_all();
+  started_ = false;
+}
+
+void Watcher::note_burst() {
+  burst_ = true;
+  wake();
+}
+
+void Watcher::read_clock() {
+  context_.now = process_age();
+  context_.steps = context_.clock.state();
+  context_.journal.set_label(context_.steps.label);
+}
+
+bool Watcher::borrow(const std::function<void(Watcher&)>& work) {
+  if (!mutex_.try_lock_for(kBorrowPatience)) return false;
+  const Undisturbed undisturbed;
+  const std::lock_guard lock(mutex_, std::adopt_lock);
+  run_on_spare_stack([&] {
+    read_clock();
+    work(*this);
+  });
+  return true;
+}
+
+void Watcher::catch_up(bool by_clock) {
+  std::vector<Observation> observations = context_.clock.take_observations(by_clock);
+  read_clock();
+  context_.gauges.read(context_.now, context_.now - context_.steps.last_step_seconds.value_or(-1) < 0.5);
+  for (Observation& observation : observations) {
+    context_.gauges.complete(observation);
+    for (Monitor* monitor : monitors_) monitor->observe(observation);
+  }
+  if (!observations.empty()) fit_sampler_to_heap(observations.back().domains.front().floor);
+  for (Monitor* monitor : monitors_) monitor->review();
+  context_.journal.release_due(context_.now);
+}
+
+void Watcher::conclude() {
+  for (Monitor* monitor : monitors_) monitor->conclude();
+}
+
+void Watcher::write_through(double seconds) {
+  context_.journal.release_due(INFINITY);
+  // The alert must not wait for the sites to be named.
+  context_.journal.log_lane().flush(seconds / 2);
+  context_.gauges.read_budgets();
+  recorder_.record(true);
+  context_.journal.flush(seconds);
+}
+
+// After main() calls pthread_exit(), a process ends with its last thread, and ours must not keep it alive.
+bool Watcher::job_has_no_threads() const {
+  if (context_.gauges.memory().threads > ServiceThread::running_count() + 1) return false;
+  const auto main_thread = read_process_stat(getpid());
+  return main_thread && main_thread->state == 'Z' &&
+         read_own_memory().threads == ServiceThread::running_count() + 1;
+}
+
+double Watcher::run_round() {
+  if (!mutex_.try_lock_for(kTick)) return kTick;
+  const std::lock_guard lock(mutex_, std::adopt_lock);
+  const double now = process_age();
+  if (now >= next_thread_count_) {
+    next_thread_count_ = now + 0.5;
+    if (job_has_no_threads()) {
+      next_thread_count_ = INFINITY;
+      // That lane shares the job's descriptors, which its exit handlers need.
+      journal().log_lane().post([] {
+        const OutsideMemvigil outside;
+        std::exit(0);  // NOLINT(concurrency-mt-unsafe)
+      });
+    }
+  }
+  if (finished_ || is_passive()) return 0.5;
+  // A forked child that is about to call exec is not worth a look.
+  if (next_tick_ == 0 && is_forked_child() && now < kTick) return kTick - now;
+  const bool is_tick = now >= next_tick_;
+  if (is_tick) next_tick_ = now + kTick;
+  catch_up(is_tick);
+  if (burst_.exchange(false)) {
+    context_.gauges.read_budgets();
+    recorder_.record(true);
+  }
+  return std::max(next_tick_ - process_age(), 1e-3);
+}
+
+void Watcher::finish(int exit_code) {
+  borrow([&](Watcher&) {
+    if (std::exchange(finished_, true)) return;
+    catch_up(false);
+    conclude();
+    RunWriter& writer = journal().writer();
+    const bool left_a_trace =
+        writer.has_written() || !writer.lane().is_idle() || !journal().record().findings.empty();
+    if (!left_a_trace) return;
+    writer.encoder().set_ending({.exit_code = exit_code & 0xff});
+    context_.journal.release_due(INFINITY);
+    recorder_.record_end();
+    context_.journal.flush(4);
+  });
+  journal().callbacks().flush(2);
+}
+
+}  // namespace memvigil

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "watch/leak_monitor.h"
+#include "watch/monitor.h"
+#include "watch/recorder.h"
+#include "watch/request_monitor.h"
+#include "watch/service_thread.h"
+
+namespace memvigil {
+
+// The process's step clock. Unlike the watcher it costs nothing to make.
+StepClock& step_clock();
+
+// Runs the monitors: on the watch thread, and on a thread of the job's that cannot wait for it.
+// Call everything here within guarded().
+class Watcher {
+ public:
+  // Made at first need, without threads, and never destroyed.
+  static Watcher& instance();
+  static Watcher* if_made();
+  // A child leaves its parent's watcher where it lies, locks and all.
+  static void forget_after_fork();
+
+  // Starts the threads, or resumes them. Call from a thread of the job's.
+  void start();
+  void pause();
+  bool is_started() const { return started_; }
+  void wake() { thread_.wake(); }
+  // Asks the watch thread to list the sites now.
+  void note_burst();
+
+  // Runs `work` with the watcher locked, on a large stack. False if the watcher stayed busy.
+  bool borrow(const std::function<void(Watcher&)>& work);
+
+  // These need the watcher locked.
+  void catch_up(bool by_clock);
+  void conclude();
+  // Records, and waits for alerts and the run file.
+  void write_through(double seconds);
+  WatchContext& context() { return context_; }
+  LeakMonitor& leaks() { return leaks_; }
+  RequestMonitor& requests() { return requests_; }
+  Recorder& recorder() { return recorder_; }
+  void add_monitor(Monitor& monitor) { monitors_.insert(monitors_.end() - 1, &monitor); }
+
+  // For the calls that the journal allows on any thread.
+  Journal& journal() { return context_.journal; }
+
+  void finish(int exit_code);
+
+ private:
+  Watcher();
+  double run_round();
+  void read_clock();
+  bool job_has_no_threads() const;
+
+  Mutex mutex_;
+  WatchContext context_;
+  LeakMonitor leaks_{context_};
+  RequestMonitor requests_{context_};
+  Recorder recorder_{context_};
+  std::vector<Monitor*> monitors_{&leaks_, &requests_, &recorder_};  // the recorder last
+  double next_tick_ = 0;
+  double next_thread_count_ = 0;
+  std::atomic<bool> started_ = false;
+  std::atomic<bool> burst_ = false;
+  bool finished_ = false;
+  ServiceThread thread_;
+};
+
+}  // namespace memvigil
