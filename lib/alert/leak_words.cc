@@ -86,7 +86,8 @@ std::string describe_domain(Domain domain) {
 }
 
 std::string describe_limit(const Limit& limit) {
-  return cat("the ", limit.source, " of ", format_bytes(static_cast<double>(limit.bytes)));
+  const std::string size = format_bytes(static_cast<double>(limit.bytes));
+  return limit.source == "RAM" ? cat("the ", size, " of RAM") : cat("the ", limit.source, " of ", size);
 }
 
 void word_leak_figures(Finding& finding, const Leak& leak, const std::optional<Budget>& budget) {

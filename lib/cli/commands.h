@@ -14,6 +14,7 @@ inline constexpr int kExitUsage = 2;
 int usage_error(std::string_view message);
 
 // Each adds a subcommand whose callback sets `exit_code`.
+void add_run_command(CLI::App& app, int& exit_code);
 void add_report_command(CLI::App& app, int& exit_code);
 void add_diff_command(CLI::App& app, int& exit_code);
 void add_explain_command(CLI::App& app, int& exit_code);

@@ -9,6 +9,7 @@ int main(int argc, char** argv) try {
   app.set_version_flag("--version", "memvigil " MEMVIGIL_VERSION);
   app.require_subcommand(1);
   int exit_code = 0;
+  memvigil::add_run_command(app, exit_code);
   memvigil::add_report_command(app, exit_code);
   memvigil::add_diff_command(app, exit_code);
   memvigil::add_explain_command(app, exit_code);

@@ -85,14 +85,14 @@ extern "C" void* __libc_stack_end;
 namespace memvigil {
 namespace {
 
-enum class FrameBase : uint64_t { kStackPointer, kFramePointer, kOutermost, kUnusual };
+enum FrameBase : uint8_t { kStackPointer, kFramePointer, kOutermost, kUnusual };
 
 // One word, so that threads share the cache without a lock.
 struct UnwindRule {
-  uint64_t tag : 36 = 0;  // the bits of the address that its slot does not tell
-  FrameBase base : 2 = FrameBase::kOutermost;
-  uint64_t frame_words : 20 = 0;
-  uint64_t saved_rbp_words : 6 = 0;  // below the frame's top; 0 if rbp is unchanged
+  uint64_t base : 2;
+  uint64_t frame_words : 20;
+  uint64_t saved_rbp_words : 6;  // below the frame's top; 0 if rbp is unchanged
+  uint64_t tag : 36;             // the bits of the address that its slot does not tell
 };
 
 constexpr int kRuleSlotBits = 13;
@@ -107,33 +107,31 @@ UnwindRule ask_libgcc(uintptr_t address) {
 
   void* call = std::bit_cast<void*>(address - 1);
   std::array<void*, 3> bases{};
-  if (_Unwind_Find_FDE(call, &bases) == nullptr) return {.tag = 0, .base = FrameBase::kOutermost};
+  if (_Unwind_Find_FDE(call, &bases) == nullptr) return {FrameBase::kOutermost};
   LibgccFrameState state{};
-  if (__frame_state_for(call, &state) == nullptr) return {.tag = 0, .base = FrameBase::kUnusual};
-  if (state.saved_how[kReturnAddress] != kAtOffset) return {.tag = 0, .base = FrameBase::kOutermost};
+  if (__frame_state_for(call, &state) == nullptr) return {FrameBase::kUnusual};
+  if (state.saved_how[kReturnAddress] != kAtOffset) return {FrameBase::kOutermost};
 
   const long rbp_words = state.saved_how[kRbp] == kAtOffset ? -state.saved_at[kRbp] / 8 : 0;
   const bool usual = (state.cfa_register == kRsp || state.cfa_register == kRbp) && state.cfa_offset > 0 &&
                      state.cfa_offset < (8 << 20) && state.cfa_offset % 8 == 0 &&
                      state.saved_at[kReturnAddress] == -8 &&
                      (state.saved_how[kRbp] == kUnsaved || (rbp_words > 0 && rbp_words < 64));
-  if (!usual) return {.tag = 0, .base = FrameBase::kUnusual};
-  return {.tag = 0,
-          .base = state.cfa_register == kRsp ? FrameBase::kStackPointer : FrameBase::kFramePointer,
-          .frame_words = static_cast<uint64_t>(state.cfa_offset / 8),
-          .saved_rbp_words = static_cast<uint64_t>(rbp_words)};
+  if (!usual) return {FrameBase::kUnusual};
+  return {state.cfa_register == kRsp ? FrameBase::kStackPointer : FrameBase::kFramePointer,
+          static_cast<uint64_t>(state.cfa_offset / 8), static_cast<uint64_t>(rbp_words)};
 }
 
 UnwindRule rule_for(uintptr_t address) {
   const uint64_t tag = address >> kRuleSlotBits;
-  if (tag == 0 || tag >> 36 != 0) return {.tag = 0, .base = FrameBase::kOutermost};
+  if (tag == 0 || tag >> 36 != 0) return {FrameBase::kOutermost};
   auto& slot = unwind_rules[(address ^ tag) % unwind_rules.size()];
   auto rule = std::bit_cast<UnwindRule>(slot.load(std::memory_order_relaxed));
   if (rule.tag == tag) [[likely]]
     return rule;
 
   const LibgccVisit visit;
-  if (!LibgccVisit::allowed()) return {.tag = 0, .base = FrameBase::kOutermost};
+  if (!LibgccVisit::allowed()) return {FrameBase::kOutermost};
   rule = ask_libgcc(address);
   rule.tag = tag;
   slot.store(std::bit_cast<uint64_t>(rule), std::memory_order_relaxed);

@@ -1,0 +1,92 @@
+#include "cli/child_process.h"
+
+#include <absl/strings/str_cat.h>
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <cstdlib>
+
+namespace memvigil {
+namespace {
+
+// Job control stays with the terminal, which stops and continues the whole group.
+sigset_t handled_signals() {
+  sigset_t signals;
+  sigfillset(&signals);
+  for (const int kept : {SIGTSTP, SIGTTIN, SIGTTOU}) sigdelset(&signals, kept);
+  return signals;
+}
+
+[[noreturn]] void become_job(std::vector<std::string>& command, const EnvironmentChanges& changes,
+                             int report) {
+  // Whoever kills the launcher outright means to kill the job.
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  for (const auto& [name, value] : changes) {
+    if (value) {
+      setenv(name.c_str(), value->c_str(), 1);
+    } else {
+      unsetenv(name.c_str());
+    }
+  }
+  std::vector<char*> arguments;
+  for (std::string& word : command) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+  execvp(arguments[0], arguments.data());
+  const int error = errno;
+  _exit(write(report, &error, sizeof error) == sizeof error ? 0 : 1);
+}
+
+}  // namespace
+
+absl::StatusOr<ChildProcess> ChildProcess::start(std::vector<std::string> command,
+                                                 const EnvironmentChanges& changes) {
+  std::array<int, 2> report{};
+  if (pipe2(report.data(), O_CLOEXEC) != 0) return absl::ErrnoToStatus(errno, "cannot make a pipe");
+  const sigset_t handled = handled_signals();
+  sigset_t inherited_mask;
+  sigprocmask(SIG_BLOCK, &handled, &inherited_mask);
+  const auto inherited_action = std::signal(SIGCHLD, SIG_DFL);
+
+  const pid_t pid = fork();
+  if (pid < 0) return absl::ErrnoToStatus(errno, "cannot start a process");
+  if (pid == 0) {
+    std::signal(SIGCHLD, inherited_action);
+    sigprocmask(SIG_SETMASK, &inherited_mask, nullptr);
+    become_job(command, changes, report[1]);
+  }
+  close(report[1]);
+  int error = 0;
+  const bool failed = read(report[0], &error, sizeof error) > 0;
+  close(report[0]);
+  if (!failed) return ChildProcess(pid);
+  waitpid(pid, nullptr, 0);
+  return absl::ErrnoToStatus(error, absl::StrCat("cannot run ", command[0]));
+}
+
+Ending ChildProcess::wait() const {
+  const sigset_t handled = handled_signals();
+  int status = 0;
+  // As pid 1 of a container the launcher inherits orphans, and must reap them too.
+  for (pid_t ended = 0; (ended = waitpid(-1, &status, WNOHANG)) != pid_;) {
+    siginfo_t signal{};
+    if (ended > 0 || sigwaitinfo(&handled, &signal) < 0 || signal.si_signo == SIGCHLD) continue;
+    // What the terminal sends has reached the job already, except a hang-up meant for a session's leader.
+    const bool from_a_process = signal.si_code <= 0 && signal.si_pid != pid_ && signal.si_pid != getpid();
+    if (from_a_process || (signal.si_signo == SIGHUP && getsid(0) == getpid())) kill(pid_, signal.si_signo);
+  }
+  sigset_t interrupts;
+  sigemptyset(&interrupts);
+  for (const int signal : {SIGINT, SIGTERM}) {
+    std::signal(signal, SIG_IGN);  // drops any that was meant for the job
+    std::signal(signal, SIG_DFL);
+    sigaddset(&interrupts, signal);
+  }
+  sigprocmask(SIG_UNBLOCK, &interrupts, nullptr);
+  return WIFSIGNALED(status) ? Ending{.signal = WTERMSIG(status)} : Ending{.exit_code = WEXITSTATUS(status)};
+}
+
+}  // namespace memvigil

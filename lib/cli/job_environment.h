@@ -1,0 +1,16 @@
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <string>
+
+#include "cli/child_process.h"
+
+namespace memvigil {
+
+// Puts memvigil first in LD_PRELOAD, and the allocator, if one is named, right behind it.
+absl::Status add_preload(const std::string& allocator, EnvironmentChanges& changes);
+
+void add_python_hooks(EnvironmentChanges& changes);
+
+}  // namespace memvigil

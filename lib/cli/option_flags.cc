@@ -1,0 +1,47 @@
+#include "cli/option_flags.h"
+
+#include <absl/strings/str_join.h>
+#include <unistd.h>
+
+#include <CLI/CLI.hpp>
+
+#include "base/text.h"
+
+namespace memvigil {
+
+void OptionFlags::add_to(CLI::App& command) {
+  for (const Option& option : option_table()) {
+    command
+        .add_option(cat("--", option.name), values_[option.name],
+                    cat(option.help, " [", option.variable(), ']'))
+        ->option_text(std::string(option.placeholder))
+        ->allow_extra_args(false);
+  }
+}
+
+absl::StatusOr<Settings> OptionFlags::resolve(EnvironmentChanges& changes) const {
+  std::vector<BadSetting> left_to_the_library;
+  Settings settings = read_settings(environ, left_to_the_library);
+  for (const Option& option : option_table()) {
+    const std::vector<std::string>& given = values_.at(option.name);
+    if (given.empty()) continue;
+    const std::string value = option.is_list ? absl::StrJoin(given, ",") : given.back();
+    if (clean_value(value).empty() || !option.apply(clean_value(value), settings)) {
+      return absl::InvalidArgumentError(
+          cat("--", option.name, " \"", value, "\": expected ", option.expected));
+    }
+    changes[option.variable()] = value;
+  }
+  return settings;
+}
+
+std::string option_reference() {
+  std::string table = "| flag | variable | meaning |\n|---|---|---|\n";
+  for (const Option& option : option_table()) {
+    table += cat("| `--", option.name, ' ', option.placeholder, "` | `", option.variable(), "` | ",
+                 option.help, " |\n");
+  }
+  return table;
+}
+
+}  // namespace memvigil
