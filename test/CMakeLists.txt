@@ -6,6 +6,8 @@ target_compile_definitions(unit_tests PRIVATE TEST_DIRECTORY="${CMAKE_CURRENT_SO
 set_source_files_properties(unit/main.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 add_test(NAME unit COMMAND unit_tests)
 
+add_subdirectory(jobs)
+
 option(MEMVIGIL_FUZZ "Build the fuzzers" OFF)
 if(MEMVIGIL_FUZZ)
   add_subdirectory(fuzz)

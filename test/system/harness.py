@@ -8,10 +8,13 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("MEMVIGIL_BUILD", ROOT / "build")).resolve()
 MEMVIGIL = BUILD / "bin/memvigil"
 LIBRARY = BUILD / "lib/libmemvigil.so"
+JOBS = BUILD / "jobs"
 MIB = 2**20
 
 
@@ -75,3 +78,10 @@ class Harness:
 
     def python(self, source, **options):
         return self.run(sys.executable, self.script(source), **options)
+
+
+def system_library(name):
+    """The path of an installed shared library. Skips the test without it."""
+    listed = subprocess.check_output(["/sbin/ldconfig", "-p"], text=True)
+    paths = [line.split(" => ")[1] for line in listed.splitlines() if line.strip().startswith(name + " ")]
+    return paths[0] if paths else pytest.skip(f"{name} is not installed")

@@ -1,0 +1,23 @@
+# Programs for the system tests, built into jobs/. lib*.cc are libraries, and linked_*.cc link memvigil.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/jobs)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/jobs)
+
+file(GLOB job_sources CONFIGURE_DEPENDS *.cc)
+add_custom_target(jobs)
+foreach(source IN LISTS job_sources)
+  cmake_path(GET source STEM name)
+  if(name MATCHES "^lib")
+    add_library(job_${name} SHARED ${source})
+  else()
+    add_executable(job_${name} ${source})
+  endif()
+  set_target_properties(job_${name} PROPERTIES OUTPUT_NAME ${name} PREFIX "")
+  target_compile_options(job_${name} PRIVATE -g -O1 -fno-builtin)
+  target_link_libraries(job_${name} PRIVATE pthread ${CMAKE_DL_LIBS})
+  if(name MATCHES "^linked_")
+    target_link_libraries(job_${name} PRIVATE memvigil::memvigil)
+  endif()
+  add_dependencies(jobs job_${name})
+endforeach()
+
+target_link_libraries(job_needs_greedy PRIVATE job_libgreedy)

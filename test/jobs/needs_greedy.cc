@@ -1,0 +1,5 @@
+namespace tokenizer {
+extern char* vocabulary;
+}
+
+int main() { return tokenizer::vocabulary[0]; }

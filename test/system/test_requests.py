@@ -1,0 +1,151 @@
+"""Oversized requests, from C++ and from every Python that is installed."""
+
+import ast
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from harness import JOBS, LIBRARY, MIB, ROOT, marked_lines, system_library
+
+
+def find_python(version):
+    """Looks on PATH, among pyenv's versions, and in the folders of $MEMVIGIL_TEST_PYTHONS."""
+    folders = [
+        *os.environ.get("MEMVIGIL_TEST_PYTHONS", "").split(":"),
+        *Path.home().glob(".pyenv/versions/*/bin"),
+    ]
+    path = shutil.which(f"python{version}", path=os.pathsep.join(map(str, [*folders, os.environ["PATH"]])))
+    if path is None or subprocess.run([path, "-V"], capture_output=True).returncode != 0:
+        pytest.skip(f"Python {version} is not installed")
+    return path
+
+
+@pytest.fixture(params=["3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.15"])
+def python(request):
+    return find_python(request.param)
+
+
+@pytest.mark.parametrize("allocator", [None, "libtcmalloc.so.4", "libjemalloc.so.2"])
+def test_a_static_initialiser_is_named_before_it_aborts(watched, allocator):
+    preload = f"{LIBRARY}:{system_library(allocator)}" if allocator else LIBRARY
+    outcome = watched.bare(JOBS / "needs_greedy", env={"LD_PRELOAD": preload})
+    assert outcome.status == -signal.SIGABRT
+    alert = outcome.stderr[: outcome.stderr.index("std::bad_alloc")]
+    assert alert.startswith("memvigil: oversized: a request for 466 GiB (500236124160 bytes)")
+    assert "tokenizer::load_vocabulary (libgreedy.so)" in alert
+    assert '"ext"' in alert
+    (finding,) = outcome.findings("oversized")
+    assert {finding["blame"]["line"]} == marked_lines(ROOT / "test/jobs/libgreedy.cc", "BLAME")
+    assert outcome.findings("alloc_failed") == []
+
+
+def test_python_and_native_frames_merge_in_calling_order(watched, python):
+    script = watched.script(
+        """
+        import ctypes, traceback
+
+        def größe():
+            yield [(f.name, f.lineno) for f in traceback.extract_stack()], bytearray(2**50 if armed else 1)
+
+        def compare(left, right):
+            try:
+                print(next(
+                    größe()
+                )[0])
+            except MemoryError:
+                pass
+            return 0
+
+        for armed in (False, True):
+            exec("\\n" * 300)
+            ctypes.CDLL(None).qsort((ctypes.c_int * 2)(), 2, 4, ctypes.CFUNCTYPE(*[ctypes.c_int] * 3)(compare))
+        """,
+        name="训练.py",
+    )
+    outcome = watched.preload(python, script)
+    (finding,) = outcome.findings("oversized")
+    stack = finding["stack"]
+    seen = [(frame["function"], frame["line"]) for frame in stack if frame["file"] == str(script)]
+    assert seen == ast.literal_eval(outcome.stdout)[::-1]
+    names = [frame["function"] or "" for frame in stack]
+    (sorting, *_) = [index for index, name in enumerate(names) if "qsort" in name]
+    assert names.index("compare") < sorting < names.index("<module>")
+    assert finding["blame"]["function"] == "größe"
+
+
+def test_threads_that_allocate_through_shutdown_and_fork_are_unharmed(watched, python):
+    script = watched.script(
+        """
+        import os, threading, time, warnings, zlib
+
+        def work():
+            while True:
+                zlib.decompress(packed)
+
+        packed = zlib.compress(bytes(4 << 20))
+        deadline = time.monotonic() + 1.7
+        while time.monotonic() < deadline:
+            bytes(4 << 20), time.sleep(0.05)
+        watched = len(os.listdir("/proc/self/task")) > 1
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            if os.fork() == 0:
+                os._exit(0)
+        print(watched, os.wait()[1], caught)
+        for _ in range(4):
+            threading.Thread(target=work, daemon=True).start()
+        time.sleep(0.1)
+        """
+    )
+    outcome = watched.preload(python, script)
+    assert (outcome.status, outcome.stdout, outcome.stderr) == (0, "True 0 []\n", "")
+
+
+def test_an_unknown_python_gets_native_frames_only(watched):
+    outcome = watched.run(find_python("3.8"), "-c", "bytearray(2**50)")
+    assert outcome.status == 1
+    assert all(frame["module"] for frame in outcome.findings("oversized")[0]["stack"])
+
+
+def test_a_privately_loaded_library_keeps_its_bad_alloc_and_handler(watched):
+    call = f"import ctypes; print(ctypes.CDLL('{JOBS}/libplugin.so').plugin_try(ctypes.c_size_t(2**50)))"
+    outcome = watched.preload(sys.executable, "-c", call)
+    assert outcome.stdout == "2\n"
+    assert [finding["blame"]["function"] for finding in outcome.findings()] == ["plugin_allocate"]
+
+
+@pytest.mark.parametrize("limit", ["256M", "256 MiB", "256mb", "0.25G", "256Mi\r", '"256M"'])
+def test_oversized_means_beyond_the_limit_however_it_is_typed(watched, limit):
+    script = watched.script(
+        """
+        import mmap
+        fits = bytes(200 << 20)
+        reserved = mmap.mmap(-1, 2**40, prot=0, flags=mmap.MAP_PRIVATE)
+        too_large = mmap.mmap(-1, 300 << 20)  # BLAME
+        """
+    )
+    outcome = watched.preload(sys.executable, script, env={"MEMVIGIL_LIMIT": limit})
+    (finding,) = outcome.findings("oversized")
+    assert (outcome.status, finding["bytes"], {finding["blame"]["line"]}) == (
+        0,
+        300 * MIB,
+        marked_lines(script),
+    )
+    assert "--limit of 256 MiB" in finding["message"]
+
+
+def test_a_native_thread_borrows_the_main_threads_line(watched):
+    script = watched.script(
+        """
+        import ctypes
+        libc, thread = ctypes.CDLL(None), ctypes.c_ulong()
+        bytes(64 << 20)
+        libc.pthread_create(ctypes.byref(thread), None, libc.malloc, ctypes.c_void_p(2**50)), libc.pthread_join(thread, None)  # BLAME
+        """
+    )
+    (finding,) = watched.preload(sys.executable, script).findings("oversized")
+    assert {finding["blame"]["line"]} == marked_lines(script)
