@@ -4,7 +4,9 @@ include(CMakePackageConfigHelpers)
 install(TARGETS memvigil EXPORT memvigil LIBRARY DESTINATION lib)
 install(TARGETS memvigil_cli RUNTIME DESTINATION bin)
 install(DIRECTORY include/memvigil DESTINATION include)
-install(DIRECTORY bindings/python/memvigil DESTINATION lib/memvigil/python PATTERN __pycache__ EXCLUDE)
+if(NOT SKBUILD) # a wheel is the package, and has the prefix inside
+  install(DIRECTORY bindings/python/memvigil DESTINATION lib/memvigil/python PATTERN __pycache__ EXCLUDE)
+endif()
 
 install(EXPORT memvigil NAMESPACE memvigil:: FILE memvigil-config.cmake DESTINATION lib/cmake/memvigil)
 write_basic_package_version_file(memvigil-config-version.cmake COMPATIBILITY AnyNewerVersion)

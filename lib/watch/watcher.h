@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "watch/holder_prompter.h"
 #include "watch/leak_monitor.h"
 #include "watch/monitor.h"
 #include "watch/recorder.h"
@@ -62,9 +63,10 @@ class Watcher {
   Mutex mutex_;
   WatchContext context_;
   LeakMonitor leaks_{context_};
+  HolderPrompter holders_{context_};
   RequestMonitor requests_{context_};
   Recorder recorder_{context_};
-  std::vector<Monitor*> monitors_{&leaks_, &requests_, &recorder_};  // the recorder last
+  std::vector<Monitor*> monitors_{&leaks_, &holders_, &requests_, &recorder_};  // the recorder last
   double next_tick_ = 0;
   double next_thread_count_ = 0;
   std::atomic<bool> started_ = false;

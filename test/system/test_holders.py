@@ -27,12 +27,19 @@ def holders():
     """Imports the search alone: the package's __init__ would hook this process's torch."""
     package = sys.modules["memvigil"] = types.ModuleType("memvigil")
     package.__path__ = [str(ROOT / "bindings/python/memvigil")]
-    global census, inquiry, growth, buffers
-    from memvigil._holders import buffers, census, growth, inquiry
+    global census, inquiry, growth, buffers, roots
+    from memvigil._holders import buffers, census, growth, inquiry, roots
 
     yield
     for name in [name for name in sys.modules if name.partition(".")[0] == "memvigil"]:
         del sys.modules[name]
+
+
+@pytest.fixture(autouse=True)
+def quick(request, monkeypatch):
+    """Walking all of torch takes a second, so one test alone does."""
+    if "library" not in request.node.name:
+        monkeypatch.setattr(roots.Roots, "library_modules", lambda _: ())
 
 
 def search(step, *rates, domain="host", steps=STEPS, source=""):
@@ -173,6 +180,24 @@ def test_kinds_of_holder(make, expected):
 def test_holder_in_a_suspended_generator():
     loader = in_generator()
     assert "`loader.source.<locals>.replay`" in holder(lambda: next(loader.source), 64 * KIB)
+
+
+def test_holder_that_no_variable_refers_to():
+    def batches():
+        shuffled = []
+        while True:
+            yield shuffled.append(block())
+
+    class Reader:
+        def __init__(self):
+            self.cache = []
+
+    # As on the interpreter's stack, or in native code.
+    hidden = np.array([batches(), Reader()], object)
+    step = lambda: (next(hidden[0]), hidden[1].cache.append(block(256 * KIB)))  # noqa: E731
+    found = search(step, 64 * KIB, 256 * KIB)
+    assert found[0].holder.startswith("`shuffled` in batches()")
+    assert found[1].holder.startswith("`<Reader object>.cache`")
 
 
 def test_holder_in_another_thread():

@@ -71,7 +71,6 @@ class _Watched(Generic[_Item]):
         self._items = items
 
     def __iter__(self) -> Iterator[_Item]:
-        _steps.owner = _steps.API  # or a hook would count the first step too
         arm()
         for item in self._items:
             yield item

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
+import sys
 from collections.abc import Callable, Hashable, Iterator
 
 from ._guard import guarded
 from ._native import encode, library
 
 NEXT = -1
-API = b"api"
 
 # Called after each step, on the job's thread. Guard what you add: see _guard.guarded.
 after_step: list[Callable[[], object]] = []
@@ -19,14 +20,17 @@ job_names_phases = False  # it has called memvigil.phase(), so hooks need not gu
 
 _findings_version = 0
 _searching = False
+_has_stepped = False
+_search_guard = guarded("the search for holders")
 
 
 def mark(source: bytes, number: int = NEXT) -> None:
     """Ends a step, unless a source that knows better is counting."""
-    global _findings_version
+    global _findings_version, _has_stepped
     if owner is not None and source != owner:
         return
     version = library().source_step(source, number)
+    _has_stepped = True
     if version != _findings_version or _searching:
         changed, _findings_version = version != _findings_version, version
         _look_for_holders(changed)
@@ -34,7 +38,7 @@ def mark(source: bytes, number: int = NEXT) -> None:
         listener()
 
 
-@guarded("the search for holders")
+@_search_guard
 def _look_for_holders(findings_changed: bool) -> None:
     global _searching
     from ._holders import search
@@ -43,9 +47,30 @@ def _look_for_holders(findings_changed: bool) -> None:
     _searching = search.at_step(findings_changed)
 
 
+@_search_guard
+def search_between_steps() -> bool:
+    """Returns whether the library should call again."""
+    from ._holders import search
+
+    return search.between_steps()
+
+
+@_search_guard
+def _search_at_exit() -> None:
+    """Less growth suffices for a leak at exit, and by the library's own verdict the variables are gone."""
+    if _has_stepped and any(not found["holder"] for found in library().query("verdict")):
+        from ._holders import search
+
+        search.conclude()
+
+
+sys._memvigil_search = search_between_steps  # type: ignore[attr-defined]
+atexit.register(_search_at_exit)
+
+
 def mark_from_api(number: int) -> None:
     global owner
-    owner = API
+    owner = b"api"
     mark(owner, number)
 
 

@@ -41,6 +41,16 @@ class _Finder:
         return FINDER.find_spec(name, path, target)
 
 
+def _search():
+    # type: () -> object
+    """The library calls this when it finds a leak in a process with no steps. The package replaces it."""
+    try:
+        from memvigil._steps import search_between_steps
+    except Exception:
+        return False
+    return search_between_steps()
+
+
 def _run_next_sitecustomize():
     # type: () -> None
     """Imports the sitecustomize that this one hides, which then takes its place in sys.modules."""
@@ -57,4 +67,5 @@ def _run_next_sitecustomize():
 
 if sys.version_info >= (3, 9):  # noqa: UP036
     sys.meta_path.insert(0, _Finder())
+    sys._memvigil_search = _search  # type: ignore[attr-defined]
 _run_next_sitecustomize()

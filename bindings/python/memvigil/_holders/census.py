@@ -49,7 +49,9 @@ def take_census(domain: str, least_bytes: float, whole: bool = False) -> Census:
         heap.walk(roots.users())
         heap.walk(roots.library_frames())
         if whole:
+            heap.walk(roots.generators())
             heap.walk(roots.library_modules(), into_libraries=True)
+            heap.walk(roots.users_instances())
         heap.weigh_graphs()
     return Census(_Namer(heap, least_bytes).holdings(), _compiled(heap.jitted), heap.complete)
 

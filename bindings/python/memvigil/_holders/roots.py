@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import os
 import re
 import sys
 import sysconfig
 import threading
 from collections.abc import Iterator
-from types import FrameType, ModuleType
+from types import FrameType, GeneratorType, ModuleType
 from typing import Any, NamedTuple
 
 from .._guard import is_own_frame
-from .kinds import mro_of, name_of
+from .kinds import module_of, mro_of, name_of
 
 _CO_OPTIMIZED = 1
 _globals_of = vars(ModuleType)["__dict__"].__get__  # a lazy module would import on any attribute
@@ -58,7 +59,7 @@ def _running_frames() -> Iterator[FrameType]:
     for innermost in sys._current_frames().values():
         stack = []
         while innermost is not None:
-            if not is_own_frame(innermost):
+            if not is_own_frame(innermost) or innermost.f_code.co_name == "assert_no_leak":
                 stack.append(innermost)
             innermost = innermost.f_back
         yield from reversed(stack)
@@ -110,6 +111,20 @@ class Roots:
         for frame in _running_frames():
             if not is_users(frame.f_code.co_filename):
                 yield from _frame_roots(frame, users=False)
+
+    def generators(self) -> Iterator[Root]:
+        """No variable need refer to one that a `for` loop is running."""
+        for value in [value for value in gc.get_objects() if type(value) is GeneratorType]:
+            if is_users(value.gi_code.co_filename) and value.gi_frame and not is_own_frame(value.gi_frame):
+                yield from _frame_roots(value.gi_frame, users=True)
+
+    def users_instances(self) -> Iterator[Root]:
+        """Likewise an iterator, or an object that only native code refers to."""
+        everything = gc.get_objects()
+        classes = dict(zip(map(id, map(type, everything)), map(type, everything)))
+        wanted = {key for key, kind in classes.items() if module_of(kind) in self.users_modules}
+        instances = [value for value in everything if id(type(value)) in wanted]
+        return (Root(f"<{name_of(type(value))} object>", "", value) for value in instances)
 
     def library_modules(self) -> Iterator[Root]:
         for name, variables in self.namespaces.items():

@@ -38,10 +38,10 @@ def _case(finding: dict[str, Any], unit: str) -> Case:
     )
 
 
-def _held_leaks(topic: str) -> list[dict[str, Any]]:
+def _held_leaks() -> list[dict[str, Any]]:
     return [
         finding
-        for finding in library().query(topic)
+        for finding in library().query("findings")
         if (finding["kind"], finding["status"]) == ("leak", "active")
         and finding["class"] not in _UNHELD_CLASSES
     ]
@@ -89,7 +89,7 @@ class _Search:
             del self._inquiries[domain]
 
     def _take_up_new(self, unit: str) -> None:
-        leaks = _held_leaks("findings")
+        leaks = _held_leaks()
         for domain in {leak["domain"] for leak in leaks} | self._inquiries.keys():
             here = [leak for leak in leaks if leak["domain"] == domain]
             unexplained = {leak["id"] for leak in here if not leak["holder"]}
@@ -115,9 +115,9 @@ def between_steps() -> bool:
     return _search.advance(at_step=False, look_for_new=True)
 
 
-def conclude(topic: str) -> None:
+def conclude() -> None:
     """Guesses from one census, for leaks that no later step will explain."""
-    leaks = [leak for leak in _held_leaks(topic) if not leak["holder"] and leak["class"] != "cache"]
+    leaks = [leak for leak in _held_leaks() if not leak["holder"] and leak["class"] != "cache"]
     for domain in {leak["domain"] for leak in leaks}:
         here = [_case(leak, "second").leak for leak in leaks if leak["domain"] == domain]
         census = take_census(domain, least_bytes(here))
