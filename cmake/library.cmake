@@ -1,5 +1,6 @@
 # libmemvigil.so enters processes that bring their own C++ runtime, so it carries a private one, exports
-# only the hooks and the C ABI, and needs only glibc.
+# only the hooks and the C ABI, and needs only glibc. GNU ld is asked for because
+# its --wrap leaves a symbol's definition alone.
 file(GLOB_RECURSE hook_sources CONFIGURE_DEPENDS hooks/*.cc hooks/*.S)
 file(GLOB_RECURSE symbol_lists CONFIGURE_DEPENDS hooks/*symbols.h)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${symbol_lists})
@@ -24,7 +25,7 @@ target_link_libraries(memvigil PRIVATE room_watch ${CMAKE_DL_LIBS} pthread)
 target_compile_options(memvigil PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O2 -fno-builtin-malloc -fno-builtin-free>)
 set_source_files_properties(hooks/heap.cc hooks/operators.cc PROPERTIES COMPILE_OPTIONS -fno-exceptions
                             SKIP_UNITY_BUILD_INCLUSION ON)
-target_link_options(memvigil PRIVATE -static-libstdc++ -static-libgcc
+target_link_options(memvigil PRIVATE -fuse-ld=bfd -static-libstdc++ -static-libgcc
                     LINKER:--version-script=${export_list},--gc-sections,--as-needed,-z,now,-z,nodelete,-z,defs)
 # Nothing within the library refers to the C ABI, so the linker is told to.
 target_link_options(memvigil PRIVATE LINKER:--undefined=memvigil_version)

@@ -1,6 +1,8 @@
 // The malloc family. Compiled without exceptions, which is what allows a tail call from each hook.
 #include "heap.h"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
@@ -147,7 +149,10 @@ void* hooked_memalign(size_t alignment, size_t size) noexcept {
   return allocate_rarely(size, [=] { return next.memalign(alignment, size); });
 }
 
-bool reaches_hooked_malloc(void* (*allocate)(size_t), void (*release)(void*)) {
+// Comparing addresses would not do: an executable may stand in for a function with a stub of its own.
+bool malloc_reaches_hooks() {
+  auto* allocate = reinterpret_cast<void* (*)(size_t)>(dlsym(RTLD_DEFAULT, "malloc"));
+  auto* release = reinterpret_cast<void (*)(void*)>(dlsym(RTLD_DEFAULT, "free"));
   const size_t countdown = std::exchange(bytes_until_sample, SIZE_MAX);
   release(allocate(1));
   return std::exchange(bytes_until_sample, countdown) != SIZE_MAX;
@@ -160,10 +165,6 @@ using namespace memvigil;  // NOLINT(google-build-using-namespace): the hooks th
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): glibc's are reserved names
 MEMVIGIL_HOOK void* malloc(size_t size) noexcept { return hooked_malloc(size); }
 MEMVIGIL_HOOK void free(void* block) noexcept { hooked_free(block); }
-MEMVIGIL_HOOK void free_sized(void* block, size_t /*size*/) noexcept { hooked_free(block); }
-MEMVIGIL_HOOK void free_aligned_sized(void* block, size_t /*alignment*/, size_t /*size*/) noexcept {
-  hooked_free(block);
-}
 MEMVIGIL_HOOK void* realloc(void* block, size_t size) noexcept { return hooked_realloc(block, size); }
 
 MEMVIGIL_HOOK void* calloc(size_t count, size_t size) noexcept {
@@ -172,8 +173,13 @@ MEMVIGIL_HOOK void* calloc(size_t count, size_t size) noexcept {
   return fast_routes.calloc.load(std::memory_order_relaxed)(count, size);
 }
 
+// These three go by way of the public symbols: an allocator that comes before memvigil may lack them.
 MEMVIGIL_HOOK void* reallocarray(void* block, size_t count, size_t size) noexcept {
-  return hooked_realloc(block, saturated_product(count, size));
+  return realloc(block, saturated_product(count, size));
+}
+MEMVIGIL_HOOK void free_sized(void* block, size_t /*size*/) noexcept { free(block); }
+MEMVIGIL_HOOK void free_aligned_sized(void* block, size_t /*alignment*/, size_t /*size*/) noexcept {
+  free(block);
 }
 
 MEMVIGIL_HOOK int posix_memalign(void** block, size_t alignment, size_t size) noexcept {

@@ -39,7 +39,7 @@ void free_slowly(void* block) noexcept;
 
 void* hooked_memalign(size_t alignment, size_t size) noexcept;
 
-// Whether a call of `function` ends in the hooks.
-bool reaches_hooked_malloc(void* (*allocate)(size_t), void (*release)(void*));
+// False if another allocator comes first, or memvigil was loaded by dlopen().
+bool malloc_reaches_hooks();
 
 }  // namespace memvigil

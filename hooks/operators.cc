@@ -102,8 +102,8 @@ void choose_operator_route() {
   const ReentryGuard guard;
   const void* next_new = dlsym(RTLD_NEXT, "_Znwm");
   // A program's own operator new must see what the runtime's other forms pass on to it.
-  const bool forward =
-      (next_new != nullptr && !is_allocator_code(next_new)) || !is_ours(dlsym(RTLD_DEFAULT, "_Znwm"));
+  const bool forward = (next_new != nullptr && !is_allocator_code(next_new)) ||
+                       !is_ours(dlsym(RTLD_DEFAULT, "_Znwm")) || !malloc_reaches_hooks();
   // Later lookups would take the loader's lock, at a time when the job expects none to be taken.
 #define MEMVIGIL_RESOLVE(name, ...) next##name = dlsym(RTLD_NEXT, #name);
   if (forward && next_new != nullptr) {

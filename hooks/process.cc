@@ -17,19 +17,16 @@
 namespace memvigil {
 namespace {
 
-// Comparing addresses would not do: an executable may stand in for a function with a stub of its own.
 [[gnu::constructor]] void begin_at_load() {
   const int saved_errno = errno;
   next_is_ready();
   choose_operator_route();
-  void* first_malloc = dlsym(RTLD_DEFAULT, "malloc");
   // This also wakes the allocator, whose fork handlers must be registered before ours.
-  if (reaches_hooked_malloc(reinterpret_cast<void* (*)(size_t)>(first_malloc),
-                            reinterpret_cast<void (*)(void*)>(dlsym(RTLD_DEFAULT, "free")))) {
+  if (malloc_reaches_hooks()) {
     on_library_load(Interposition::kInterposed, nullptr);
   } else {
     Dl_info owner{};
-    dladdr(first_malloc, &owner);
+    dladdr(dlsym(RTLD_DEFAULT, "malloc"), &owner);
     // Loaded by dlopen(), the library comes after libc itself, and whoever loaded it knows that.
     const bool late = dlsym(RTLD_DEFAULT, "_exit") == reinterpret_cast<void*>(next._exit);
     on_library_load(late ? Interposition::kLoadedLate : Interposition::kHiddenByAllocator, owner.dli_fname);

@@ -12,3 +12,12 @@ option(MEMVIGIL_FUZZ "Build the fuzzers" OFF)
 if(MEMVIGIL_FUZZ)
   add_subdirectory(fuzz)
 endif()
+
+add_library(simulation STATIC simulation/simulated_job.cc simulation/scoring.cc)
+target_include_directories(simulation PUBLIC .)
+target_link_libraries(simulation PUBLIC room_detect)
+target_link_libraries(unit_tests PRIVATE simulation)
+
+add_executable(scoreboard bench/scoreboard.cc)
+target_link_libraries(scoreboard PRIVATE simulation)
+set_target_properties(scoreboard PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)

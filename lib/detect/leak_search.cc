@@ -230,7 +230,8 @@ void LeakSearch::measure(Followed& followed, Window window) const {
   const double bytes = slope * (last.x - first.x);
   Leak& leak = followed.leak;
   leak.until = latest_.moment;
-  leak.bytes = static_cast<int64_t>(slope * (latest_.x - followed.since_x));
+  leak.bytes = static_cast<int64_t>(std::clamp(series_.at(followed.series).latest - followed.rise.start, 0.0,
+                                               slope * (latest_.x - followed.since_x)));
   leak.bytes_per_second = bytes / std::max(last.moment.seconds - first.moment.seconds, 1e-9);
   if (last.steps > first.steps) leak.bytes_per_step = bytes / static_cast<double>(last.steps - first.steps);
 }

@@ -1,6 +1,7 @@
 #include "track/sampler.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <bit>
 #include <cmath>
@@ -21,12 +22,18 @@ constexpr double kCertainIntervals = 8;  // a block of this many intervals is al
 constexpr double kTimeShare = 0.001;
 constexpr double kSamplesPerHeap = 8192;
 
+// The time budget decides the interval of the sizes that are allocated most. Other sizes cost little to
+// sample finely, and a slow leak beneath heavy churn is often of such a size.
+constexpr double kBusyIntervalRatio = 8;
+constexpr uint8_t kBusySamples = 8;  // of one power of two, in a period
+
 struct ThreadSampler {
   double interval;  // the mean that the running countdown was drawn with; 0 on a new thread
-  double next_interval;
+  double busy_interval;
   uint64_t random;
   int64_t period_start;
   int64_t period_cost;
+  std::array<uint8_t, 32> recent_samples;  // by the size's power of two
 };
 
 __thread ThreadSampler thread_sampler __attribute__((tls_model("initial-exec")));
@@ -35,30 +42,48 @@ constinit std::atomic<double> coarsest_interval = kCoarsestInterval;
 
 void draw_countdown() {
   ThreadSampler& sampler = thread_sampler;
-  sampler.interval =
-      std::min(std::max(sampler.next_interval, finest_interval.load(std::memory_order_relaxed)),
-               coarsest_interval.load(std::memory_order_relaxed));
+  sampler.interval = std::min(
+      std::max(sampler.busy_interval / kBusyIntervalRatio, finest_interval.load(std::memory_order_relaxed)),
+      coarsest_interval.load(std::memory_order_relaxed));
   const double intervals = std::min(-std::log(next_uniform(sampler.random)), kCertainIntervals);
   bytes_until_sample = static_cast<size_t>(intervals * sampler.interval) + 1;
+}
+
+double chance_of_sample(size_t size, double interval) {
+  const double intervals = static_cast<double>(size) / interval;
+  return intervals >= kCertainIntervals ? 1 : -std::expm1(-intervals);
+}
+
+bool is_busy_size(size_t size) {
+  auto& counts = thread_sampler.recent_samples;
+  uint8_t& count = counts[std::min<size_t>(std::bit_width(size), counts.size() - 1)];
+  if (count < 4 * kBusySamples) ++count;
+  return count > kBusySamples;
 }
 
 }  // namespace
 
 void reseed_sampler() {
-  thread_sampler.period_start = monotonic_nanoseconds();
-  thread_sampler.period_cost = 0;
-  thread_sampler.random = mix(thread_sampler.period_start, std::bit_cast<uintptr_t>(&thread_sampler));
+  const int64_t now = monotonic_nanoseconds();
+  thread_sampler = {.busy_interval = kFinestInterval,
+                    .random = mix(now, std::bit_cast<uintptr_t>(&thread_sampler)),
+                    .period_start = now};
   draw_countdown();
 }
 
 int64_t take_sample(size_t size) {
-  if (thread_sampler.interval == 0) {
+  ThreadSampler& sampler = thread_sampler;
+  if (sampler.interval == 0) {
     reseed_sampler();
     if (!sample_is_due(size)) return 0;
   }
-  const double intervals = static_cast<double>(size) / thread_sampler.interval;
+  double chance = chance_of_sample(size, sampler.interval);
   draw_countdown();
-  const double chance = intervals >= kCertainIntervals ? 1 : -std::expm1(-intervals);
+  if (is_busy_size(size)) {
+    const double thinned = std::min(chance_of_sample(size, sampler.busy_interval), chance);
+    if (next_uniform(sampler.random) * chance > thinned) return 0;
+    chance = thinned;
+  }
   return size == 0 ? 0 : static_cast<int64_t>(std::min(static_cast<double>(size) / chance, 0x1p62));
 }
 
@@ -74,7 +99,11 @@ void account_sample(int64_t start_nanoseconds, int64_t end_nanoseconds) {
   const auto cost = static_cast<double>(sampler.period_cost);
   if (elapsed < kPeriod && cost < kPeriod * kTimeShare * 2) return;
   const double excess = cost / (static_cast<double>(elapsed) * kTimeShare);
-  sampler.next_interval = sampler.interval * std::min(excess, 2.0);
+  sampler.busy_interval =
+      std::clamp(sampler.busy_interval * std::min(excess, 4.0), kFinestInterval, kCoarsestInterval);
+  if (elapsed >= kPeriod) {
+    for (uint8_t& count : sampler.recent_samples) count /= 2;
+  }
   sampler.period_start = end_nanoseconds;
   sampler.period_cost = 0;
 }

@@ -103,7 +103,12 @@ void fibre() {
   inner.uc_stack = {.ss_sp = stack.data(), .ss_size = stack.size()};
   inner.uc_link = &outer;
   makecontext(
-      &inner, [] { churn(200), sink = malloc(absurd); }, 0);
+      &inner,
+      [] {
+        churn(200);
+        sink = malloc(absurd);
+      },
+      0);
   swapcontext(&outer, &inner);
 }
 
@@ -144,8 +149,9 @@ void exhausted() {
   const rlimit limit{256 * kMiB, 256 * kMiB};
   setrlimit(RLIMIT_AS, &limit);
   for (size_t size = 65536; size >= 16; size /= 4) {
-    while ((sink = malloc(size)) != nullptr) {  // BLAME
-    }
+    do {
+      sink = malloc(size);
+    } while (sink != nullptr);
   }
   memvigil::step();
   try {

@@ -22,7 +22,6 @@ def by_line(findings):
         ("two_callers", "shared_helper", "heap", 5),
         ("mappings", "mappings", "mapping", 2),
         ("one_block", "one_block", "heap", 1),
-        ("one_vector", "one_vector", "heap", 0.5),
         ("late_touch", "late_touch", "late_touch", 0.5),
         ("in_evaluation", "in_evaluation", "heap", 1),
         ("resumed", "resumed", "heap", 1),
@@ -38,6 +37,12 @@ def test_one_finding_with_line_class_and_rate(watched, scenario, mark, leak_clas
     assert (finding["step"] > 5000) == (scenario == "resumed")
     assert outcome.stderr.count("memvigil: leak:") == 1
     assert (outcome.status, outcome.stdout) == (0, "")
+
+
+def test_a_vector_that_grows_in_leaps_is_a_leak(watched):
+    (finding,) = watched.bare(JOB, "one_vector").findings("leak", "active")
+    assert (finding["class"], finding["blame"]["line"]) == ("heap", line_of("one_vector"))
+    assert 0.4 * MIB < finding["bytes_per_step"] < MIB  # its capacity is up to twice its size
 
 
 def test_two_leaks_are_told_apart(watched):

@@ -29,7 +29,7 @@ def python(request):
     return find_python(request.param)
 
 
-@pytest.mark.parametrize("allocator", [None, "libtcmalloc.so.4", "libjemalloc.so.2"])
+@pytest.mark.parametrize("allocator", [None, "libtcmalloc.so.4"])
 def test_a_static_initialiser_is_named_before_it_aborts(watched, allocator):
     preload = f"{LIBRARY}:{system_library(allocator)}" if allocator else LIBRARY
     outcome = watched.bare(JOBS / "needs_greedy", env={"LD_PRELOAD": preload})

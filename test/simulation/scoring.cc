@@ -1,0 +1,98 @@
+#include "simulation/scoring.h"
+
+#include <algorithm>
+#include <cmath>
+#include <memory>
+
+#include "base/units.h"
+#include "detect/leak_detector.h"
+
+namespace memvigil::simulation {
+namespace {
+
+constexpr int64_t kBaselineWarmUp = 50;
+
+// Gives the leaks that are active after each observation, and after none at the end.
+using Detector = std::function<std::vector<Leak>(const Observation*)>;
+
+Detector memvigil_detector(std::optional<int64_t> least_bytes) {
+  return [detector = std::make_shared<LeakDetector>(least_bytes)](const Observation* observation) {
+    if (observation != nullptr) {
+      detector->observe(*observation);
+    } else {
+      detector->conclude();
+    }
+    std::vector<Leak> leaks = detector->leaks();
+    std::erase_if(leaks, [](const Leak& leak) { return !leak.active; });
+    return leaks;
+  };
+}
+
+// Resident memory is a twentieth of the headroom above where it was after warm-up.
+Detector threshold_detector(double headroom) {
+  return [=, start = 0.0, resident = 0.0](const Observation* observation) mutable {
+    if (observation != nullptr) resident = static_cast<double>(observation->kernel.resident_floor);
+    if (observation != nullptr && observation->moment.step <= kBaselineWarmUp) start = resident;
+    return std::vector<Leak>(resident - start > headroom / 20 ? 1 : 0);
+  };
+}
+
+// A least-squares line through resident memory since warm-up fits well, and has risen by 64 MiB.
+Detector straight_line_detector() {
+  return [count = 0.0, mean = 0.0, squares = 0.0, products = 0.0](const Observation* observation) mutable {
+    if (observation != nullptr && observation->moment.step > kBaselineWarmUp) {
+      const auto resident = static_cast<double>(observation->kernel.resident_floor);
+      const double change = resident - mean;
+      mean += change / ++count;
+      squares += change * (resident - mean);
+      products += count / 2 * (resident - mean);
+    }
+    const double step_squares = count * (count * count - 1) / 12;
+    const bool rises = count >= 16 && products / step_squares * count > 64 * kMiB &&
+                       products * products > 0.8 * squares * step_squares;
+    return std::vector<Leak>(rises ? 1 : 0);
+  };
+}
+
+Detector make_detector(Judge judge, const JobTraits& job) {
+  if (judge == Judge::kThreshold) return threshold_detector(job.headroom);
+  if (judge == Judge::kStraightLine) return straight_line_detector();
+  return memvigil_detector(judge == Judge::kPatientMemvigil ? std::optional(std::llround(job.headroom / 25))
+                                                            : std::nullopt);
+}
+
+// An alarm counts once the leak has begun, and if it names a line, only when it is the leak's doing.
+bool is_about_the_leak(const Leak& leak, const JobTraits& job) {
+  if (!leak.line || std::ranges::count(job.leaking_lines, *leak.line) > 0) return true;
+  return leak.signal != Signal::kLine && std::abs(leak.bytes_per_step.value_or(0) / job.leak_rate - 1) < 0.5;
+}
+
+}  // namespace
+
+Verdict judge_job(Judge judge, uint64_t seed, bool leaks) {
+  SimulatedJob job(seed, leaks);
+  Verdict verdict{job.traits()};
+  const Detector detect = make_detector(judge, verdict.job);
+  for (int64_t step = 1; step <= verdict.job.steps && job.leaked() <= verdict.job.headroom / 10; ++step) {
+    const Observation observation = job.take_step();
+    const std::vector<Leak> active = detect(&observation);
+    verdict.alerted = verdict.alerted || !active.empty();
+    if (!active.empty()) verdict.latest_leak = active.front();
+    if (job.leaked() == 0) continue;
+    const auto found =
+        std::ranges::find_if(active, [&](const Leak& leak) { return is_about_the_leak(leak, verdict.job); });
+    if (found == active.end()) continue;
+    verdict.found_in_time = true;
+    verdict.right_line = found->line && std::ranges::count(verdict.job.leaking_lines, *found->line) > 0;
+    if (found->bytes_per_step && verdict.job.leaking_lines.size() == 1) {
+      verdict.rate_error = std::abs(*found->bytes_per_step / verdict.job.leak_rate - 1);
+    }
+    return verdict;
+  }
+  const std::vector<Leak> left = detect(nullptr);
+  verdict.active_at_end = !leaks && !left.empty();
+  if (!left.empty()) verdict.latest_leak = left.front();
+  return verdict;
+}
+
+}  // namespace memvigil::simulation

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "detect/leak.h"
+#include "simulation/simulated_job.h"
+
+namespace memvigil::simulation {
+
+enum class Judge : uint8_t { kMemvigil, kPatientMemvigil, kThreshold, kStraightLine };
+
+struct Verdict {
+  JobTraits job;
+  bool alerted = false;        // at any time
+  bool active_at_end = false;  // of a healthy run
+  bool found_in_time = false;  // the leak, before it had taken a tenth of the headroom
+  std::optional<Leak> latest_leak;
+  bool right_line = false;
+  std::optional<double> rate_error;  // relative, when it was found
+};
+
+Verdict judge_job(Judge judge, uint64_t seed, bool leaks);
+
+// Would take a tenth of the headroom within a million steps.
+inline bool leak_matters(const JobTraits& job) { return job.leak_rate * 1e6 >= job.headroom / 10; }
+
+}  // namespace memvigil::simulation
