@@ -10,8 +10,10 @@
 
 #include <climits>
 
+#include "alert/terminal.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "model/finding.h"
 
 namespace memvigil {
 namespace {
@@ -35,12 +37,37 @@ bool stderr_is_a_log() {
          path.ends_with(".log") || path.ends_with(".err");
 }
 
+// The kind of the alert that the lines start with.
+std::optional<Kind> alert_kind(std::string_view lines) {
+  const auto words = split(lines.substr(0, 40), ":");
+  return words.size() > 2 ? enum_named<Kind>(kKindNames, words[1]) : std::nullopt;
+}
+
+// A file shows whether its last line is unfinished. A pipe does not, so there an alert always starts anew.
+bool may_be_mid_line(bool is_alert) {
+  struct stat log {};
+  if (fstat(STDERR_FILENO, &log) != 0 || !S_ISREG(log.st_mode)) return is_alert;
+  char last = '\n';
+  if (log.st_size > 0) File("/proc/thread-self/fd/2", O_RDONLY).read_at(log.st_size - 1, &last, 1);
+  return last != '\n';
+}
+
+// A progress bar leaves the cursor at its end. On a terminal the bar is erased, and draws itself again below.
+std::string dressed_for_stderr(std::string_view lines) {
+  const auto kind = alert_kind(lines);
+  if (!is_terminal(STDERR_FILENO)) return cat(may_be_mid_line(kind.has_value()) ? "\n" : "", lines);
+  if (!kind || !takes_colour(STDERR_FILENO)) return cat(kEraseLine, lines);
+  const size_t heading = lines.find(':', lines.find(':') + 1) + 1;
+  return cat(kEraseLine, "\x1b[1;31m", lines.substr(0, heading), "\x1b[0m", lines.substr(heading));
+}
+
 // Unlike spdlog's own, it takes no stdio lock and gives up on a reader that has stopped reading.
 class JobStderrSink : public spdlog::sinks::base_sink<spdlog::details::null_mutex> {
  protected:
   void sink_it_(const spdlog::details::log_msg& message) override {
     constexpr int kPatienceMilliseconds = 1000;
-    std::string_view text(message.payload.data(), message.payload.size());
+    const std::string dressed = dressed_for_stderr({message.payload.data(), message.payload.size()});
+    std::string_view text = dressed;
     pollfd target{STDERR_FILENO, POLLOUT, 0};
     while (!text.empty() && poll(&target, 1, kPatienceMilliseconds) == 1 && stderr_is_a_log()) {
       const std::string_view part = text.substr(0, PIPE_BUF);

@@ -64,6 +64,15 @@ bool set_text(std::string_view value, std::string& text) {
   return true;
 }
 
+bool set_syslog(std::string_view value, Settings& settings) {
+  const auto is_one_of = [&](std::string_view words) {
+    return std::ranges::count(split(words, " "), lowercase(value)) > 0;
+  };
+  if (is_one_of("on 1 yes true")) return set_text("/dev/log", settings.syslog_socket);
+  if (is_one_of("off 0 no false")) return set_text("", settings.syslog_socket);
+  return value.starts_with('/') && set_text(value, settings.syslog_socket);
+}
+
 constexpr std::string_view kExpectedSize = "a size of at least 1M, such as 512M, 4G or 1.5 GiB";
 constexpr std::string_view kExpectedDuration = "a time above zero, such as 10, 90s or 5 min";
 constexpr std::string_view kExpectedKinds =
@@ -92,6 +101,14 @@ constexpr std::array kOptions{
            "Exit with status 3, not 0, when a finding of one of these kinds is active at the end.",
            kExpectedKinds, [](std::string_view value, Settings& to) { return set_kinds(value, to.fail_on); },
            true},
+    Option{"alert-file", "FILE", "Also append each alert to this file, as a line of JSON.", "a file",
+           [](std::string_view value, Settings& to) { return set_text(value, to.alert_file); }},
+    Option{"syslog", "SOCKET", "Also send each alert to syslog: on for /dev/log, or the path of its socket.",
+           "on, off or the absolute path of a socket", set_syslog},
+    Option{"metrics-dir", "DIR",
+           "Keep Prometheus metrics in this directory, for node_exporter's textfile collector.",
+           "a directory",
+           [](std::string_view value, Settings& to) { return set_text(value, to.metrics_directory); }},
 };
 
 }  // namespace

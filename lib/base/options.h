@@ -23,6 +23,9 @@ struct Settings {
   std::optional<double> stall_after;
   std::vector<IgnoreRule> ignore;
   std::vector<std::string> fail_on;
+  std::string alert_file;
+  std::string syslog_socket;
+  std::string metrics_directory;
 };
 
 // One row yields the flag, the variable, the help text and the reference page.

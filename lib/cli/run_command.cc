@@ -7,6 +7,7 @@
 #include <iostream>
 
 #include "alert/log.h"
+#include "alert/terminal.h"
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/hash.h"
@@ -15,6 +16,7 @@
 #include "cli/commands.h"
 #include "cli/job_environment.h"
 #include "cli/option_flags.h"
+#include "probe/cluster.h"
 #include "probe/identity.h"
 #include "record/run_file.h"
 #include "report/run.h"
@@ -40,9 +42,12 @@ std::string new_run_id() {
 
 // A directory that cannot be used gives way to a temporary one, so that there is still a report.
 std::filesystem::path usable_directory(const Settings& settings) {
-  std::filesystem::path wanted = std::filesystem::absolute(
-      settings.directory.empty() ? "memvigil-runs/" + settings.run_id : settings.directory);
-  const std::string trial = wanted / cat(".trial-", getpid());
+  // Launchers that srun or mpirun start side by side choose the same folder.
+  const std::string job = read_placement(getpid()).job;
+  const std::string fallback = cat("memvigil-runs/", job.empty() ? settings.run_id : job);
+  std::filesystem::path wanted =
+      std::filesystem::absolute(settings.directory.empty() ? fallback : settings.directory);
+  const std::string trial = wanted / cat(".trial-", new_run_id());
   if (make_directories(wanted) && replace_file(trial, "\n")) {
     unlink(trial.c_str());
     return wanted;
@@ -80,6 +85,26 @@ bool has_failing_finding(const Run& run, const std::vector<std::string>& kinds) 
   });
 }
 
+// A job that is launched once for each rank or host gets one summary, from the launcher of rank 0.
+// A launcher with a terminal was started by hand, and gives it too.
+std::string summary_for_launcher(const Run& launch) {
+  const auto has_peers = [](const ProcessRecord& process) {
+    return process.identity.rank && !process.identity.job.empty();
+  };
+  const auto is_first = [](const ProcessRecord& process) { return process.identity.rank == 0; };
+  if (std::ranges::none_of(launch.processes, has_peers)) return closing_summary(launch);
+  if (std::ranges::none_of(launch.processes, is_first) && !is_terminal(STDERR_FILENO)) return "";
+  return closing_summary(load_run(launch.directory, launch.id).value_or(launch));
+}
+
+// Processes of the job may start in other directories.
+void pass_on_absolute_paths(const Settings& settings, EnvironmentChanges& changes) {
+  if (!settings.alert_file.empty())
+    changes["MEMVIGIL_ALERT_FILE"] = std::filesystem::absolute(settings.alert_file);
+  if (!settings.metrics_directory.empty())
+    changes["MEMVIGIL_METRICS_DIR"] = std::filesystem::absolute(settings.metrics_directory);
+}
+
 int run_job(const RunArguments& arguments) {
   EnvironmentChanges changes;
   auto settings = arguments.flags.resolve(changes);
@@ -87,6 +112,7 @@ int run_job(const RunArguments& arguments) {
   if (const auto status = add_preload(arguments.allocator, changes); !status.ok())
     return usage_error(std::string(status.message()));
   add_python_hooks(changes);
+  pass_on_absolute_paths(*settings, changes);
   if (settings->run_id.empty()) settings->run_id = new_run_id();
   settings->directory = usable_directory(*settings);
   changes["MEMVIGIL_RUN_ID"] = settings->run_id;
@@ -102,9 +128,9 @@ int run_job(const RunArguments& arguments) {
   const Ending ending = follow_job(*job, arguments, *settings);
   const int status = ending.signal ? 128 + *ending.signal : ending.exit_code.value_or(0);
 
-  const auto run = load_run(settings->directory, settings->run_id);
+  const auto run = load_launch(settings->directory, settings->run_id);
   if (!run.ok()) return status;
-  if (!arguments.quiet) write_log(closing_summary(*run));
+  if (!arguments.quiet) write_log(summary_for_launcher(*run));
   return status == 0 && has_failing_finding(*run, settings->fail_on) ? kExitFinding : status;
 }
 

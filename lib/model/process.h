@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "model/finding.h"
@@ -21,12 +22,16 @@ struct Identity {
   double started = 0;  // seconds since 1970
   std::optional<int> rank;
   std::string command;
+  std::string job;             // what the ranks of one job share, on whichever host they were launched
   bool forked = false;         // a copy of its parent that has not called exec
   bool from_launcher = false;  // written by `memvigil run` about its child, not by the process
   int64_t folded = 0;          // when above 0, this is a summary of so many finished workers
 
   bool operator==(const Identity&) const = default;
 };
+
+// Ends the names of a launch's run files, so that they can be picked out without opening any.
+std::string run_tag(std::string_view run_id);
 
 struct Limit {
   int64_t bytes = 0;

@@ -4,12 +4,15 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <climits>
+#include <csignal>
 
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "probe/cluster.h"
 #include "probe/proc.h"
 
 namespace memvigil {
@@ -20,11 +23,6 @@ std::string read_command(int pid) {
   std::string command = read_file(cat("/proc/", pid, "/cmdline")).value_or("").substr(0, kLongestCommand);
   std::ranges::replace(command, '\0', ' ');
   return std::string(trim(command));
-}
-
-std::optional<int> read_rank(int pid) {
-  const auto rank = parse_integer(trim(read_initial_variable(pid, "RANK").value_or("")));
-  return rank && *rank >= 0 && *rank <= INT_MAX ? std::optional(static_cast<int>(*rank)) : std::nullopt;
 }
 
 bool has_memvigil_preloaded(int pid) {
@@ -38,13 +36,15 @@ Identity read_identity(int pid) {
   const int64_t boot = keyed_number(read_file("/proc/stat").value_or(""), "btime").value_or(0);
   utsname system{};
   uname(&system);
-  return {.host = system.nodename,
+  const Placement placement = read_placement(pid);
+  return {.host = placement.host.empty() ? system.nodename : placement.host,
           .pid = pid,
           .ppid = stat.ppid,
           .started = static_cast<double>(boot) +
                      static_cast<double>(stat.start_ticks) / static_cast<double>(sysconf(_SC_CLK_TCK)),
-          .rank = read_rank(pid),
-          .command = read_command(pid)};
+          .rank = placement.rank,
+          .command = read_command(pid),
+          .job = placement.job};
 }
 
 std::string inherited_run_id() {
@@ -64,10 +64,20 @@ bool parent_shares_setting(std::string_view assignment) {
          read_initial_variable(getppid(), assignment.substr(0, equals)) == assignment.substr(equals + 1);
 }
 
+bool is_child_of_watched_process(const Identity& identity) {
+  return identity.forked || has_memvigil_preloaded(identity.ppid);
+}
+
+bool process_exists(int64_t pid) {
+  return pid > 0 && pid <= INT_MAX && (kill(static_cast<int>(pid), 0) == 0 || errno != ESRCH);
+}
+
 std::string new_run_file_name(const Identity& identity) {
   std::string host = identity.host;
-  std::ranges::replace(host, '/', '_');
-  return cat(host, '-', identity.pid, '-', hexadecimal(mix(getpid(), monotonic_nanoseconds()) >> 32));
+  std::ranges::replace_if(
+      host, [](char letter) { return letter == '/' || letter == ' '; }, '_');
+  return cat(host, '-', identity.pid, '-', hexadecimal(mix(getpid(), monotonic_nanoseconds()) >> 32),
+             run_tag(identity.run_id));
 }
 
 }  // namespace memvigil

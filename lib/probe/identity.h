@@ -17,6 +17,10 @@ std::string inherited_run_id();
 // Whether the parent has memvigil preloaded with this same setting, and so has already spoken of it.
 bool parent_shares_setting(std::string_view assignment);
 
+bool is_child_of_watched_process(const Identity& identity);
+
+bool process_exists(int64_t pid);
+
 // Unique even when a process calls exec, which keeps its pid and start time.
 std::string new_run_file_name(const Identity& identity);
 

@@ -2,10 +2,33 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "base/text.h"
 
 namespace memvigil {
+namespace {
+
+constexpr size_t kMaxFoldedFindings = 32;
+constexpr size_t kMaxFoldedSites = 24;
+
+// Keeps the worst of each set of like items, and of those the worst `count`.
+template <typename T, typename Likeness, typename Weight>
+void keep_worst(std::vector<T>& items, size_t count, Likeness likeness, Weight weight) {
+  std::ranges::stable_sort(items, std::greater(), weight);
+  std::set<std::string> seen;
+  std::erase_if(items,
+                [&](const T& item) { return seen.size() == count || !seen.insert(likeness(item)).second; });
+}
+
+std::string likeness_of_site(const Site& site) {
+  std::string key = site.domain.name();
+  for (const Frame& frame : site.stack)
+    key += cat('\n', frame.file, ':', frame.line, ' ', frame.function, ' ', frame.offset);
+  return key;
+}
+
+}  // namespace
 
 bool is_worker(const ProcessRecord& process) {
   return process.identity.folded > 0 || contains(process.progress.label, "worker") ||
@@ -41,6 +64,35 @@ History join_histories(const std::vector<const ProcessRecord*>& processes) {
   History joined;
   for (auto& [index, point] : stretches) joined.add(std::move(point));
   return joined;
+}
+
+ProcessRecord fold_records(const std::vector<ProcessRecord>& records) {
+  const ProcessRecord& oldest = *std::ranges::min_element(
+      records, {}, [](const ProcessRecord& record) { return record.identity.started; });
+  ProcessRecord summary{.identity = oldest.identity, .progress = oldest.progress, .ending = Ending()};
+  summary.identity.folded = 0;
+  summary.progress.label = worker_kind(oldest.progress.label);
+  summary.progress.bytes.clear();
+  std::vector<const ProcessRecord*> members;
+  for (const ProcessRecord& record : records) {
+    members.push_back(&record);
+    const double offset = record.identity.started - summary.identity.started;
+    summary.identity.folded += std::clamp<int64_t>(record.identity.folded, 1, INT32_MAX);
+    summary.progress.seconds = std::max(summary.progress.seconds, offset + record.progress.seconds);
+    summary.sites.insert(summary.sites.end(), record.sites.begin(), record.sites.end());
+    for (Finding finding : record.findings) {
+      finding.seconds += offset;
+      summary.findings.push_back(std::move(finding));
+    }
+  }
+  summary.history = join_histories(members);
+  keep_worst(summary.findings, kMaxFoldedFindings, likeness_of,
+             [](const Finding& finding) { return std::pair(finding.active, finding.bytes); });
+  keep_worst(summary.sites, kMaxFoldedSites, likeness_of_site,
+             [](const Site& site) { return std::pair(site.grown_bytes, site.live_bytes); });
+  uint64_t next_id = 0;
+  for (Site& site : summary.sites) site.id = ++next_id;
+  return summary;
 }
 
 }  // namespace memvigil

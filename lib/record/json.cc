@@ -203,6 +203,7 @@ void to_json(Json& json, const Identity& identity) {
           {"command", identity.command},
           {"forked", identity.forked},
           {"from_launcher", identity.from_launcher}};
+  if (!identity.job.empty()) json["job"] = identity.job;
   if (identity.folded > 0) json["folded"] = identity.folded;
 }
 
@@ -214,6 +215,7 @@ void from_json(const Json& json, Identity& identity) {
   read_key(json, "started", identity.started);
   read_key(json, "rank", identity.rank);
   read_key(json, "command", identity.command);
+  read_key(json, "job", identity.job);
   read_key(json, "forked", identity.forked);
   read_key(json, "from_launcher", identity.from_launcher);
   read_key(json, "folded", identity.folded);

@@ -10,7 +10,9 @@
 #include <thread>
 
 #include "base/text.h"
+#include "record/fold.h"
 #include "record/run_file.h"
+#include "report/launches.h"
 #include "report/merge.h"
 #include "report/run_files.h"
 #include "report/series.h"
@@ -25,29 +27,29 @@ constexpr size_t kMaxRunPoints = 150'000;
 constexpr size_t kMinProcessPoints = 16;
 constexpr unsigned kMaxReaders = 8;
 
-struct RunFiles {
-  RunListing listing;
+std::vector<RunFiles> find_runs(const std::vector<fs::path>& paths, std::vector<std::string>& problems) {
   std::vector<FileHeader> files;
-};
-
-// Sorts files into runs by their first lines, newest run first.
-std::vector<RunFiles> sort_into_runs(const std::vector<fs::path>& paths, std::vector<std::string>& problems) {
-  std::map<std::string, RunFiles> by_id;
   for (const fs::path& path : paths) {
-    auto record = read_run_file(path, Extent::kHeader, problems);
-    if (!record) continue;
-    const Identity& identity = record->identity;
-    RunFiles& run = by_id[identity.run_id];
-    if (run.files.empty() || identity.started < run.listing.started) {
-      run.listing = {identity.run_id, identity.started, identity.command};
-    }
-    run.files.push_back({path, std::move(record->identity)});
+    if (auto record = read_run_file(path, Extent::kHeader, problems))
+      files.push_back({path, std::move(record->identity)});
   }
-  std::vector<RunFiles> runs;
-  runs.reserve(by_id.size());
-  for (auto& [id, run] : by_id) runs.push_back(std::move(run));
-  std::ranges::stable_sort(runs, std::greater(), [](const RunFiles& run) { return run.listing.started; });
-  return runs;
+  return sort_into_runs(std::move(files));
+}
+
+// torchrun under srun inherits the rank of its task, which is not the rank of any process that it starts.
+void take_ranks_from_starters(std::vector<ProcessRecord>& processes) {
+  std::map<std::pair<std::string_view, int>, ProcessRecord*> by_pid;
+  std::map<const ProcessRecord*, ProcessRecord*> parents;
+  for (ProcessRecord& process : processes) {
+    const Identity& identity = process.identity;
+    const auto found = by_pid.find({identity.host, identity.ppid});
+    ProcessRecord* parent = parents[&process] = found == by_pid.end() ? nullptr : found->second;
+    by_pid[{identity.host, identity.pid}] = &process;
+    const bool is_rank = identity.rank && !is_worker(process) && parent != nullptr &&
+                         (process.progress.steps > 0 || identity.job != parent->identity.job);
+    for (; is_rank && parent != nullptr && parent->progress.steps == 0; parent = parents[parent])
+      parent->identity.rank.reset();
+  }
 }
 
 // Reads a run's processes on several threads, and shrinks each as soon as it is read.
@@ -118,17 +120,13 @@ absl::Status no_such_run(const fs::path& directory, const std::string& id,
       cat(directory.string(), " holds no run \"", id, "\". It holds: ", absl::StrJoin(runs, ", ", add_id)));
 }
 
-}  // namespace
-
-absl::StatusOr<Run> load_run(const fs::path& directory, const std::string& run_id,
-                             const LoadProgress& progress) {
-  const auto paths = list_run_files(directory);
-  if (!paths.ok()) return paths.status();
+absl::StatusOr<Run> load_files(const fs::path& directory, const std::vector<fs::path>& paths,
+                               const std::string& run_id, const LoadProgress& progress) {
   Run run{.directory = directory};
-  std::vector<RunFiles> runs = sort_into_runs(*paths, run.problems);
+  std::vector<RunFiles> runs = find_runs(paths, run.problems);
   if (runs.empty()) return nothing_to_report(directory, run.problems);
   const auto chosen = std::ranges::find_if(
-      runs, [&](const RunFiles& files) { return run_id.empty() || files.listing.id == run_id; });
+      runs, [&](const RunFiles& files) { return run_id.empty() || files.launches.contains(run_id); });
   if (chosen == runs.end()) return no_such_run(directory, run_id, runs);
 
   run.id = chosen->listing.id;
@@ -139,7 +137,25 @@ absl::StatusOr<Run> load_run(const fs::path& directory, const std::string& run_i
   if (run.processes.empty()) return nothing_to_report(directory, run.problems);
   std::ranges::stable_sort(run.problems, {},
                            [](const std::string& problem) { return problem.substr(0, problem.find(": ")); });
+  for (ProcessRecord& process : run.processes) process.identity.run_id = run.id;
+  take_ranks_from_starters(run.processes);
   return run;
+}
+
+}  // namespace
+
+absl::StatusOr<Run> load_run(const fs::path& directory, const std::string& run_id,
+                             const LoadProgress& progress) {
+  const auto paths = list_run_files(directory);
+  return paths.ok() ? load_files(directory, *paths, run_id, progress) : paths.status();
+}
+
+absl::StatusOr<Run> load_launch(const fs::path& directory, const std::string& run_id) {
+  auto paths = list_run_files(directory);
+  if (!paths.ok()) return paths.status();
+  std::erase_if(
+      *paths, [tag = run_tag(run_id)](const fs::path& path) { return !path.stem().native().ends_with(tag); });
+  return load_files(directory, *paths, run_id, {});
 }
 
 absl::StatusOr<fs::path> newest_run_directory(const fs::path& parent) {
@@ -149,7 +165,7 @@ absl::StatusOr<fs::path> newest_run_directory(const fs::path& parent) {
     const auto paths = list_run_files(entry.path());
     if (!entry.is_directory(error) || !paths.ok()) continue;
     std::vector<std::string> unreported;
-    const std::vector<RunFiles> runs = sort_into_runs(*paths, unreported);
+    const std::vector<RunFiles> runs = find_runs(*paths, unreported);
     if (runs.empty()) continue;
     const std::pair candidate{runs.front().listing.started, entry.path()};
     if (!newest || candidate > *newest) newest = candidate;

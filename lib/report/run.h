@@ -36,6 +36,9 @@ using LoadProgress = std::function<void(size_t done, size_t total)>;
 absl::StatusOr<Run> load_run(const std::filesystem::path& directory, const std::string& run_id = "",
                              const LoadProgress& progress = {});
 
+// Only what one `memvigil run` started. Of a run on many hosts, it opens none of the others' files.
+absl::StatusOr<Run> load_launch(const std::filesystem::path& directory, const std::string& run_id);
+
 // The folder under `parent` that holds the newest run.
 absl::StatusOr<std::filesystem::path> newest_run_directory(const std::filesystem::path& parent);
 

@@ -15,7 +15,10 @@ constexpr int kAlertsPerKind = 8;
 }  // namespace
 
 Journal::Journal(const Identity& identity)
-    : writer_(identity, [this](const std::string& text) { warn(text); }) {}
+    : writer_(identity, [this](const std::string& text) { warn(text); }),
+      shared_alerts_(record().identity, writer_.directory(), writer_.lane(),
+                     [this](std::string lines) { say(std::move(lines)); }),
+      exports_(record(), writer_.lane(), [this](const std::string& text) { warn(text); }) {}
 
 const Finding* Journal::find(const std::string& id) const {
   const auto found = std::ranges::find(record().findings, id, &Finding::id);
@@ -50,10 +53,12 @@ void Journal::update(const Finding& finding) {
 
 void Journal::announce(const Finding& finding) {
   callbacks_.notify(finding, identity());
+  exports_.send_alert(finding, label_);
   if (!finding.active) {
     // That a job steps on after a failed request is plain to see.
     const bool is_request = finding.kind == Kind::kOversized || finding.kind == Kind::kAllocFailed;
-    if (shown_.erase(finding.id) > 0 && !is_request) say(describe_ending(finding, process_text()));
+    if (shown_.erase(finding.id) > 0 && !is_request)
+      follow_up(finding.id, describe_ending(finding, process_text()));
     return;
   }
   const bool is_first = alerts_.empty();
@@ -67,7 +72,11 @@ void Journal::announce(const Finding& finding) {
   if (is_first && settings().directory.empty())
     shown.notes.push_back({"more", cat("memvigil report ", writer_.directory())});
   shown_.insert(finding.id);
-  say(describe_alert(shown, process_text()));
+  if (!shared_alerts_.offer(shown, label_, process_age())) say(describe_alert(shown, process_text()));
+}
+
+void Journal::follow_up(const std::string& id, std::string lines) {
+  if (!shared_alerts_.follow_up(id, lines)) say(std::move(lines));
 }
 
 bool Journal::release(const std::string& id) {
@@ -80,6 +89,8 @@ void Journal::release_due(double now) {
   for (const auto& [id, until] : std::map(held_until_)) {
     if (until <= now) release(id);
   }
+  shared_alerts_.release_due(now);
+  exports_.refresh_metrics(revision_);
 }
 
 void Journal::say(std::string lines) {

@@ -8,8 +8,10 @@
 
 #include "model/process.h"
 #include "watch/callbacks.h"
+#include "watch/exports.h"
 #include "watch/lane.h"
 #include "watch/run_writer.h"
+#include "watch/shared_alerts.h"
 
 namespace memvigil {
 
@@ -34,6 +36,8 @@ class Journal {
   // Returns false if the alert has gone out already.
   bool release(const std::string& id);
   void release_due(double now);
+  // Adds to an alert, unless another process has printed that alert for this one.
+  void follow_up(const std::string& id, std::string lines);
 
   // Any thread may call these.
   void say(std::string lines);
@@ -50,6 +54,8 @@ class Journal {
  private:
   Lane log_lane_{"memvigil-log", Descriptors::kShared, 64};
   RunWriter writer_;
+  SharedAlerts shared_alerts_;
+  Exports exports_;
   Callbacks callbacks_;
   std::string label_;
   std::map<std::string, double> held_until_;

@@ -126,7 +126,7 @@ bool LeakMonitor::set_holder(const std::string& id, const std::string& holder, c
   if (advice != nullptr) finding.advice = std::string_view(advice).substr(0, kLongestText);
   context_.journal.update(finding);
   if (!context_.journal.release(id) && is_news)
-    context_.journal.say(describe_holder(finding, context_.journal.process_text()));
+    context_.journal.follow_up(id, describe_holder(finding, context_.journal.process_text()));
   return true;
 }
 

@@ -35,7 +35,8 @@ const Settings& settings() {
   if (known != nullptr) return *known;
   std::vector<BadSetting> bad_settings;
   auto* fresh = new Settings(read_settings(environ, bad_settings));
-  fresh->directory = absolute_path(fresh->directory);
+  for (std::string* path : {&fresh->directory, &fresh->alert_file, &fresh->metrics_directory})
+    *path = absolute_path(*path);
   if (!process_settings.compare_exchange_strong(known, fresh)) return *known;
   process_start = monotonic_seconds();
   owning_pid = getpid();

@@ -13,6 +13,7 @@
 #include "probe/identity.h"
 #include "probe/proc.h"
 #include "watch/process_state.h"
+#include "watch/worker_files.h"
 
 namespace memvigil {
 namespace {
@@ -55,7 +56,10 @@ void RunWriter::commit() {
   if (update.text.empty()) return;
   const bool posted = lane_.post([this, update = std::move(update)] {
     if (write(update)) {
-      has_written_ = true;
+      const Identity& identity = encoder_.record().identity;
+      if (!has_written_.exchange(true) && is_child_of_watched_process(identity)) {
+        enrol_run_file(directory_, std::string(base_name(path_)), identity);
+      }
       return;
     }
     const int error = errno;

@@ -1,0 +1,70 @@
+#include "probe/cluster.h"
+
+#include <array>
+#include <climits>
+
+#include "base/files.h"
+#include "base/hash.h"
+#include "base/text.h"
+
+namespace memvigil {
+namespace {
+
+struct Starter {
+  std::string_view name;
+  std::string_view rank;
+  std::string_view size;
+  std::string_view job;  // the variables that together tell one job from another
+};
+
+// The innermost first: torchrun and mpirun may themselves run under Slurm.
+constexpr std::array kStarters{
+    Starter{"torchrun", "RANK", "WORLD_SIZE", "MASTER_ADDR MASTER_PORT TORCHELASTIC_RUN_ID"},
+    Starter{"mpi", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "PMIX_NAMESPACE"},
+    Starter{"mpi", "MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", ""},
+    Starter{"mpi", "PMI_RANK", "PMI_SIZE", ""},
+    Starter{"slurm", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_STEP_ID SLURM_RESTART_COUNT"},
+    Starter{"mpi", "PMIX_RANK", "", "PMIX_NAMESPACE"},
+};
+
+class InitialVariables {
+ public:
+  explicit InitialVariables(int pid)
+      : text_(cat('\0', read_file(cat("/proc/", pid, "/environ")).value_or(""))) {}
+
+  std::string_view operator[](std::string_view name) const {
+    const size_t at = name.empty() ? std::string::npos : text_.find(cat('\0', name, '='));
+    return at == std::string::npos ? "" : trim(&text_[at + name.size() + 2]);
+  }
+
+ private:
+  std::string text_;
+};
+
+// Only a hash of the values is kept.
+std::string job_name(const Starter& starter, const InitialVariables& variables) {
+  uint64_t hash = hash_text(variables[starter.size]);
+  for (const std::string_view name : split(starter.job, " ")) hash = hash_text(variables[name], mix(hash, 0));
+  const auto slurm_job = parse_integer(variables["SLURM_JOB_ID"]);
+  return cat(starter.name, '-', slurm_job ? cat(*slurm_job, '-') : "", hexadecimal(hash >> 32));
+}
+
+}  // namespace
+
+Placement read_placement(int pid) {
+  const InitialVariables variables(pid);
+  Placement placement;
+  // A batch script has SLURM_PROCID too, though it is no task. And mpirun may copy one node's variables.
+  const bool in_slurm_step = !variables["SLURM_STEP_ID"].empty();
+  for (const Starter& starter : kStarters) {
+    const auto rank = parse_integer(variables[starter.rank]);
+    if (!rank || *rank < 0 || *rank > INT_MAX || (starter.name == "slurm" && !in_slurm_step)) continue;
+    placement.rank = static_cast<int>(*rank);
+    if (parse_integer(variables[starter.size]) != 1) placement.job = job_name(starter, variables);
+    if (in_slurm_step && starter.name != "mpi") placement.host = variables["SLURMD_NODENAME"];
+    break;
+  }
+  return placement;
+}
+
+}  // namespace memvigil

@@ -1,0 +1,226 @@
+"""Real jobs with many ranks or many workers, and where their alerts and metrics go."""
+
+import json
+import os
+import re
+import socket
+import subprocess
+import sys
+
+import pytest
+from harness import MEMVIGIL, Outcome, memvigil
+from terminals import on_terminal, screen_of
+
+LEAK = """
+    import memvigil, os, sys, time
+    kept = []
+    def leak(steps=80, mebibytes=1):
+        for _ in range(steps):
+            kept.append(bytearray(mebibytes << 20))
+            memvigil.step()
+"""
+ABSURD = "try: bytearray(2**46)\nexcept MemoryError: pass\n"
+
+
+def alerts(text, kind="leak"):
+    return re.findall(rf"^memvigil: {kind}:.*(?:\n  .*)*", text, re.MULTILINE)
+
+
+def launch_together(folder, commands_and_variables):
+    """Start the commands side by side with one stderr, as srun does, and return what they wrote there."""
+    with (folder / "job.log").open("a+") as log:
+        log.truncate(0)
+        jobs = [
+            subprocess.Popen(command, cwd=folder, stderr=log, env={**os.environ, **variables})
+            for command, variables in commands_and_variables
+        ]
+        statuses = [job.wait(timeout=180) for job in jobs]
+        log.seek(0)
+        text = log.read()
+    assert statuses == [0] * len(jobs), text
+    return text
+
+
+def slurm_task(rank, size):
+    values = {"PROCID": rank, "STEP_NUM_TASKS": size, "JOB_ID": 77, "STEP_ID": 0}
+    return {"SLURMD_NODENAME": f"node{rank // 8}", **{f"SLURM_{k}": str(v) for k, v in values.items()}}
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def test_torchrun_on_two_hosts_is_one_run(watched):
+    script = watched.script("""
+        import torch, torch.distributed as dist
+        dist.init_process_group("gloo")
+        model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 8))
+        optimizer, kept = torch.optim.SGD(model.parameters(), lr=0.1), []
+        for step in range(120):
+            model(torch.ones(8)).sum().backward()
+            optimizer.step()
+            kept.append(torch.ones(2**20 if dist.get_rank() == 2 else 2**18))
+        dist.barrier()
+        dist.destroy_process_group()
+    """)
+    rendezvous = ["--nnodes=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
+    torchrun = [MEMVIGIL, "run", "--dir", "run", "--", sys.executable, "-m", "torch.distributed.run"]
+    log = launch_together(
+        watched.folder,
+        [
+            (
+                [*torchrun, *rendezvous, f"--node-rank={node}", f"--nproc-per-node={2 - node}", script],
+                {**slurm_task(node, 2), "SLURMD_NODENAME": f"node{node}", "GLOO_SOCKET_IFNAME": "lo"},
+            )
+            for node in range(2)
+        ],
+    )
+    assert len(alerts(log)) == 1, log
+    assert log.count("memvigil: 1 active finding") == 1, log
+    report = Outcome(0, "", log, watched.directory).report()
+    ranked = sorted((p["rank"], p["host"], p["steps"]) for p in report["processes"] if p["rank"] is not None)
+    assert ranked == [(0, "node0", 120), (1, "node0", 120), (2, "node1", 120)]
+    assert len({process["run_id"] for process in report["processes"]}) == 1
+    (group,) = report["groups"]
+    assert (group["ranks"], group["blame"]["line"]) == ([0, 1, 2], 9)
+    assert group["odd"].startswith("rank 2 grows")
+
+
+def test_64_slurm_tasks_print_one_alert_and_a_rerun_is_another_run(watched):
+    # Every rank has raised its finding before any of them leaves.
+    script = watched.script(
+        LEAK
+        + """
+    leak()
+    assert memvigil.findings()
+    open(f"done-{sys.argv[1]}-{os.environ['SLURM_PROCID']}", "w").close()
+    while sum(name.startswith(f"done-{sys.argv[1]}-") for name in os.listdir()) < 64:
+        time.sleep(0.3)
+    """
+    )
+    for attempt in "ab":
+        command = [MEMVIGIL, "run", "--leak-min", "8M", "--", sys.executable, script, attempt]
+        log = launch_together(watched.folder, [(command, slurm_task(rank, 64)) for rank in range(64)])
+        (alert,) = alerts(log)
+        assert re.search(r"\n  on    ranks? \d+", alert)
+        assert log.count("memvigil: 1 active finding") == 1
+        assert "job.py:6 in leak [ranks 0-63]" in log
+
+    done = memvigil("report", cwd=watched.folder)
+    assert "holds 2 runs" in done.stderr
+    assert "job.py b" in done.stdout
+    assert "64 ranks on 8 hosts" in done.stdout
+
+
+@pytest.mark.parametrize(
+    "variables, rank",
+    [
+        ({"OMPI_COMM_WORLD_RANK": 3, "OMPI_COMM_WORLD_SIZE": 4, **slurm_task(1, 2)}, 3),
+        ({"PMI_RANK": 2, "PMI_SIZE": 4}, 2),
+        ({"PMIX_RANK": 1}, 1),
+        ({"RANK": "5\r", "PMI_RANK": 2}, 5),
+        ({"RANK": "first"}, None),
+        ({"SLURM_PROCID": 0, "SLURM_JOB_ID": 77}, None),
+    ],
+    ids=["open mpi under slurm", "mpich", "pmix", "torchrun first", "no number", "batch script"],
+)
+def test_the_rank_is_read(watched, variables, rank):
+    outcome = watched.preload(sys.executable, watched.script(ABSURD), env=variables)
+    assert [(p["rank"], p["host"]) for p in outcome.report()["processes"]] == [(rank, socket.gethostname())]
+    assert len(alerts(outcome.stderr, "oversized")) == 1
+
+
+def test_a_rank_speaks_for_itself_when_the_directory_is_of_no_use(watched):
+    variables = {"RANK": 1, "WORLD_SIZE": 2, "MEMVIGIL_DIR": watched.script("", "a-file") / "run"}
+    outcome = watched.preload(sys.executable, watched.script(ABSURD), env=variables)
+    assert len(alerts(outcome.stderr, "oversized")) == 1
+
+
+def test_finished_workers_fold_and_are_told_as_one(watched):
+    outcome = watched.python("""
+        import memvigil, os
+        def work():
+            try: bytearray(2**46)
+            except MemoryError: os._exit(0)
+        for epoch in range(30):
+            memvigil.step()
+            for pid in [os.fork() or work() for _ in range(4)]:
+                os.waitpid(pid, 0)
+    """)
+    assert outcome.status == 0
+    assert len(alerts(outcome.stderr, "oversized")) == 1
+    assert len(list(outcome.directory.glob("*.jsonl"))) <= 45
+    assert len(list(outcome.directory.glob(".workers/*/*"))) <= 45
+    text = memvigil("report", outcome.directory).stdout
+    assert "120 workers of pid" in text
+    assert len(re.findall("^oversized", text, re.MULTILINE)) == 1
+
+
+BAR = """
+    from tqdm import tqdm
+    for step in tqdm(range(3), mininterval=0):
+        if step == 1:
+            try: bytearray(2**46)
+            except MemoryError: pass
+"""
+
+
+def test_an_alert_stays_legible_beside_a_progress_bar(watched):
+    command = [MEMVIGIL, "run", "-q", "--", sys.executable, watched.script(BAR)]
+    written = on_terminal(*command, cwd=watched.folder)
+    first, *details, last = screen_of(written)
+    assert first.startswith("memvigil: oversized: ")
+    assert "%|" not in "".join([first, *details])
+    assert last.startswith("100%|")
+    assert "\x1b[1;31m" in written
+    assert "\x1b[1" not in on_terminal(*command, cwd=watched.folder, env={"NO_COLOR": "1"})
+
+    piped = subprocess.run(command, cwd=watched.folder, capture_output=True).stderr
+    launch_together(watched.folder, [(command, {})])
+    for log in piped, (watched.folder / "job.log").read_bytes():
+        assert re.search(rb"it/s\]\nmemvigil: oversized: ", log)
+        assert b"\x1b" not in log
+
+
+def test_alerts_go_to_a_file_and_to_syslog_and_metrics_are_live(watched):
+    source = (
+        LEAK
+        + """
+    import glob
+    os.chdir("/")
+    leak()
+    while 'kind="leak"} 1' not in (text := "".join(open(p).read() for p in glob.glob(FOLDER + "/*.prom"))):
+        time.sleep(0.1)
+    print(text, end="")
+    """
+    )
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as daemon:
+        daemon.bind(str(watched.folder / "log"))
+        daemon.settimeout(10)
+        flags = ["--alert-file", "alerts", "--syslog", watched.folder / "log", "--metrics-dir", "metrics"]
+        outcome = watched.python(source.replace("FOLDER", repr(str(watched.folder / "metrics"))), flags=flags)
+        message = daemon.recv(4096).decode()
+    assert re.fullmatch(r"<12>memvigil\[\d+\]: leak: host memory grows .* \| at +job.py:6 in leak.*", message)
+
+    (line,) = (watched.folder / "alerts").read_text().splitlines()
+    alert, (found,) = json.loads(line), outcome.findings()
+    assert set(alert) == {*found, "run_id", "time"}
+    assert (alert["id"], alert["blame"]) == (found["id"], found["blame"])
+
+    checked = subprocess.run(
+        ["promtool", "check", "metrics"], input=outcome.stdout, capture_output=True, text=True
+    )
+    assert (checked.returncode, checked.stderr) == (0, "")
+    assert 'site="job.py:6"' in outcome.stdout
+    assert list((watched.folder / "metrics").iterdir()) == []
+
+
+def test_an_output_that_fails_is_named_and_the_job_goes_on(watched):
+    absent = watched.script("", "a-file") / "absent"
+    for variable in "MEMVIGIL_ALERT_FILE", "MEMVIGIL_SYSLOG", "MEMVIGIL_METRICS_DIR":
+        outcome = watched.preload(sys.executable, watched.script(ABSURD), env={variable: absent})
+        assert outcome.status == 0
+        assert outcome.stderr.count(f"cannot write to {absent}: Not a directory") == 1
+        assert len(alerts(outcome.stderr, "oversized")) == 1
