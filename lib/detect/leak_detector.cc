@@ -15,8 +15,12 @@ bool is_large_enough(const Candidate& candidate) {
 }
 
 bool matters_in_steps(const Candidate& candidate) {
-  const bool long_enough = candidate.span >= 64 || (candidate.span >= 24 && candidate.seconds >= 60);
-  return is_large_enough(candidate) && (long_enough || candidate.share_of_headroom >= 0.05);
+  if (!is_large_enough(candidate)) return false;
+  if (candidate.span >= 64) return true;
+  // Slow steps or a fast leak cannot wait that long. But warm-up is as short, so no slowing is allowed.
+  const bool cannot_wait =
+      (candidate.span >= 24 && candidate.seconds >= 60) || candidate.share_of_headroom >= 0.05;
+  return cannot_wait && candidate.late_pace >= 0.93;
 }
 
 // The kernel's count creeps in healthy jobs too, so only live bytes get the lower bar.

@@ -124,7 +124,7 @@ void LeakSearch::raise_leaks(const Standard& standard, bool all_scales) {
     if (series.latest < least_bytes(key.domain) / 2) continue;
     for (size_t scale = std::min<size_t>(coarsest + 1, std::bit_width(count_)); scale-- > 0;) {
       const size_t longest = std::min<size_t>(count_ >> scale, kScaleBuckets);
-      for (size_t size = longest; size >= (scale == 0 ? 12 : 16); size -= 4)
+      for (size_t size = longest; size >= (scale == 0 ? 8 : 16); size -= 4)
         examine(key, {scale, size}, standard);
     }
   }
@@ -141,17 +141,14 @@ void LeakSearch::examine(const SeriesKey& key, Window window, const Standard& st
 
   const std::vector<double> x = xs(window);
   const auto rise = steady_rise(x, values(key, window));
-  if (!rise || rise->growth < kStandardErrors * series.error ||
-      series.latest < rise->start + rise->growth / 2 ||
-      series.sawtooth.explains(*rise, x.front() - first_.x, x.back() - first_.x)) {
-    return;
-  }
+  if (!rise || !is_trustworthy(key, window, *rise)) return;
   const auto headroom = headroom_.find(key.domain);
   const Candidate candidate{
       .signal = key.signal,
       .bytes = rise->growth,
       .span = latest_.x - x.front(),
       .seconds = latest_.moment.seconds - place_at(window, 0).moment.seconds,
+      .late_pace = rise->late_pace,
       .share_of_run = (latest_.x - x.front()) / (latest_.x - first_.x),
       .share_of_headroom = headroom == headroom_.end()
                                ? 0
@@ -160,6 +157,24 @@ void LeakSearch::examine(const SeriesKey& key, Window window, const Standard& st
       .least_bytes = least};
   std::optional<LineId> line;
   if (standard(candidate) && attribute(key, window, *rise, line)) raise(key, line, window, *rise);
+}
+
+bool LeakSearch::is_trustworthy(const SeriesKey& key, Window window, const Rise& rise) const {
+  const Series& series = series_.at(key);
+  const double first_x = place_at(window, 0).x - first_.x;
+  const double last_x = place_at(window, window.size - 1).x - first_.x;
+  if (rise.growth < kStandardErrors * series.error || series.latest < rise.start + rise.growth / 2 ||
+      series.sawtooth.explains(rise, first_x, last_x)) {
+    return false;
+  }
+  if (key.signal == Signal::kLine || key.signal == Signal::kCopied) return true;
+  // In a total, unrelated things can add up to a steady rise, and the kernel's count wanders besides.
+  if (key.signal == Signal::kResident && !drifts_up(values(key, window))) return false;
+  return std::ranges::none_of(series_, [&](const auto& other) {
+    return other.first.signal == Signal::kLine && other.first.domain == key.domain &&
+           other.second.sawtooth.may_distort(rise, first_x, last_x) &&
+           gain(other.second.floors, window) >= rise.growth / 8;
+  });
 }
 
 // Decides whether a rise is news, and which line it belongs to.
@@ -176,7 +191,7 @@ bool LeakSearch::attribute(const SeriesKey& key, Window window, const Rise& rise
   double known_slope = 0;
   for (const Followed& followed : followed_) {
     if (followed.leak.active && followed.leak.line && followed.leak.domain == key.domain)
-      known_slope += followed.rise.slope;
+      known_slope += followed.slope;
   }
   // The allocator's overhead and the error in a known leak's rate are not a second leak.
   if (known_slope >= (key.signal == Signal::kDomain ? 2 * rise.slope : rise.slope / 4)) return false;
@@ -216,7 +231,8 @@ void LeakSearch::raise(const SeriesKey& key, std::optional<LineId> line, Window 
   followed->leak.signal = key.signal;
   followed->leak.active = true;
   followed->leak.since = since.moment;
-  *followed = {followed->leak, key, rise, since.x, span};
+  followed->leak.bytes = 0;
+  *followed = {followed->leak, key, rise, since.x, span, rise.slope};
   measure(*followed, window);
 }
 
@@ -226,12 +242,13 @@ void LeakSearch::measure(Followed& followed, Window window) const {
   const Place first = place_at(window, 0);
   const Place last = place_at(window, window.size - 1);
   if (slope <= 0) return;
-  followed.rise.slope = slope;
+  followed.slope = slope;
   const double bytes = slope * (last.x - first.x);
   Leak& leak = followed.leak;
   leak.until = latest_.moment;
-  leak.bytes = static_cast<int64_t>(std::clamp(series_.at(followed.series).latest - followed.rise.start, 0.0,
-                                               slope * (latest_.x - followed.since_x)));
+  const double grown = std::min(series_.at(followed.series).latest - followed.rise.start,
+                                slope * (latest_.x - followed.since_x));
+  leak.bytes = std::max(leak.bytes, static_cast<int64_t>(grown));
   leak.bytes_per_second = bytes / std::max(last.moment.seconds - first.moment.seconds, 1e-9);
   if (last.steps > first.steps) leak.bytes_per_step = bytes / static_cast<double>(last.steps - first.steps);
 }

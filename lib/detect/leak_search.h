@@ -18,6 +18,7 @@ struct Candidate {
   double bytes;
   double span;  // along the search's axis
   double seconds;
+  double late_pace;
   double share_of_run;
   double share_of_headroom;
   double input_bytes;  // read by the process meanwhile
@@ -72,9 +73,10 @@ class LeakSearch {
   struct Followed {
     Leak leak;
     SeriesKey series;
-    Rise rise;
+    Rise rise;  // as it was first seen
     double since_x = 0;
     double first_span = 0;
+    double slope = 0;
     std::optional<double> flat_since;
   };
 
@@ -90,6 +92,7 @@ class LeakSearch {
   Window window_since(double x) const;
 
   void examine(const SeriesKey& key, Window window, const Standard& standard);
+  bool is_trustworthy(const SeriesKey& key, Window window, const Rise& rise) const;
   bool attribute(const SeriesKey& key, Window window, const Rise& rise, std::optional<LineId>& line) const;
   std::optional<LineId> fastest_new_line(Domain domain, Window window) const;
   bool has_own_leak(LineId line) const;

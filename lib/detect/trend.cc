@@ -1,6 +1,7 @@
 #include "detect/trend.h"
 
 #include <algorithm>
+#include <cmath>
 #include <vector>
 
 namespace memvigil {
@@ -37,21 +38,35 @@ std::optional<Rise> steady_rise(std::span<const double> x, std::span<const doubl
   const double span = x[last] - x[0];
   if (growth <= 0 || span <= 0 || noise > kMostNoise * growth) return std::nullopt;
 
-  const auto keeps_pace = [&](size_t from, size_t to, double pace) {
-    return (kept[to] - kept[from]) * span >= pace * growth * (x[to] - x[from]);
+  const auto pace = [&](size_t from, size_t to) {
+    return (kept[to] - kept[from]) / growth * span / (x[to] - x[from]);
   };
   for (size_t quarter = 0; quarter < 4; ++quarter) {
-    if (!keeps_pace(last * quarter / 4, last * (quarter + 1) / 4, kLeastQuarterPace)) return std::nullopt;
+    if (pace(last * quarter / 4, last * (quarter + 1) / 4) < kLeastQuarterPace) return std::nullopt;
   }
-  if (!keeps_pace(last / 2, last, kLeastLatePace)) return std::nullopt;
+  if (pace(last / 2, last) < kLeastLatePace) return std::nullopt;
 
-  Rise rise{.start = kept[0], .slope = median_slope(x, kept)};
+  Rise rise{.start = kept[0], .slope = median_slope(x, kept), .late_pace = pace(last / 2, last)};
   rise.growth = std::min(growth, rise.slope * span);
   for (size_t index = 1, rose = 0; index <= last; ++index) {
     rise.longest_pause = std::max(rise.longest_pause, x[index] - x[rose]);
     if (kept[index] - kept[rose] > growth / static_cast<double>(4 * last)) rose = index;
   }
   return rise;
+}
+
+bool drifts_up(std::span<const double> y) {
+  constexpr double kStandardErrors = 6;
+  const auto moves = static_cast<double>(y.size() - 1);
+  const double mean = (y.back() - y.front()) / moves;
+  double squares = 0;
+  for (size_t index = 1; index < y.size(); ++index) squares += std::pow(y[index] - y[index - 1] - mean, 2);
+  return mean * moves >= kStandardErrors * std::sqrt(squares);
+}
+
+bool SawtoothMemory::may_distort(const Rise& rise, double first_x, double last_x) const {
+  return tooth_.is_recent(last_x) && tooth_.height >= rise.growth / 4 &&
+         last_x - first_x <= 4 * tooth_.period;
 }
 
 void SawtoothMemory::add(double x, double y, double smallest) {

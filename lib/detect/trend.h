@@ -12,12 +12,16 @@ struct Rise {
   double start = 0;  // the level that it rose from
   double growth = 0;
   double slope = 0;
+  double late_pace = 0;      // of the second half, against the whole
   double longest_pause = 0;  // along x
 };
 
 // The rise of a series of minima, if it is steady: spread over every quarter, not dying away, and well
 // above the noise. Warm-up, one jump, a spike or a flat noisy series give none. Needs 8 points.
 std::optional<Rise> steady_rise(std::span<const double> x, std::span<const double> y);
+
+// Whether a series gains too regularly to be a random walk that happened to go up.
+bool drifts_up(std::span<const double> y);
 
 // Remembers the largest recent rise that was given back, such as an epoch's worth of metrics.
 class SawtoothMemory {
@@ -27,6 +31,8 @@ class SawtoothMemory {
 
   // Whether a rise over [first_x, last_x] is only the next tooth.
   bool explains(const Rise& rise, double first_x, double last_x) const;
+  // Whether its teeth are high and long enough to make up much of such a rise in a total.
+  bool may_distort(const Rise& rise, double first_x, double last_x) const;
 
  private:
   struct Tooth {

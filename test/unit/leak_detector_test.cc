@@ -1,0 +1,181 @@
+#include "detect/leak_detector.h"
+
+#include <catch2/catch.hpp>
+#include <cmath>
+
+#include "base/units.h"
+#include "detect/growth_class.h"
+#include "simulation/scoring.h"
+
+namespace memvigil {
+namespace {
+
+constexpr double kMebi = kMiB;
+using Curve = std::function<double(double)>;
+
+// One line for each curve, as bytes by step.
+class CurveJob {
+ public:
+  explicit CurveJob(std::vector<Curve> curves) : curves_(std::move(curves)) {}
+
+  // Takes steps of 0.1 s, or only lets that much time pass.
+  CurveJob& run(int count, bool stepping = true) {
+    for (int index = 0; index < count; ++index) {
+      const auto x = static_cast<double>(++ticks_);
+      steps_ += stepping ? 1 : 0;
+      Observation observation{{steps_, x / 10}, stepping, steps_};
+      DomainLevel host{.headroom = 16 * kGiB};
+      for (LineId line = 0; line < curves_.size(); ++line) {
+        host.floor +=
+            observation.lines.emplace_back(LineLevel{line, Domain::host(), std::llround(curves_[line](x))})
+                .floor;
+      }
+      observation.domains = {host};
+      observation.kernel = {.resident_floor = host.floor + std::llround(unseen(x)),
+                            .read = std::llround(input(x))};
+      detector.observe(observation);
+    }
+    return *this;
+  }
+
+  std::vector<Leak> leaks() const { return detector.leaks(); }
+
+  LeakDetector detector;
+  Curve unseen = [](double) { return 0; };
+  Curve input = [](double) { return 0; };
+
+ private:
+  std::vector<Curve> curves_;
+  int64_t ticks_ = 0;
+  int64_t steps_ = 0;
+};
+
+Curve rising(double mib_per_step, double from = 0, double to = INFINITY) {
+  return [=](double x) { return mib_per_step * kMebi * (std::clamp(x, from, to) - from); };
+}
+
+Curve teeth(double mib_per_step, double period) {
+  return [=](double x) { return mib_per_step * kMebi * std::fmod(x, period); };
+}
+
+}  // namespace
+
+TEST_CASE("a steady leak is found early, at its rate") {
+  const auto leaks = CurveJob({rising(0), rising(3)}).run(80).leaks();
+  REQUIRE(leaks.size() == 1);
+  CHECK(leaks[0].line == 1);
+  CHECK(leaks[0].bytes_per_step == Approx(3 * kMebi));
+  CHECK(leaks[0].bytes_per_second == Approx(30 * kMebi));
+}
+
+TEST_CASE("a leak that begins late is found as soon") {
+  const auto leaks = CurveJob({rising(2, 5000)}).run(5100).leaks();
+  REQUIRE(leaks.size() == 1);
+  CHECK(leaks[0].bytes_per_step == Approx(2 * kMebi).epsilon(0.1));
+}
+
+TEST_CASE("a leak is found beneath a sawtooth on the same line") {
+  const Curve both = [](double x) { return teeth(8, 40)(x) + rising(0.25)(x); };
+  const auto leaks = CurveJob({both}).run(2500).leaks();
+  REQUIRE(leaks.size() == 1);
+  CHECK(leaks[0].active);
+  CHECK(leaks[0].bytes_per_step == Approx(kMebi / 4).epsilon(0.1));
+}
+
+TEST_CASE("warm-up, jumps, spikes, sawtooth and moved memory are no leaks") {
+  const auto curves =
+      GENERATE(std::vector<Curve>{[](double x) { return -2000 * kMebi * std::expm1(-x / 10); }},
+               std::vector<Curve>{rising(900, 300, 301), rising(900, 500, 501)},
+               std::vector<Curve>{[](double x) { return std::fmod(x, 97) == 0 ? 4000 * kMebi : kMebi; }},
+               std::vector<Curve>{teeth(4, 50)},
+               std::vector<Curve>{rising(2), [](double x) { return 3000 * kMebi - rising(2)(x); }});
+  CurveJob job(curves);
+  job.run(1000).detector.conclude();
+  CHECK(job.leaks().empty());
+}
+
+TEST_CASE("only the first of an epoch's teeth is taken for a leak") {
+  const auto leaks = CurveJob({teeth(1, 400)}).run(3190).leaks();
+  REQUIRE(leaks.size() == 1);
+  CHECK_FALSE(leaks[0].active);
+  CHECK(leaks[0].until.step < 500);
+}
+
+TEST_CASE("a finding ends when growth stops or dies away, and comes back as the same one") {
+  const Curve cache = [](double x) { return -3000 * kMebi * std::expm1(-x / 300); };
+  CHECK_FALSE(CurveJob({cache}).run(1500).leaks().at(0).active);
+
+  CurveJob job({[](double x) { return rising(2, 0, 200)(x) + rising(2, 1000)(x); }});
+  CHECK(job.run(200).leaks().at(0).active);
+  CHECK_FALSE(job.run(60).leaks().at(0).active);
+  REQUIRE(job.run(1100).leaks().size() == 1);
+  CHECK(job.leaks()[0].active);
+}
+
+TEST_CASE("a leak spread over many lines is one leak") {
+  std::vector<Curve> lines(20, rising(0.05));
+  lines[7] = rising(0.1);
+  const auto leaks = CurveJob(lines).run(200).leaks();
+  REQUIRE(leaks.size() == 1);
+  CHECK(leaks[0].line == 7);
+  CHECK(leaks[0].bytes_per_step == Approx(1.05 * kMebi));
+}
+
+TEST_CASE("growth that only the kernel sees has no line, unless a known leak explains it") {
+  CurveJob hidden({rising(0)});
+  hidden.unseen = rising(2);
+  CHECK(hidden.run(100).leaks().at(0).signal == Signal::kResident);
+  CHECK_FALSE(hidden.leaks()[0].line);
+
+  CurveJob doubled({rising(2)});
+  doubled.unseen = rising(2);
+  CHECK(doubled.run(300).leaks().size() == 1);
+}
+
+TEST_CASE("a small leak is reported at the end") {
+  CurveJob job({rising(0.2)});
+  CHECK(job.run(200).leaks().empty());
+  job.detector.conclude();
+  CHECK(job.leaks().size() == 1);
+}
+
+TEST_CASE("time windows stand in for steps, and are patient with loading") {
+  CurveJob stepless({rising(2)});
+  CHECK(stepless.run(80, false).leaks().at(0).bytes_per_second == Approx(20 * kMebi));
+  CHECK_FALSE(stepless.leaks()[0].bytes_per_step);
+  CHECK_FALSE(stepless.run(1).leaks()[0].active);
+
+  CurveJob reading({rising(2)});
+  reading.input = rising(1);
+  CHECK(reading.run(400, false).leaks().empty());
+
+  CurveJob preparing({rising(2)});
+  preparing.detector.expect_steps();
+  CHECK(preparing.run(1000, false).leaks().empty());
+}
+
+TEST_CASE("simulated jobs: leaks are found, and healthy ones end with no finding") {
+  int found = 0;
+  for (uint64_t seed = 0; seed < 30; ++seed) {
+    CAPTURE(seed);
+    const auto verdict = simulation::judge_job(simulation::Judge::kMemvigil, seed, seed % 2 == 1);
+    CHECK_FALSE(verdict.active_at_end);
+    found += verdict.found_in_time ? 1 : 0;
+  }
+  CHECK(found >= 14);
+}
+
+TEST_CASE("growth is expected where the user says so, and in imports") {
+  const Frame user{.file = "/src/replay.py", .line = 40, .function = "push", .user = true};
+  const Site site{.stack = {{.file = "/lib/python3.11/copy.py", .line = 1}, user}};
+  CHECK(is_expected_growth(site, {{"replay.py", 40}}));
+  CHECK(is_expected_growth(site, {{"src/replay.py"}}));
+  CHECK(is_expected_growth(site, {{"push"}}));
+  CHECK_FALSE(is_expected_growth(site, {{"replay.py", 41}, {"play.py"}}));
+
+  const Frame importing{.file = "<frozen importlib._bootstrap>"};
+  CHECK(is_expected_growth({.stack = {importing, user}}, {}));
+  CHECK_FALSE(is_expected_growth({.stack = {user, importing}}, {}));
+}
+
+}  // namespace memvigil
