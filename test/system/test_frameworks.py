@@ -40,7 +40,7 @@ def test_trainer_and_lightning(watched):
     assert seen["lightning eval"] == [[step, "lightning", "eval"] for step in (6, 2, 12)]
     assert seen["lightning save"] == [[6, "lightning", "checkpoint"]]
     assert seen["trainer eval"][:4] == [[step, "transformers", "eval"] for step in (4, 8, 8, 12)]
-    assert seen["trainer end"] == [[step, "transformers", None] for step in (8, 240)]
+    assert seen["trainer end"] == [[step, "transformers", None] for step in (8, 140)]
 
     (leak,) = outcome.findings("leak", "active")
     assert leak["phase"] == "eval"

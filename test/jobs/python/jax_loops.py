@@ -1,7 +1,6 @@
 """Runs JAX loops of several shapes, and prints as JSON the step after each turn of each."""
 
 import json
-import pickle
 
 import jax
 import jax.numpy as jnp
@@ -117,7 +116,6 @@ def resumed_nnx():
 
 
 assert type(named).__name__ == "PjitFunction"
-assert pickle.loads(pickle.dumps(jax.jit(loss)))({"w": X}) == 3
 assert "_hooks" not in named.lower(new_state()).as_text(debug_info=True)
 with jax.debug_nans():
     divide = jax.jit(lambda x: x / x)

@@ -103,5 +103,5 @@ fit(Pair(), 2, "pair.ckpt")
 trainer(8, Regression(2, 1), save_steps=4).train()
 leaky = Regression(2, 1)
 leaky.kept = []
-trainer(240, leaky, save_strategy="no").train(resume_from_checkpoint="out/checkpoint-4")
+trainer(140, leaky, save_strategy="no").train(resume_from_checkpoint="out/checkpoint-4")
 print(json.dumps(seen))

@@ -88,12 +88,13 @@ def _nested(one: Path, other: Path) -> bool:
 
 
 def assign(leaks: Iterable[Leak], candidates: list[Growth]) -> dict[str, Growth]:
-    """Best fits first. Growth that one leak accounts for cannot explain another."""
+    """Best fits first. Growth that one leak accounts for explains no other, unless its line says so."""
     pairs = [(leak, growth) for leak in leaks for growth in candidates]
     assigned: dict[str, Growth] = {}
     spent: list[tuple[Path, float]] = []
     for leak, growth in sorted(pairs, key=lambda pair: _misfit(*pair)):
         left = growth.rate - sum(rate for path, rate in spent if _nested(path, growth.path))
+        left = growth.rate if is_mentioned(growth.path, leak.source) else left
         fits = left >= _LEAST_RATE * leak.rate and growth.after.size >= _LEAST_RETAINED * leak.size
         if fits and leak.id not in assigned:
             assigned[leak.id] = growth
@@ -114,7 +115,7 @@ def heaviest(leak: Leak, census: Census) -> tuple[Path, Holding] | None:
     fitting = [
         (path, holding)
         for path, holding in census.holdings.items()
-        if 0.5 <= holding.size / max(leak.size, 1) <= 3
+        if 0.5 <= holding.size / max(leak.size, 1) <= (math.inf if is_mentioned(path, leak.source) else 3)
         and (
             (holding.length or 0) >= 16
             or (holding.noun == "tensor" and holding.graph_size > holding.size / 2)
