@@ -18,6 +18,4 @@ target_include_directories(simulation PUBLIC .)
 target_link_libraries(simulation PUBLIC room_detect)
 target_link_libraries(unit_tests PRIVATE simulation)
 
-add_executable(scoreboard bench/scoreboard.cc)
-target_link_libraries(scoreboard PRIVATE simulation)
-set_target_properties(scoreboard PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
+add_subdirectory(bench)

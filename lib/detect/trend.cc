@@ -56,12 +56,12 @@ std::optional<Rise> steady_rise(std::span<const double> x, std::span<const doubl
 }
 
 bool drifts_up(std::span<const double> y) {
-  constexpr double kStandardErrors = 6;
+  constexpr double kLeastDrift = 6;  // in standard errors
   const auto moves = static_cast<double>(y.size() - 1);
   const double mean = (y.back() - y.front()) / moves;
   double squares = 0;
   for (size_t index = 1; index < y.size(); ++index) squares += std::pow(y[index] - y[index - 1] - mean, 2);
-  return mean * moves >= kStandardErrors * std::sqrt(squares);
+  return mean * moves >= kLeastDrift * std::sqrt(squares);
 }
 
 bool SawtoothMemory::may_distort(const Rise& rise, double first_x, double last_x) const {

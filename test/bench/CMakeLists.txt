@@ -1,0 +1,15 @@
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
+
+add_executable(scoreboard scoreboard.cc)
+target_link_libraries(scoreboard PRIVATE simulation)
+
+add_executable(churn workloads/churn.cc)
+target_link_libraries(churn PRIVATE pthread)
+
+add_library(forward_only SHARED forward_only.cc)
+target_compile_options(forward_only PRIVATE -fno-plt)
+
+add_executable(linked_long_run linked_long_run.cc)
+target_compile_options(linked_long_run PRIVATE -fno-builtin)
+target_link_libraries(linked_long_run PRIVATE memvigil::memvigil)

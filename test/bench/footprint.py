@@ -1,0 +1,61 @@
+"""Measures start-up cost, memory and run-file size over long runs, and a slow leak beneath heavy churn."""
+
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from overhead import BUILD
+
+
+def long_run(*arguments):
+    with tempfile.TemporaryDirectory() as folder:
+        output = subprocess.check_output(
+            [BUILD / "bench/linked_long_run", *map(str, arguments)],
+            env={"MEMVIGIL_DIR": folder},
+            stderr=subprocess.DEVNULL,
+        )
+        steps, findings, peak_kib = map(int, output.split())
+        return (
+            steps,
+            findings,
+            peak_kib / 1024,
+            sum(path.stat().st_size for path in Path(folder).iterdir()) / 1024,
+        )
+
+
+def start_up(environment):
+    start = time.perf_counter()
+    os.waitpid(os.posix_spawn("/bin/true", ["true"], environment), 0)
+    return time.perf_counter() - start
+
+
+def main():
+    added = [start_up({"LD_PRELOAD": str(BUILD / "lib/libmemvigil.so")}) - start_up({}) for _ in range(1000)]
+    print(f"added to the start of /bin/true: {statistics.median(added) * 1e3:.2f} ms")
+
+    bare = (
+        int(
+            subprocess.run(
+                ["/usr/bin/time", "-f", "%M", BUILD / "bench/churn", "1", "1", "8"], capture_output=True
+            ).stderr
+        )
+        / 1024
+    )
+    for steps, stack_bits in [(10**5, 0), (10**6, 0), (10**7, 0), (10**6, 17)]:
+        _, findings, peak, file_kib = long_run(steps, stack_bits, 0, 0)
+        print(
+            f"{steps:,} steps, {2**stack_bits:,} stacks: {peak - bare:.1f} MiB added, {file_kib:.0f} KiB of run file, {findings} findings"
+        )
+
+    runs = [long_run(40_000, 0, 10 * 1024, 1024) for _ in range(10)]
+    print(
+        "10 KiB a step beneath 1 GiB of churn, found at steps:",
+        sorted(steps if found else float("inf") for steps, found, *_ in runs),
+    )
+
+
+if __name__ == "__main__":
+    main()
