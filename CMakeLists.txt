@@ -22,6 +22,8 @@ include(cmake/rooms.cmake)
 add_room(base)
 add_room(model base)
 add_room(stack model backtrace)
+# The unwinder uses a part of libgcc that only its static build offers.
+target_link_options(room_stack PUBLIC -static-libgcc -static-libstdc++)
 add_room(track stack)
 add_room(probe model)
 add_room(detect model)
