@@ -1,7 +1,6 @@
 #include "alert/size_hint.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
 #include "base/text.h"
@@ -33,8 +32,8 @@ std::optional<SizeHint> as_negative(uint64_t bytes) {
 }
 
 std::optional<SizeHint> as_square(uint64_t bytes) {
-  // A power of two is a square by accident.
-  if (std::has_single_bit(bytes)) return std::nullopt;
+  // A round size is a square by accident.
+  if (bytes % kGiB == 0) return std::nullopt;
   for (const uint64_t element : {4, 8}) {
     const uint64_t cells = bytes / element;
     const auto side = static_cast<uint64_t>(std::sqrt(static_cast<double>(cells)));

@@ -223,10 +223,10 @@ void LeakSearch::raise(const SeriesKey& key, std::optional<LineId> line, Window 
     if (followed_.size() == kMaxLeaks) return;
     followed = followed_.insert(
         followed, {{.number = next_number_++, .domain = key.domain, .line = line, .raised = latest_.moment}});
-  } else if (followed->leak.active ? key.signal >= followed->series.signal
-                                   : span < 2 * followed->first_span) {
-    // A closer signal takes a leak over. One that has ended needs twice the evidence, so it cannot flap.
-    return;
+  } else if (followed->leak.active) {
+    if (key.signal >= followed->series.signal) return;  // only a closer signal takes a leak over
+  } else if (span < 2 * followed->first_span || latest_.x - followed->flat_since.value_or(0) < span / 2) {
+    return;  // so that it cannot flap, it needs twice the evidence, and mostly new
   }
   followed->leak.signal = key.signal;
   followed->leak.active = true;
