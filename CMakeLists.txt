@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(memvigil VERSION 0.1.0 LANGUAGES C CXX)
+project(memvigil VERSION 0.1.0 LANGUAGES C CXX ASM)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)

@@ -7,6 +7,7 @@ set_source_files_properties(unit/main.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION O
 add_test(NAME unit COMMAND unit_tests)
 
 add_subdirectory(jobs)
+add_subdirectory(device)
 
 option(MEMVIGIL_FUZZ "Build the fuzzers" OFF)
 if(MEMVIGIL_FUZZ)

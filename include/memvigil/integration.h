@@ -24,6 +24,15 @@ MEMVIGIL_API void memvigil_set_label(const char* label);
 MEMVIGIL_API int memvigil_set_holder(const char* finding_id, const char* holder, const char* advice,
                                      const char* leak_class);
 
+/* Gives the bytes of an allocator on a device that no hook sees into, such as "JAX". `reserved` and `limit`
+ * are 0 if unknown. Returns 0, or EINVAL. */
+MEMVIGIL_API int memvigil_set_pool(const char* allocator, int64_t device, int64_t live, int64_t reserved,
+                                   int64_t limit);
+
+/* Says that such an allocator could not meet a request, made at that place. Returns 0, or EINVAL. */
+MEMVIGIL_API int memvigil_pool_exhausted(int64_t device, uint64_t requested, const char* file, int line,
+                                         const char* function);
+
 /* Calls `receive` once, on this thread, with JSON text. Returns 0, or an errno value. Topics:
  *   "snapshot"  the run file's progress record, with "active_findings" and "interposed"
  *   "history"   an array of its points

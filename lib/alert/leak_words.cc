@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "alert/device_words.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -40,6 +41,23 @@ CauseWords word_heap_cause(const Site& site) {
   if (through_ffi)
     return {"a C library allocates it",
             "check that each handle it returns is passed to its close or free function"};
+  return {};
+}
+
+CauseWords word_device_cause(std::optional<LeakClass> leak_class, const LeakCircumstances& circumstances) {
+  if (leak_class == LeakClass::kFragmentation) {
+    return {
+        "live tensors are flat, but their cache grows and is not reused; the line is a guess, as the last to "
+        "need more",
+        kPyTorchFragmentationAdvice};
+  }
+  const auto is_jni = [](const Frame& frame) { return frame.function.starts_with("Java_"); };
+  const Stack& stack = circumstances.site.stack;
+  if (const auto entry = std::ranges::find_if(stack, is_jni); entry != stack.end()) {
+    return {
+        cat("Java reaches it through ", entry->function, ", and its collector does not count such memory"),
+        "close each native array or workspace when it is done with"};
+  }
   return {};
 }
 
@@ -105,7 +123,10 @@ void word_leak_figures(Finding& finding, const Leak& leak, const std::optional<B
 }
 
 void word_leak_cause(Finding& finding, const LeakCircumstances& circumstances) {
-  const auto [why, advice] = word_cause(finding.leak_class, circumstances);
+  const bool in_cuda = finding.domain.is_device() || finding.domain == Domain::pinned();
+  const auto [why, advice] = in_cuda && finding.leak_class != LeakClass::kCache
+                                 ? word_device_cause(finding.leak_class, circumstances)
+                                 : word_cause(finding.leak_class, circumstances);
   finding.advice = advice;
   finding.notes.clear();
   if (!why.empty()) finding.notes.push_back({"why", why});

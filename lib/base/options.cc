@@ -59,6 +59,13 @@ bool set_ignore(std::string_view value, Settings& settings) {
   return true;
 }
 
+bool set_device_source(std::string_view value, Settings& settings) {
+  const auto known = split("driver cupti off", " ");
+  const auto chosen = std::ranges::find(known, lowercase(value));
+  if (chosen != known.end()) settings.device_source = static_cast<DeviceSource>(chosen - known.begin());
+  return chosen != known.end();
+}
+
 bool set_text(std::string_view value, std::string& text) {
   text = value;
   return true;
@@ -94,6 +101,10 @@ constexpr std::array kOptions{
            "Growth that is expected: a FILE, FILE:LINE or FUNCTION anywhere in its stack. It still counts in "
            "the forecast.",
            "places such as replay.py:40, replay.py or fill_cache", set_ignore, true},
+    Option{"device-source", "SOURCE",
+           "How GPU memory is seen: by hooks on the CUDA driver, through CUPTI, which shuts out profilers, "
+           "or not at all. Default: driver.",
+           "driver, cupti or off", set_device_source},
     Option{"stall-after", "TIME",
            "How long a job may be idle without a step. Default: adapts to the step time.", kExpectedDuration,
            [](std::string_view value, Settings& to) { return set_duration(value, to.stall_after); }},

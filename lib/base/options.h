@@ -15,6 +15,8 @@ struct IgnoreRule {
   int line = 0;
 };
 
+enum class DeviceSource : uint8_t { kDriver, kCupti, kOff };
+
 struct Settings {
   std::string directory;
   std::string run_id;
@@ -26,6 +28,7 @@ struct Settings {
   std::string alert_file;
   std::string syslog_socket;
   std::string metrics_directory;
+  DeviceSource device_source = DeviceSource::kDriver;
 };
 
 // One row yields the flag, the variable, the help text and the reference page.

@@ -13,6 +13,7 @@ enum class Signal : uint8_t {
   kDomain,    // a domain's live bytes, less those of lines already known to leak
   kResident,  // the kernel's count
   kCopied,    // the pages that a forked child has copied
+  kIdle,      // what a framework's cache on a device keeps unused
 };
 
 struct Leak {

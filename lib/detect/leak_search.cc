@@ -54,6 +54,7 @@ void LeakSearch::add(double x, const Observation& observation) {
   for (const DomainLevel& level : observation.domains) {
     if (level.headroom) headroom_[level.domain] = *level.headroom;
     note({Signal::kDomain, level.domain}, x, level.floor, level.error);
+    if (level.idle_floor) note({Signal::kIdle, level.domain}, x, *level.idle_floor, 0);
   }
   for (const LineLevel& level : observation.lines) {
     const SeriesKey key{Signal::kLine, level.domain, level.line};
@@ -183,6 +184,8 @@ bool LeakSearch::attribute(const SeriesKey& key, Window window, const Rise& rise
   if (key.signal == Signal::kCopied) return true;
   const Scales<float>& total = series_.at({Signal::kDomain, key.domain}).floors;
   const double total_slope = median_slope(xs(window), values(total, window));
+  // Leaked tensors strand cache around them, and freed ones only move there.
+  if (key.signal == Signal::kIdle) return std::abs(total_slope) < rise.slope / 2;
   if (key.signal == Signal::kLine) {
     line = key.line;
     // Otherwise memory only moves, as when one dataset is turned into another.

@@ -31,7 +31,8 @@ struct DomainLevel {
   int64_t floor = 0;
   int64_t peak = 0;
   int64_t error = 0;
-  std::optional<int64_t> headroom;  // what is left of its tightest limit
+  std::optional<int64_t> headroom;    // what is left of its tightest limit
+  std::optional<int64_t> idle_floor;  // what a framework's cache keeps unused, besides the live bytes
 };
 
 // What the kernel counts for this process.

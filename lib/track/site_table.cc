@@ -111,18 +111,37 @@ void SiteTable::add(const Charge& charge) { apply(charge, 1); }
 void SiteTable::remove(const Charge& charge) { apply(charge, -1); }
 
 void SiteTable::apply(const Charge& charge, int sign) {
+  shift_domain(lines_[sites_[charge.site].line].domain, sign * charge.weight, apply_to_line(charge, sign));
+}
+
+void SiteTable::shift_domain(Domain domain, int64_t bytes, double variance) {
+  Level& level = domains_[domain.index()];
+  level.change(bytes, variance);
+  peaks_[domain.index()] = std::max(peaks_[domain.index()], level.live);
+  domain_seen_[domain.index()] = true;
+}
+
+std::vector<Domain> SiteTable::domains() const {
+  std::vector<Domain> seen;
+  for (int index = 0; index < Domain::kCount; ++index) {
+    if (domain_seen_[index]) seen.push_back(Domain::from_index(index));
+  }
+  return seen;
+}
+
+// Returns the variance that sampling adds.
+double SiteTable::apply_to_line(const Charge& charge, int sign) {
   SiteSlot& site = sites_[charge.site];
   LineSlot& line = lines_[site.line];
-  const int domain = line.domain.index();
   const int64_t bytes = sign * charge.weight;
   const double variance = static_cast<double>(bytes) * static_cast<double>(charge.weight - charge.size);
   site.blocks += sign;
   site.level.change(bytes, 0);
   line.level.change(bytes, variance);
-  domains_[domain].change(bytes, variance);
-  peaks_[domain] = std::max(peaks_[domain], domains_[domain].live);
-  if (sign > 0 && site.origin == Origin::kHeap && charge.size <= kLargestHeapBlock)
+  if (sign > 0 && line.domain == Domain::host() && site.origin == Origin::kHeap &&
+      charge.size <= kLargestHeapBlock)
     line.heap_traffic += bytes;
+  return variance;
 }
 
 void SiteTable::set_phase(const std::string& phase) {

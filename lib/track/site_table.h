@@ -40,6 +40,10 @@ class SiteTable {
   SiteHandle find_site(const StackSample& stack, Domain domain, Origin origin);
   void add(const Charge& charge);
   void remove(const Charge& charge);
+  // For an allocator that knows its total exactly: the total moves by itself, and sites get shares of it.
+  void shift_domain(Domain domain, int64_t bytes, double variance = 0);
+  void add_share(const Charge& charge) { apply_to_line(charge, 1); }
+  void remove_share(const Charge& charge) { apply_to_line(charge, -1); }
 
   // Sites found from now on belong to this phase.
   void set_phase(const std::string& phase);
@@ -49,6 +53,7 @@ class SiteTable {
   // Growth counts from the last observation.
   void mark_baseline();
 
+  std::vector<Domain> domains() const;  // those that have held anything, the host first
   int64_t live_bytes(Domain domain) const { return domains_[domain.index()].live; }
   LineId line_of(SiteHandle site) const { return lines_[sites_[site].line].id; }
 
@@ -104,6 +109,7 @@ class SiteTable {
   };
 
   void apply(const Charge& charge, int sign);
+  double apply_to_line(const Charge& charge, int sign);
   void attach_line(SiteSlot& site, Domain domain);
   void make_room();
   template <typename Score>

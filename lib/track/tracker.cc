@@ -16,7 +16,10 @@ LockedTracker::LockedTracker() : lock_(tracker_mutex) {
 Tracker* LockedTracker::operator->() const { return process_tracker; }
 
 void reset_tracker_after_fork() {
-  if (!tracker_mutex.reset_after_fork()) return;
+  if (!tracker_mutex.reset_after_fork()) {
+    if (process_tracker != nullptr) process_tracker->devices.clear();
+    return;
+  }
   process_tracker = nullptr;
   forget_heap_samples();
 }

@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "base/sync.h"
+#include "track/device_memory.h"
 #include "track/heap_samples.h"
 #include "track/mappings.h"
 #include "track/site_table.h"
@@ -14,6 +15,7 @@ struct Tracker {
   SiteTable sites;
   HeapSamples heap{sites};
   Mappings mappings{sites};
+  DeviceMemory devices{sites};
 };
 
 // The process's tracker, locked for this object's lifetime. Hold it briefly: allocating threads wait for

@@ -41,16 +41,7 @@ Limit read_host_limit() {
 
 int64_t host_limit() { return known_host_limit == 0 ? read_host_limit().bytes : known_host_limit.load(); }
 
-bool report_if_oversized(size_t size) {
-  if (size < static_cast<size_t>(std::min(settings().limit.value_or(INT64_MAX), kSizeWorthChecking)))
-    return false;
-  const auto exceeds = [&](int64_t limit) { return size > static_cast<size_t>(limit); };
-  // The job may set an rlimit at any time, and a limit may have been raised since it was read.
-  if (!exceeds(host_limit()) && !exceeds(smallest_memory_rlimit().value_or(INT64_MAX))) return false;
-  const Limit limit = read_host_limit();
-  if (exceeds(limit.bytes)) report_oversized(Domain::host(), size, limit);
-  return exceeds(limit.bytes);
-}
+bool report_if_oversized(size_t size) { return report_if_beyond_host(Domain::host(), size); }
 
 void check_rlimits(int64_t weight) {
   constexpr int64_t kBytesBetweenChecks = 16 * kMiB;
@@ -120,6 +111,17 @@ bool is_python_arena(const MapRequest& request) {
 }
 
 }  // namespace
+
+bool report_if_beyond_host(Domain domain, size_t size) {
+  if (size < static_cast<size_t>(std::min(settings().limit.value_or(INT64_MAX), kSizeWorthChecking)))
+    return false;
+  const auto exceeds = [&](int64_t limit) { return size > static_cast<size_t>(limit); };
+  // The job may set an rlimit at any time, and a limit may have been raised since it was read.
+  if (!exceeds(host_limit()) && !exceeds(smallest_memory_rlimit().value_or(INT64_MAX))) return false;
+  const Limit limit = read_host_limit();
+  if (exceeds(limit.bytes)) report_oversized(domain, size, limit);
+  return exceeds(limit.bytes);
+}
 
 HeapRequest before_allocation(size_t size) noexcept {
   HeapRequest request{size};

@@ -15,6 +15,9 @@ struct HeapRequest {
   bool reported = false;
 };
 
+// Reports a request for host or pinned memory if it is oversized, and says so. Call within guarded().
+bool report_if_beyond_host(Domain domain, size_t size);
+
 // For a request that sample_is_due() has picked. An oversized one is reported here.
 HeapRequest before_allocation(size_t size) noexcept;
 // A null block means that memory ran out.

@@ -43,6 +43,8 @@ std::vector<LinePages> count_pages_by_line(int64_t smallest_block) {
 
 GrowthCause find_cause(const Leak& leak) {
   if (leak.line || leak.signal == Signal::kDomain) return {LeakClass::kHeap, leak.line};
+  if (leak.signal == Signal::kIdle)
+    return {LeakClass::kFragmentation, LockedTracker()->devices.line_growing_cache(leak.domain)};
   if (leak.signal == Signal::kCopied) return explain_copied_pages(count_pages_by_line(1));
   // Unless its blocks are known, a heap's free bytes say nothing about the growth.
   if (!is_interposed()) return {};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/text.h"
 #include "base/units.h"
 #include "track/tracker.h"
 #include "watch/host_events.h"
@@ -18,9 +19,7 @@ constexpr const char* kResidentSeries = "host.resident";
 
 void Recorder::observe(const Observation& observation) {
   HistoryPoint point{observation.moment.step, observation.moment.seconds, observation.phase};
-  domains_.clear();
   for (const DomainLevel& level : observation.domains) {
-    domains_.push_back(level.domain);
     point.series[level.domain.name()] = {level.floor, level.peak};
   }
   host_peak_ = std::max(host_peak_, observation.domains.front().peak);
@@ -59,18 +58,18 @@ Progress Recorder::progress() const {
   count_dropped("alerts", context_.journal.log_lane().dropped());
   count_dropped("writes", context_.journal.writer().lane().dropped());
   count_dropped("callbacks", context_.journal.callbacks().dropped());
-  for (const Domain domain : domains_) {
+  const LockedTracker tracker;
+  for (const Domain domain : tracker->sites.domains()) {
+    progress.bytes[domain.name()] = tracker->sites.live_bytes(domain);
     if (const auto limit = context_.gauges.smallest_limit(domain)) progress.limits[domain.name()] = *limit;
   }
-  const LockedTracker tracker;
-  for (const Domain domain : domains_) progress.bytes[domain.name()] = tracker->sites.live_bytes(domain);
   count_dropped("mappings", tracker->mappings.dropped());
   return progress;
 }
 
 void Recorder::record_sites(const Progress& progress, bool force) {
   int64_t live = 0;
-  for (const Domain domain : domains_) live += progress.bytes.at(domain.name());
+  for (const auto& [series, bytes] : progress.bytes) live += contains(series, ".") ? 0 : bytes;
   // Within a step live bytes swing widely, so only a new high is news.
   const bool has_grown = live > live_at_sites_ + std::max(live_at_sites_ / 16, 4 * kMiB);
   if (!force && ((!has_grown && context_.now < sites_due_) || python_is_finalizing())) return;

@@ -32,7 +32,6 @@ class Recorder : public Monitor {
   WatchContext& context_;
   std::optional<HistoryPoint> point_;
   size_t points_added_ = 0;
-  std::vector<Domain> domains_{Domain::host()};
   std::map<std::string, int64_t> extra_series_;
   double record_due_ = 1;  // a process that ends sooner leaves no file
   double sites_due_ = 0;

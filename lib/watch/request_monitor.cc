@@ -56,7 +56,13 @@ bool RequestMonitor::report(const Request& request, uint64_t stack_key, const Tr
   Finding finding = *context_.journal.find(known->second);
   finding.active = true;
   finding.count = repeats.count;
+  finding.bytes = request.bytes;
+  finding.notes.clear();
+  const std::string old_advice = std::exchange(finding.advice, "");
+  word(finding, context_);
   context_.journal.note(finding);
+  // A line that once failed in a search for the batch size may now fail for a leak.
+  if (finding.advice != old_advice) context_.journal.announce(finding);
   return true;
 }
 

@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "watch/device_monitor.h"
 #include "watch/holder_prompter.h"
 #include "watch/leak_monitor.h"
 #include "watch/monitor.h"
@@ -51,6 +52,7 @@ class Watcher {
 
   // For the calls that the journal allows on any thread.
   Journal& journal() { return context_.journal; }
+  DeviceMonitor& devices() { return devices_; }
 
   void finish(int exit_code);
 
@@ -66,7 +68,9 @@ class Watcher {
   HolderPrompter holders_{context_};
   RequestMonitor requests_{context_};
   Recorder recorder_{context_};
-  std::vector<Monitor*> monitors_{&leaks_, &holders_, &requests_, &recorder_};  // the recorder last
+  DeviceMonitor devices_{context_, requests_, recorder_};
+  std::vector<Monitor*> monitors_{&devices_, &leaks_, &holders_, &requests_,
+                                  &recorder_};  // the recorder last
   double next_tick_ = 0;
   double next_thread_count_ = 0;
   std::atomic<bool> started_ = false;

@@ -71,6 +71,10 @@ class Library:
         self.set_holder = self._blocking("set_holder", c_int, c_char_p, c_char_p, c_char_p, c_char_p)
         self.on_finding = self._blocking("on_finding", c_int64, FindingCallback, c_void_p)
         self.remove_callback = self._blocking("remove_callback", None, c_int64)
+        self.set_pool = self._quick("set_pool", c_int, c_char_p, c_int64, c_int64, c_int64, c_int64)
+        self.pool_exhausted = self._blocking(
+            "pool_exhausted", c_int, c_int64, c_uint64, c_char_p, c_int, c_char_p
+        )
         self.flush = self._blocking("flush", c_int, c_double)
         self._query = self._blocking("query", c_int, c_char_p, _Receiver, c_void_p)
 

@@ -18,10 +18,12 @@ from .._guard import guarded
 # The job's module, and "module.function" in this package.
 HOOKS = (
     ("torch", "pytorch.install"),
+    ("torch", "devices.install_torch"),
     ("transformers.trainer", "transformers.install"),
     ("lightning.pytorch", "lightning.install"),
     ("pytorch_lightning", "lightning.install"),
     ("jax", "jax.install"),
+    ("jax", "devices.install_jax"),
     ("optax", "jax.install_optax"),
     ("flax.nnx.training.optimizer", "jax.install_nnx"),
     ("orbax.checkpoint", "jax.install_orbax"),

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "device/cuda_abi.h"
+#include "model/domain.h"
+
+// Questions to the CUDA driver that the job has loaded, asked on the job's thread next to its own call.
+// None of them loads the driver, initialises it or creates a context.
+namespace memvigil::device {
+
+// The domain of a device, whose capacity and UUID the watch learns on the way. None past the last domain.
+std::optional<Domain> domain_of_device(int ordinal);
+
+// Of this thread's context. Without a driver to ask, device 0.
+std::optional<Domain> current_domain();
+cuda::Handle current_context();
+
+bool is_capturing(cuda::Handle stream);
+bool primary_context_is_active(int ordinal);
+
+struct Placement {
+  std::optional<Domain> domain;
+  bool managed = false;
+  cuda::Handle pool = 0;
+};
+
+// Where a stream-ordered allocation went, which its stream or pool decides.
+Placement placement_of(cuda::Address address);
+
+// What the driver keeps for the allocation nodes of graphs.
+std::optional<int64_t> graph_bytes(int ordinal);
+
+// What these pools have reserved and not handed out.
+int64_t idle_pool_bytes(std::span<const cuda::Handle> pools);
+
+// Known only for the device of this thread's context.
+std::optional<int64_t> free_bytes(Domain domain);
+
+}  // namespace memvigil::device

@@ -1,0 +1,62 @@
+// The dlsym hook. cudart and XLA take the driver's functions from a library handle, past any preloaded
+// symbol. For the hooked names alone, a lookup finds what it would without memvigil, wrapped in its hook.
+
+#include <dlfcn.h>
+
+#include "base/reentry.h"
+#include "device/hooked.h"
+#include "device/loader.h"
+
+namespace memvigil::device {
+namespace {
+
+bool loaded_before_memvigil(const link_map* module) {
+  for (const link_map* earlier = own_module()->l_prev; earlier != nullptr; earlier = earlier->l_prev) {
+    if (earlier == module) return true;
+  }
+  return false;
+}
+
+// RTLD_NEXT, for the program or an earlier preload.
+void* find_after(const link_map* caller, const char* name) {
+  for (const link_map* module = caller->l_next; module != own_module(); module = module->l_next) {
+    if (void* found = defined_in(module, name)) return found;
+  }
+  return find_global(name);
+}
+
+// What memvigil's export hides from this lookup.
+void* find_hidden(void* handle, const char* name, const link_map* caller) {
+  if (handle == RTLD_NEXT) return find_after(caller, name);
+  if (void* found = find_global(name)) return found;
+  if (handle == RTLD_DEFAULT) return find_local(caller, name);
+  // glibc's handles are link maps. That of a library which links memvigil reaches its other dependencies.
+  return *static_cast<link_map*>(handle)->l_name != '\0' ? find_anywhere(name) : nullptr;
+}
+
+void* look_up_hooked(void* handle, const char* name) {
+  const link_map* caller = module_of(__builtin_return_address(0));
+  void* found = handle == RTLD_NEXT ? nullptr : next_dlsym()(handle, name);
+  if (found == nullptr && handle != RTLD_NEXT && handle != RTLD_DEFAULT) return nullptr;
+  const ReentryGuard guard;
+  if (found == nullptr || is_own(found)) found = find_hidden(handle, name, caller);
+  const Symbol symbol = *symbol_named(name);
+  if (found == nullptr) {
+    [[maybe_unused]] void* volatile none = glibc_dlsym()(RTLD_NEXT, name);  // for dlerror() to tell
+  } else if (layer_of(symbol) != Layer::kTorch) {
+    found = hook_for(symbol, found);
+  }
+  return found;
+}
+
+}  // namespace
+
+extern "C" Dlsym memvigil_route_dlsym(void* handle, const char* name, const void* return_address) {
+  const Dlsym next = next_dlsym();
+  if (!symbol_named(name)) return next;
+  // A later interposer that asks for its successor never meets memvigil's export.
+  if (handle == RTLD_NEXT && !loaded_before_memvigil(module_of(return_address))) return next;
+  return look_up_hooked;
+}
+
+}  // namespace memvigil::device

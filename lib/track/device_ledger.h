@@ -1,0 +1,98 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "model/domain.h"
+
+namespace memvigil {
+
+// What the driver has handed out and not taken back, by CUDA's lifetime rules. It has no lock and no clock.
+//
+// A release is entered after the driver has made it, when another thread may already have been given the same
+// address. So each release names the tick at which its call began, and spares whatever is younger.
+class DeviceLedger {
+ public:
+  using Tick = uint64_t;
+
+  enum class Use : uint8_t {
+    kPlain,
+    kManaged,  // migrates, so it may exceed the device
+    kCache,    // a segment of a framework's allocator, whose tensors are counted in its place
+  };
+
+  struct Holding {
+    Domain domain;
+    Use use = Use::kPlain;
+    int64_t bytes = 0;
+    std::optional<uint32_t> site;
+  };
+
+  // Handles of one kind may equal those of another.
+  enum class Space : uint8_t { kAddress, kArray, kGraphs };
+
+  // `settle` is called once for each holding that has a site, when its bytes no longer belong there.
+  explicit DeviceLedger(std::function<void(const Holding&)> settle) : settle_(std::move(settle)) {}
+
+  // `context` owns the block, or is 0 for one that outlives its context. `now` rises with every entry.
+  void add(Space space, uint64_t key, const Holding& holding, uint64_t context, Tick now);
+  void remove(Space space, uint64_t key, Tick began);
+
+  // Physical memory lasts while it has a reference or a mapping.
+  void create_physical(uint64_t handle, const Holding& holding, Tick now);
+  void retain_physical(uint64_t handle, uint64_t address, Tick now);
+  void release_physical(uint64_t handle, Tick began);
+  void map(uint64_t address, uint64_t bytes, uint64_t handle, Tick now);
+  void unmap(uint64_t address, uint64_t bytes, Tick began);
+
+  void destroy_context(uint64_t context, Tick began);
+  void name_primary_context(Domain device, uint64_t context) { primary_[device.index()] = context; }
+  void reset_primary_context(Domain device, Tick began);
+
+  // Marks as a framework's cache whatever backs these addresses.
+  void adopt_range(uint64_t address, uint64_t bytes);
+
+  // The same for a framework that tells only the size of its cache: the largest blocks that fit in it.
+  void adopt_largest(Domain domain, int64_t cache_bytes);
+
+  void clear();
+
+  int64_t bytes_at(Space space, uint64_t key) const;
+  int64_t total(Domain domain, Use use) const { return totals_[domain.index()][static_cast<size_t>(use)]; }
+
+ private:
+  struct Block {
+    Holding holding;
+    uint64_t context;
+    Tick born;
+  };
+  // Closes its holding when the last reference or mapping lets go.
+  using Physical = std::shared_ptr<Holding>;
+  struct Reference {
+    Physical memory;
+    int count;
+    Tick born;
+  };
+  struct Mapping {
+    Physical memory;
+    uint64_t bytes;
+    Tick born;
+  };
+
+  void open(const Holding& holding);
+  void close(const Holding& holding);
+  void adopt(Holding& holding);
+
+  std::function<void(const Holding&)> settle_;
+  std::array<std::array<int64_t, 3>, Domain::kCount> totals_{};
+  std::array<uint64_t, Domain::kCount> primary_{};
+  std::map<std::pair<Space, uint64_t>, Block> blocks_;
+  std::map<uint64_t, Reference> references_;
+  std::map<uint64_t, Mapping> mappings_;
+};
+
+}  // namespace memvigil

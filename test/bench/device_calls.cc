@@ -1,0 +1,74 @@
+// Times pairs of device allocations and frees, and prints nanoseconds a pair. device.py runs it bare and
+// watched. Usage: device_calls driver|steady|growing
+
+#include <cuda_runtime_api.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "fake_torch.h"
+
+namespace {
+
+// A training step allocates from deep in a framework, and from many places.
+[[gnu::noinline]] void nested(int depth, const auto& work) {
+  depth == 0 ? work() : nested(depth - 1, work);
+  asm volatile("");
+}
+
+double median_nanoseconds(int rounds, int pairs, const auto& round) {
+  std::vector<double> times;
+  for (int index = 0; index < rounds; ++index) {
+    const auto start = std::chrono::steady_clock::now();
+    round();
+    times.push_back(
+        std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count() / pairs);
+  }
+  std::ranges::sort(times);
+  return times[times.size() / 2];
+}
+
+double time_driver() {
+  constexpr int kPairs = 1000;
+  std::vector<void*> blocks(kPairs);
+  return median_nanoseconds(50, kPairs, [&] {
+    for (int index = 0; index < kPairs; ++index)
+      nested(30 + index % 8, [&] { cudaMalloc(&blocks[index], 4096); });
+    for (void* block : blocks) cudaFree(block);
+  });
+}
+
+// In a growing job, every size keeps setting records.
+double time_tensors(bool growing) {
+  constexpr int kPairs = 2000;
+  constexpr int kStepsPerRound = 20;
+  std::mt19937 dice(1);
+  std::vector<long> sizes(kPairs);
+  for (long& size : sizes) size = 512L << dice() % 14;
+  size_t allocated = 0;
+  uintptr_t kept = uintptr_t{1} << 50;
+  const auto report = [&](uintptr_t address, long bytes) {
+    allocated += bytes;
+    c10::reportMemoryUsageToProfiler(reinterpret_cast<void*>(address), bytes, allocated, size_t{1} << 40,
+                                     {{1, 0}});
+  };
+  return median_nanoseconds(15, kPairs * kStepsPerRound, [&] {
+    for (int step = 0; step < kStepsPerRound; ++step) {
+      for (uintptr_t index = 0; index < kPairs; ++index)
+        nested(30, [&] { report((index + 1) << 24, sizes[index]); });
+      for (int shift = 0; growing && shift < 14; ++shift) report(kept += 1 << 24, 512L << shift);
+      for (uintptr_t index = 0; index < kPairs; ++index) report((index + 1) << 24, -sizes[index]);
+    }
+  });
+}
+
+}  // namespace
+
+int main(int /*count*/, char** arguments) {
+  const std::string mode = arguments[1];
+  std::printf("%.0f\n", mode == "driver" ? time_driver() : time_tensors(mode == "growing"));
+}

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstddef>
+
+// What the fake driver tells the other fakes and the tests. There are two GPUs of $FAKE_GPU_MIB each
+// (default 1024). Another process holds $FAKE_NEIGHBOUR_MIB of the second.
+extern "C" {
+
+constexpr int kFakeGpus = 2;
+
+size_t fakeCapacity();
+size_t fakeNeighbourBytes(int gpu);
+
+// All that this process takes of a GPU, contexts and idle pools included.
+size_t fakeProcessBytes(int gpu);
+
+// What the job asked for and still holds, on a device ordinal, or pinned for -1.
+size_t fakeLiveBytes(int device);
+
+// How many contexts were ever made, and how many calls would have spoilt a capture.
+int fakeContextsCreated();
+int fakeCaptureViolations();
+
+using FakeTracer = void (*)(unsigned id, bool entering, const void* parameters, void* result);
+void fakeSetTracer(FakeTracer tracer);
+}
