@@ -199,6 +199,8 @@ bool LeakSearch::attribute(const SeriesKey& key, Window window, const Rise& rise
   // The allocator's overhead and the error in a known leak's rate are not a second leak.
   if (known_slope >= (key.signal == Signal::kDomain ? 2 * rise.slope : rise.slope / 4)) return false;
   // Live bytes that grow in leaps, as a vector's do, rise steadily only in the kernel's count.
+  // A leap at the very start explains nothing: that is the end of an import, or of loading.
+  if (key.signal != Signal::kDomain) window.size -= window.size / 4;
   const bool explained = key.signal == Signal::kDomain || gain(total, window) >= rise.growth / 2;
   if (explained) line = fastest_new_line(key.domain, window);
   return line || !explained || key.signal == Signal::kDomain;

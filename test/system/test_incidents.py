@@ -48,7 +48,9 @@ def test_leak(watched, script):
     truth = LEAKS[script.stem]
     if truth.leak_class == "shared" and shutil.disk_usage("/dev/shm").free <= 2**30:
         pytest.skip("the incident shrinks its batches when /dev/shm is this small")
-    outcome = watched.run(sys.executable, script)
+    # With no bytecode cached, as on a first run, NumPy's import runs into the first window.
+    uncached = {"PYTHONPYCACHEPREFIX": watched.folder} if truth.leak_class == "fragmentation" else {}
+    outcome = watched.run(sys.executable, script, env=uncached)
     assert outcome.status == 0, outcome.stderr
     leaks = outcome.findings("leak", "active")
     assert {leak["class"] for leak in leaks} == {truth.leak_class}, outcome.stderr
@@ -60,6 +62,17 @@ def test_leak(watched, script):
         assert 0.8 * min(truth.mib_per_step) <= rate <= 1.2 * max(truth.mib_per_step), outcome.stderr
     if truth.leak_class == "copy_on_write":
         assert re.search(r"loader worker \d", outcome.stderr)
+
+
+def test_tcmalloc_cures_the_fragmentation(watched):
+    script = INCIDENTS / "leak_glibc_fragmentation.py"
+    source = (
+        f"import runpy, memvigil; runpy.run_path({str(script)!r}); print(memvigil.snapshot().resident_bytes)"
+    )
+    outcome = watched.run(sys.executable, "-c", source, flags=["--allocator", "tcmalloc"])
+    assert outcome.status == 0, outcome.stderr
+    assert int(outcome.stdout.split()[-1]) < 100 * MIB  # under glibc it passes 300 MiB
+    assert outcome.findings(status="active") == []
 
 
 @incidents("absurd")
