@@ -68,6 +68,13 @@ bool is_child_of_watched_process(const Identity& identity) {
   return identity.forked || has_memvigil_preloaded(identity.ppid);
 }
 
+double exact_start_time(int pid) {
+  const auto ticks = static_cast<double>(read_process_stat(pid).value_or(ProcessStat()).start_ticks);
+  const auto boot =
+      static_cast<double>(nanoseconds_on(CLOCK_REALTIME) - nanoseconds_on(CLOCK_BOOTTIME)) * 1e-9;
+  return boot + ticks / static_cast<double>(sysconf(_SC_CLK_TCK));
+}
+
 bool process_exists(int64_t pid) {
   return pid > 0 && pid <= INT_MAX && (kill(static_cast<int>(pid), 0) == 0 || errno != ESRCH);
 }

@@ -32,6 +32,12 @@ std::optional<double> floor_trend(const std::vector<FloorSample>& samples, doubl
   return (slopes[(slopes.size() - 1) / 2] + slopes[slopes.size() / 2]) / 2;
 }
 
+bool has_steps(const History& history) {
+  const auto& points = history.points();
+  return !points.empty() && points.back().step > points.front().step + 1 &&
+         std::ranges::is_sorted(points, {}, &HistoryPoint::step);
+}
+
 }  // namespace
 
 std::string_view domain_of_series(std::string_view series) { return series.substr(0, series.find('.')); }
@@ -87,21 +93,24 @@ std::vector<SeriesSummary> summarise_series(const History& history) {
 }
 
 std::vector<double> sample_series(const History& history, const std::string& series, size_t count) {
-  std::vector<std::pair<double, double>> highs;
+  const bool by_step = has_steps(history);
+  std::vector<std::pair<double, double>> floors;
   for (const HistoryPoint& point : history.points()) {
-    if (const auto range = point.series.find(series); range != point.series.end()) {
-      highs.emplace_back(point.seconds, static_cast<double>(range->second.high));
-    }
+    const auto range = point.series.find(series);
+    if (range == point.series.end()) continue;
+    const double place = by_step ? static_cast<double>(point.step) : point.seconds;
+    if (!floors.empty() && floors.back().first == place) floors.pop_back();
+    floors.emplace_back(place, static_cast<double>(range->second.low));
   }
-  std::vector<double> samples(std::min(count, highs.size()));
+  std::vector<double> samples(std::min(count, floors.size()));
   size_t next = 0;
   for (size_t index = 0; index < samples.size(); ++index) {
     const double share = static_cast<double>(index + 1) / static_cast<double>(samples.size());
-    const double until = highs.front().first + (highs.back().first - highs.front().first) * share;
+    const double until = floors.front().first + (floors.back().first - floors.front().first) * share;
     // A point covers the time before it, so an empty stretch takes the next point's value.
-    samples[index] = highs[std::min(next, highs.size() - 1)].second;
-    for (; next < highs.size() && highs[next].first <= until + 1e-6; ++next) {
-      samples[index] = std::max(samples[index], highs[next].second);
+    samples[index] = floors[std::min(next, floors.size() - 1)].second;
+    for (; next < floors.size() && floors[next].first <= until + 1e-6; ++next) {
+      samples[index] = std::max(samples[index], floors[next].second);
     }
   }
   return samples;

@@ -32,7 +32,8 @@ struct SeriesSummary {
 // The series that ever held a byte: the host's first.
 std::vector<SeriesSummary> summarise_series(const History& history);
 
-// The highest bytes in each of `count` equal stretches of the run's time, or in fewer for a short run.
+// The floor in each of `count` equal stretches of the run's steps, or else of its time. Fewer for a short
+// run.
 std::vector<double> sample_series(const History& history, const std::string& series, size_t count);
 
 }  // namespace memvigil

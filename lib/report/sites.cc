@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "alert/wording.h"
 #include "base/text.h"
+#include "record/fold.h"
 
 namespace memvigil {
 namespace {
@@ -16,9 +18,9 @@ void append_frame_key(std::string& key, const Frame& frame) {
              named ? 0 : frame.offset);
 }
 
-template <typename Entry>
-std::vector<Entry> most_grown_first(std::vector<Entry> entries) {
-  std::ranges::stable_sort(entries, std::greater(), [](const Entry& entry) {
+template <typename T>
+std::vector<T> most_grown_first(std::vector<T> entries) {
+  std::ranges::stable_sort(entries, std::greater(), [](const T& entry) {
     return std::pair(entry.tally.grown_bytes, entry.tally.live_bytes);
   });
   return entries;
@@ -35,23 +37,29 @@ void Tally::add(const Tally& other) {
 }
 
 void SiteJoiner::take_stacks(ProcessRecord& process) {
+  has_steps_ = has_steps_ || process.progress.steps > 0;
+  const bool is_starter = process.progress.steps == 0 && process.findings.empty() && !is_worker(process);
   for (Site& site : process.sites) {
     std::string key = domain_family(site.domain);
     for (const Frame& frame : site.stack) append_frame_key(key, frame);
     const auto blame = blame_of(site.stack);
-    RunSite& joined = sites_[key];
+    auto& [joined, starters_growth] = sites_[key];
     if (joined.family.empty()) joined = {domain_family(site.domain), std::move(site.stack)};
     site.stack = blame ? Stack{*blame} : Stack();
 
     Tally tally{static_cast<double>(site.live_bytes), static_cast<double>(site.grown_bytes)};
-    if (process.identity.rank && site.grown_bytes > 0) tally.ranks = {*process.identity.rank};
+    if (is_starter) starters_growth += std::exchange(tally.grown_bytes, 0);
+    if (process.identity.rank && tally.grown_bytes > 0) tally.ranks = {*process.identity.rank};
     joined.tally.add(tally);
   }
 }
 
 std::vector<RunSite> SiteJoiner::ranked() && {
   std::map<std::string_view, RunSite*> in_order;
-  for (auto& [key, site] : sites_) in_order.emplace(key, &site);
+  for (auto& [key, entry] : sites_) {
+    if (!has_steps_) entry.site.tally.grown_bytes += entry.starters_growth;
+    in_order.emplace(key, &entry.site);
+  }
   std::vector<RunSite> sites;
   sites.reserve(in_order.size());
   for (const auto& [key, site] : in_order) sites.push_back(std::move(*site));

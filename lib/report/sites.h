@@ -39,7 +39,14 @@ class SiteJoiner {
   std::vector<RunSite> ranked() &&;
 
  private:
-  absl::flat_hash_map<std::string, RunSite> sites_;
+  struct Entry {
+    RunSite site;
+    // What a starter such as torchrun gained. With no steps to end its warm-up, that includes its imports.
+    double starters_growth = 0;
+  };
+
+  absl::flat_hash_map<std::string, Entry> sites_;
+  bool has_steps_ = false;
 };
 
 // All the sites that one line is blamed for.

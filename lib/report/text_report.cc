@@ -14,10 +14,10 @@ namespace memvigil {
 namespace {
 
 // Drawn from zero, so that a flat line is not blown up into a trend. It lies at half height.
-std::string sparkline(const std::vector<double>& samples, double peak) {
+std::string sparkline(const std::vector<double>& samples) {
   constexpr std::array<std::string_view, 8> kBars{"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
   std::string line;
-  const double top = std::max(peak, 2.1 * std::ranges::min(samples));
+  const double top = std::max({std::ranges::max(samples), 2.1 * std::ranges::min(samples), 1.0});
   for (const double sample : samples)
     line += kBars[static_cast<size_t>(std::clamp(sample / top * 8, 0.0, 7.0))];
   return line;
@@ -81,8 +81,7 @@ class TextReport {
       const std::string_view domain = domain_of_series(series.name);
       const auto limit =
           std::exchange(limited, domain) == domain ? limits.end() : limits.find(std::string(domain));
-      table.add({describe_series(series.name),
-                 sparkline(sample_series(story.history(), series.name, width), series.peak),
+      table.add({describe_series(series.name), sparkline(sample_series(story.history(), series.name, width)),
                  format_bytes(series.last), format_bytes(series.peak), describe_trend(series),
                  limit == limits.end() ? "" : format_bytes(static_cast<double>(limit->second.bytes))});
     }

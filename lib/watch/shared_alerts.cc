@@ -49,7 +49,7 @@ bool SharedAlerts::offer(const Finding& finding, const std::string& label, doubl
   const std::string topic = cat(identity_.job.empty() ? identity_.run_id : identity_.job, ' ', likeness, ' ',
                                 ++occurrences_[likeness]);
   // The workers of a later epoch belong to the run of their parent.
-  const double since = worker ? read_identity(identity_.ppid).started : identity_.started;
+  const double since = exact_start_time(worker ? identity_.ppid : identity_.pid);
   const RollCall roll_call(run_directory_, topic, identity_.job.empty() ? std::nullopt : identity_.rank,
                            since);
   // A worker may end at any moment, and the other kinds mean that the job may.

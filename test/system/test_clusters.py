@@ -14,9 +14,9 @@ from terminals import on_terminal, screen_of
 LEAK = """
     import memvigil, os, sys, time
     kept = []
-    def leak(steps=80, mebibytes=1):
-        for _ in range(steps):
-            kept.append(bytearray(mebibytes << 20))
+    def leak(size=2**20):
+        for _ in range(100):
+            kept.append(bytearray(size))
             memvigil.step()
 """
 ABSURD = "try: bytearray(2**46)\nexcept MemoryError: pass\n"
@@ -54,14 +54,13 @@ def free_port():
 
 def test_torchrun_on_two_hosts_is_one_run(watched):
     script = watched.script("""
-        import torch, torch.distributed as dist
+        import memvigil, torch, torch.distributed as dist
         dist.init_process_group("gloo")
-        model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 8))
-        optimizer, kept = torch.optim.SGD(model.parameters(), lr=0.1), []
-        for step in range(120):
-            model(torch.ones(8)).sum().backward()
-            optimizer.step()
-            kept.append(torch.ones(2**20 if dist.get_rank() == 2 else 2**18))
+        kept = []
+        for step in range(100):
+            dist.all_reduce(torch.ones(8))
+            kept.append(torch.ones(2**20 if dist.get_rank() == 1 else 2**18))
+            memvigil.step()
         dist.barrier()
         dist.destroy_process_group()
     """)
@@ -71,7 +70,7 @@ def test_torchrun_on_two_hosts_is_one_run(watched):
         watched.folder,
         [
             (
-                [*torchrun, *rendezvous, f"--node-rank={node}", f"--nproc-per-node={2 - node}", script],
+                [*torchrun, *rendezvous, f"--node-rank={node}", script],
                 {**slurm_task(node, 2), "SLURMD_NODENAME": f"node{node}", "GLOO_SOCKET_IFNAME": "lo"},
             )
             for node in range(2)
@@ -81,37 +80,40 @@ def test_torchrun_on_two_hosts_is_one_run(watched):
     assert log.count("memvigil: 1 active finding") == 1, log
     report = Outcome(0, "", log, watched.directory).report()
     ranked = sorted((p["rank"], p["host"], p["steps"]) for p in report["processes"] if p["rank"] is not None)
-    assert ranked == [(0, "node0", 120), (1, "node0", 120), (2, "node1", 120)]
+    assert ranked == [(0, "node0", 100), (1, "node1", 100)]
     assert len({process["run_id"] for process in report["processes"]}) == 1
     (group,) = report["groups"]
-    assert (group["ranks"], group["blame"]["line"]) == ([0, 1, 2], 9)
-    assert group["odd"].startswith("rank 2 grows")
+    assert (group["ranks"], group["blame"]["line"]) == ([0, 1], 7)
+    assert group["odd"].startswith("rank 1 grows")
+    assert [site["blame"]["line"] for site in report["sites"] if site["grown_bytes"] > 2**25] == [7]
 
 
-def test_64_slurm_tasks_print_one_alert_and_a_rerun_is_another_run(watched):
+def test_64_slurm_tasks_print_one_alert(watched):
     # Every rank has raised its finding before any of them leaves.
-    script = watched.script(
-        LEAK
-        + """
-    leak()
+    source = """
+    leak(2**18)
     assert memvigil.findings()
-    open(f"done-{sys.argv[1]}-{os.environ['SLURM_PROCID']}", "w").close()
-    while sum(name.startswith(f"done-{sys.argv[1]}-") for name in os.listdir()) < 64:
-        time.sleep(0.3)
+    open("done-" + os.environ["SLURM_PROCID"], "w").close()
+    while sum(name.startswith("done-") for name in os.listdir()) < 64:
+        time.sleep(0.5)
     """
-    )
-    for attempt in "ab":
-        command = [MEMVIGIL, "run", "--leak-min", "8M", "--", sys.executable, script, attempt]
-        log = launch_together(watched.folder, [(command, slurm_task(rank, 64)) for rank in range(64)])
-        (alert,) = alerts(log)
-        assert re.search(r"\n  on    ranks? \d+", alert)
-        assert log.count("memvigil: 1 active finding") == 1
-        assert "job.py:6 in leak [ranks 0-63]" in log
+    command = [MEMVIGIL, "run", "--leak-min", "8M", "--", sys.executable, watched.script(LEAK + source)]
+    log = launch_together(watched.folder, [(command, slurm_task(rank, 64)) for rank in range(64)])
+    (alert,) = alerts(log)
+    assert re.search(r"\n  on    ranks? \d+", alert)
+    assert log.count("memvigil: 1 active finding") == 1
+    assert "job.py:6 in leak [ranks 0-63]" in log
+    assert "64 ranks on 8 hosts" in memvigil("report", cwd=watched.folder).stdout
 
-    done = memvigil("report", cwd=watched.folder)
+
+def test_a_rerun_with_the_same_variables_is_another_run_and_alerts_again(watched):
+    for attempt in "first", "second":
+        command = [MEMVIGIL, "run", "--", sys.executable, watched.script(ABSURD), attempt]
+        tasks = [(command, {"RANK": str(rank), "WORLD_SIZE": "3"}) for rank in range(3)]
+        assert len(alerts(launch_together(watched.folder, tasks), "oversized")) == 1
+    done = memvigil("report", "--json", cwd=watched.folder)
     assert "holds 2 runs" in done.stderr
-    assert "job.py b" in done.stdout
-    assert "64 ranks on 8 hosts" in done.stdout
+    assert [p["command"].split()[-1] for p in json.loads(done.stdout)["processes"]] == ["second"] * 3
 
 
 @pytest.mark.parametrize(
