@@ -20,3 +20,8 @@ target_link_libraries(simulation PUBLIC room_detect)
 target_link_libraries(unit_tests PRIVATE simulation)
 
 add_subdirectory(bench)
+
+add_executable(core_stress core/core_stress.cc)
+target_link_libraries(core_stress PRIVATE room_watch pthread)
+add_test(NAME core_stress COMMAND core_stress)
+set_tests_properties(core_stress PROPERTIES ENVIRONMENT MEMVIGIL_DIR=${CMAKE_CURRENT_BINARY_DIR}/core_stress_run)

@@ -1,0 +1,75 @@
+// Drives the watcher from several threads as the hooks would, for the sanitizers: they bring their own
+// malloc, and so cannot run the hooks themselves.
+#include <atomic>
+#include <cstdio>
+#include <cstdlib>
+#include <deque>
+#include <thread>
+#include <vector>
+
+#include "base/units.h"
+#include "memvigil/integration.h"
+#include "track/heap_samples.h"
+#include "track/sampler.h"
+#include "watch/host_events.h"
+#include "watch/lifecycle.h"
+
+namespace memvigil {
+namespace {
+
+void* noted_block(size_t size) {
+  void* block = std::malloc(16);
+  if (sample_is_due(size)) after_allocation(before_allocation(size), block);
+  return block;
+}
+
+void release_noted(void* block) {
+  if (may_be_sampled(block)) before_free(block);
+  std::free(block);
+}
+
+void churn_until(const std::atomic<bool>& done) {
+  std::deque<void*> blocks;
+  for (size_t round = 0; !done; ++round) {
+    blocks.push_back(noted_block(size_t{1024} << (round % 10)));
+    if (blocks.size() > 20) {
+      release_noted(blocks.front());
+      blocks.pop_front();
+    }
+    if (round % 5000 == 0) after_allocation({100}, nullptr);
+    if (round % 1000 == 0)
+      memvigil_query(
+          "history", [](const char*, void*) {}, nullptr);
+  }
+  for (void* block : blocks) release_noted(block);
+}
+
+}  // namespace
+}  // namespace memvigil
+
+int main() {
+  memvigil::on_library_load(memvigil::Interposition::kInterposed, nullptr);
+  static std::atomic<int> leaks = 0;
+  memvigil_on_finding(
+      [](const memvigil_finding_t* finding, void*) { leaks += finding->leak_class != nullptr ? 1 : 0; },
+      nullptr);
+  std::atomic<bool> done = false;
+  std::vector<std::thread> threads(3);
+  for (auto& thread : threads) thread = std::thread(memvigil::churn_until, std::cref(done));
+
+  std::vector<void*> kept;
+  for (int step = 0; step < 300; ++step) {
+    memvigil_phase_begin("train");
+    kept.push_back(memvigil::noted_block(4 * memvigil::kMiB));
+    memvigil_phase_end();
+    memvigil_step();
+    if (step % 100 == 50 && memvigil::pause_watching()) memvigil::resume_watching();
+    std::this_thread::sleep_for(std::chrono::milliseconds(3));
+  }
+  done = true;
+  for (auto& thread : threads) thread.join();
+  memvigil_flush(60);
+  for (void* block : kept) memvigil::release_noted(block);
+  std::printf("%d leaks found\n", leaks.load());
+  return leaks > 0 ? 0 : 1;
+}
