@@ -16,6 +16,9 @@
   X(munmap, int, void*, size_t)                       \
   X(mremap, void*, void*, size_t, size_t, int, ...)   \
   X(dlclose, int, void*)                              \
+  X(dup2, int, int, int)                              \
+  X(dup3, int, int, int, int)                         \
+  X(freopen, FILE*, const char*, const char*, FILE*)  \
   X(unshare, int, int)                                \
   X(setns, int, int, int)                             \
   X(_exit, void, int)
@@ -26,6 +29,7 @@
   X(free_sized)                  \
   X(free_aligned_sized)          \
   X(mmap64)                      \
+  X(freopen64)                   \
   X(_Exit)
 
 // Every operator new by mangled name, with whether it takes an alignment and whether it may throw.

@@ -8,34 +8,27 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <climits>
 
 #include "alert/terminal.h"
 #include "base/files.h"
+#include "base/hash.h"
 #include "base/text.h"
 #include "model/finding.h"
 
 namespace memvigil {
 namespace {
 
-constinit struct stat original_stderr {};
+constinit std::atomic<uint64_t> known_stderr = 0;
 
-bool is_same_file(const struct stat& one, const struct stat& other) {
-  return one.st_dev == other.st_dev && one.st_ino == other.st_ino;
+uint64_t identify_stderr() {
+  struct stat file {};
+  return fstat(STDERR_FILENO, &file) == 0 ? mix(mix(1, file.st_dev), file.st_ino) : 0;
 }
 
 // A job that closes stderr may get its number back for a data file or a socket, which must stay clean.
-// A job that redirects it should go on seeing alerts.
-bool stderr_is_a_log() {
-  struct stat now {};
-  struct stat out {};
-  if (fstat(STDERR_FILENO, &now) != 0) return false;
-  if (is_same_file(now, original_stderr)) return true;
-  if ((fcntl(STDERR_FILENO, F_GETFD) & FD_CLOEXEC) != 0) return false;
-  const std::string path = read_link("/proc/thread-self/fd/2");
-  return isatty(STDERR_FILENO) == 1 || (fstat(STDOUT_FILENO, &out) == 0 && is_same_file(now, out)) ||
-         path.ends_with(".log") || path.ends_with(".err");
-}
+bool stderr_is_a_log() { return known_stderr != 0 && identify_stderr() == known_stderr; }
 
 // The kind of the alert that the lines start with.
 std::optional<Kind> alert_kind(std::string_view lines) {
@@ -80,7 +73,7 @@ class JobStderrSink : public spdlog::sinks::base_sink<spdlog::details::null_mute
 
 }  // namespace
 
-void remember_stderr() { fstat(STDERR_FILENO, &original_stderr); }
+void remember_stderr() { known_stderr = identify_stderr(); }
 
 void write_log(std::string_view lines) {
   // Made anew for each message, which is rare, so that no state has to survive a fork.

@@ -5,7 +5,7 @@
 
 namespace memvigil {
 
-// Notes what stderr is, before the job can close it and reuse its number.
+// Notes what stderr is, at the start and whenever the job redirects it. Safe in a signal handler.
 void remember_stderr();
 
 // Writes whole lines to the log's sinks. It may wait a moment for a slow one, so the job's threads and

@@ -7,6 +7,7 @@ namespace {
 
 constexpr double kStepsToEnd = 2;
 constexpr double kSecondsToEnd = 1.5;  // so that freeing everything on the way out ends no leak
+constexpr double kUnslowedPace = 0.93;
 constexpr int kFirstTimeLeak = 1000;
 
 bool is_large_enough(const Candidate& candidate) {
@@ -20,14 +21,15 @@ bool matters_in_steps(const Candidate& candidate) {
   // Slow steps or a fast leak cannot wait that long. But warm-up is as short, so no slowing is allowed.
   const bool cannot_wait =
       (candidate.span >= 24 && candidate.seconds >= 60) || candidate.share_of_headroom >= 0.05;
-  return cannot_wait && candidate.late_pace >= 0.93;
+  return cannot_wait && candidate.late_pace >= kUnslowedPace;
 }
 
 // The kernel's count creeps in healthy jobs too, so only live bytes get the lower bar.
 bool matters_after_steps(const Candidate& candidate) {
   const bool live = candidate.signal == Signal::kLine || candidate.signal == Signal::kDomain;
-  return candidate.bytes >= candidate.least_bytes / (live ? 2 : 1) && candidate.span >= 16 &&
-         candidate.share_of_run >= 0.7;
+  if (candidate.share_of_run < 0.7) return false;
+  if (candidate.span < 16) return live && is_large_enough(candidate) && candidate.late_pace >= kUnslowedPace;
+  return candidate.bytes >= candidate.least_bytes / (live ? 2 : 1);
 }
 
 bool matters_after_time(const Candidate& candidate) {

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstdlib>
 
+#include "alert/log.h"
 #include "base/arena.h"
 #include "base/text.h"
 #include "probe/identity.h"
@@ -113,6 +114,10 @@ void begin_watching() {
   warn_if_blind();
   // The last callbacks must run before the job's own static objects are destroyed.
   on_exit(finish_at_exit, nullptr);
+}
+
+void on_redirect(int descriptor) noexcept {
+  if (descriptor == STDERR_FILENO && owns_process_state()) remember_stderr();
 }
 
 void on_abrupt_exit(int code) noexcept {

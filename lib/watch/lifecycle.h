@@ -11,6 +11,9 @@ void on_library_load(Interposition interposition, const char* hider) noexcept;
 // For the job's own calls, which show that it is worth watching. Call within guarded().
 void begin_watching();
 
+// For calls that replace a descriptor on purpose. Safe in a signal handler.
+void on_redirect(int descriptor) noexcept;
+
 // For _exit(), which may be called from a signal handler.
 void on_abrupt_exit(int code) noexcept;
 

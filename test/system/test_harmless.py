@@ -64,6 +64,12 @@ def test_reused_descriptors_stay_clean(watched):
     assert {finding["kind"] for finding in outcome.findings()} >= {"leak", "oversized"}
 
 
+def test_alerts_follow_a_redirected_stderr(watched):
+    job = "import os; os.dup2(os.open('errors', os.O_WRONLY | os.O_CREAT), 2); bytearray(2**50)"
+    assert watched.preload(sys.executable, "-c", job).stderr == ""
+    assert "memvigil: oversized:" in (watched.folder / "errors").read_text()
+
+
 @pytest.mark.parametrize("reader", ["gone", "stuck"])
 def test_a_dead_stderr_costs_only_the_alerts(watched, reader):
     read_end, write_end = os.pipe()

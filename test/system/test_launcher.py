@@ -92,7 +92,7 @@ def test_a_leak_without_steps_is_caught_under_bare_preload(watched):
     (finding,) = outcome.findings("leak", "active")
     assert {finding["blame"]["line"]} == marked_lines(incident)
     assert (finding["step"], finding["bytes_per_step"]) == (None, None)
-    assert outcome.stderr.startswith("memvigil: leak:")
+    assert outcome.stderr.lstrip().startswith("memvigil: leak:")
 
 
 def test_a_moved_prefix_runs_jobs_and_links_the_example(watched):

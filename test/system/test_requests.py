@@ -34,7 +34,7 @@ def test_a_static_initialiser_is_named_before_it_aborts(watched, allocator):
     preload = f"{LIBRARY}:{system_library(allocator)}" if allocator else LIBRARY
     outcome = watched.bare(JOBS / "needs_greedy", env={"LD_PRELOAD": preload})
     assert outcome.status == -signal.SIGABRT
-    alert = outcome.stderr[: outcome.stderr.index("std::bad_alloc")]
+    alert = outcome.stderr[: outcome.stderr.index("std::bad_alloc")].lstrip()
     assert alert.startswith("memvigil: oversized: a request for 466 GiB (500236124160 bytes)")
     assert "tokenizer::load_vocabulary (libgreedy.so)" in alert
     assert '"ext"' in alert

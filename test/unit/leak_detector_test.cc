@@ -139,6 +139,12 @@ TEST_CASE("a small leak is reported at the end") {
   CHECK(job.leaks().size() == 1);
 }
 
+TEST_CASE("a short run's leak is reported at the end") {
+  CurveJob job({rising(20)});
+  job.run(12).detector.conclude();
+  CHECK(job.leaks().size() == 1);
+}
+
 TEST_CASE("time windows stand in for steps, and are patient with loading") {
   CurveJob stepless({rising(2)});
   CHECK(stepless.run(80, false).leaks().at(0).bytes_per_second == Approx(20 * kMebi));
