@@ -66,7 +66,9 @@ void read_graph_memory(std::optional<Domain> domain) {
 }
 
 std::optional<Domain> domain_of(c10::Device device) {
-  return device.type == c10::kCuda ? domain_of_device(device.index) : std::nullopt;
+  // No question to the driver on this hot path. ROCm builds, which have none, also say CUDA.
+  const bool watched = device.type == c10::kCuda && device.index >= 0 && device.index < Domain::kMaxDevices;
+  return watched ? std::optional(Domain::device(device.index)) : std::nullopt;
 }
 
 }  // namespace

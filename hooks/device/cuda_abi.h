@@ -15,7 +15,7 @@ inline constexpr Result kNotInitialized = 3;
 using Address = uint64_t;
 using Handle = uint64_t;  // a context, stream, pool, array or physical allocation
 
-inline constexpr int kNewestCheckedVersion = 13020;
+inline constexpr int kNewestCheckedVersion = 13050;
 inline constexpr int kFirstUnknownVersion = 14000;
 inline constexpr uint64_t kPerThreadLookup = 2;
 inline constexpr Handle kPerThreadStream = 2;

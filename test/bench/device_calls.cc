@@ -4,8 +4,8 @@
 #include <cuda_runtime_api.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cstdio>
+#include <ctime>
 #include <random>
 #include <string>
 #include <vector>
@@ -20,13 +20,18 @@ namespace {
   asm volatile("");
 }
 
+double thread_nanoseconds() {
+  timespec now{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return static_cast<double>(now.tv_sec) * 1e9 + static_cast<double>(now.tv_nsec);
+}
+
 double median_nanoseconds(int rounds, int pairs, const auto& round) {
   std::vector<double> times;
   for (int index = 0; index < rounds; ++index) {
-    const auto start = std::chrono::steady_clock::now();
+    const double start = thread_nanoseconds();
     round();
-    times.push_back(
-        std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count() / pairs);
+    times.push_back((thread_nanoseconds() - start) / pairs);
   }
   std::ranges::sort(times);
   return times[times.size() / 2];
@@ -70,5 +75,6 @@ double time_tensors(bool growing) {
 
 int main(int /*count*/, char** arguments) {
   const std::string mode = arguments[1];
+  cudaFree(nullptr);
   std::printf("%.0f\n", mode == "driver" ? time_driver() : time_tensors(mode == "growing"));
 }

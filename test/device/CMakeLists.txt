@@ -37,11 +37,11 @@ foreach(major 12 13 14)
 endforeach()
 add_device_job(SHARED c10_cpu_as_gpu cpu_as_gpu.cc)
 
-find_package(CUDAToolkit 11.8 QUIET)
+find_package(CUDAToolkit 12.0 QUIET)
 find_path(CUPTI_INCLUDE_DIR cupti_callbacks.h
           HINTS ${CUDAToolkit_INCLUDE_DIRS} ${CUDAToolkit_LIBRARY_ROOT}/extras/CUPTI/include)
 if(NOT CUDAToolkit_FOUND OR NOT CUPTI_INCLUDE_DIR)
-  message(STATUS "No CUDA toolkit with CUPTI: the tests against the fake GPU will be skipped")
+  message(STATUS "No CUDA toolkit of 12.0 or later with CUPTI: the tests against the fake GPU will be skipped")
   return()
 endif()
 include_directories(SYSTEM ${CUDAToolkit_INCLUDE_DIRS} ${CUPTI_INCLUDE_DIR})

@@ -253,6 +253,14 @@ CUresult launch(CUgraphExec executable, CUstream stream) {
   return CUDA_SUCCESS;
 }
 
+int attribute_value(CUdevice_attribute attribute) {
+  if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) return 9;
+  if (attribute == CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) return 1;
+  const bool is_size = attribute <= CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT ||
+                       attribute == CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR;
+  return is_size ? 1024 : 0;
+}
+
 // Every query counts as unsafe during a capture: cuda.h does not say which are.
 void note_query() {
   if (driver.captures > 0 && capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED) ++driver.capture_violations;
@@ -323,7 +331,7 @@ CUresult cuGetErrorString(CUresult /*error*/, const char** text) { return answer
 
 PLAIN(cuDeviceGetCount, (int* count), return answer(count, kFakeGpus))
 PLAIN(cuDeviceGet, (CUdevice* device, int ordinal), return answer(device, ordinal))
-PLAIN(cuDeviceGetAttribute, (int* value, CUdevice_attribute, CUdevice), return answer(value, 0))
+PLAIN(cuDeviceGetAttribute, (int* value, CUdevice_attribute attribute, CUdevice), return answer(value, attribute_value(attribute)))
 PLAIN(cuDeviceTotalMem_v2, (size_t* bytes, CUdevice), return answer(bytes, fakeCapacity()))
 PLAIN(cuDeviceGetUuid_v2, (CUuuid* uuid, CUdevice device),
   for (int index = 0; index < 16; ++index) uuid->bytes[index] = static_cast<char>(0x0f * index + gpu_of(device));
