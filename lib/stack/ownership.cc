@@ -61,8 +61,9 @@ bool is_user_function(const Frame& frame) {
                                        "/rustc/"}) &&
          !has_any(frame.file, {"/include/c++/", "/site-packages/", "/include/ATen/", "/include/c10/",
                                "/include/torch/"}) &&
-         !starts_with_any(frame.function, {"std::", "__gnu_cxx::", "operator new", "__cudart",
-                                           "libcudart_static", "cudaMalloc", "cudaHostAlloc"}) &&
+         !starts_with_any(frame.function,
+                          {"std::", "__gnu_cxx::", "operator new", "__cudart", "libcudart_static",
+                           "cudaMalloc", "cudaHostAlloc", "cudaGraphLaunch"}) &&
          frame.function != "_start";
 }
 

@@ -2,6 +2,7 @@
 
 #include <linux/magic.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/statfs.h>
 #include <unistd.h>
 
@@ -99,8 +100,11 @@ std::optional<Domain> domain_of(const MapRequest& request) {
   // A shared anonymous mapping is Python's default, and takes nothing from /dev/shm.
   if ((request.flags & MAP_ANONYMOUS) != 0) return Domain::host();
   struct statfs file_system {};
-  const bool in_memory = (request.flags & MAP_SHARED) != 0 &&
-                         fstatfs(request.descriptor, &file_system) == 0 && file_system.f_type == TMPFS_MAGIC;
+  struct stat file {};
+  // /dev is a tmpfs too, and a GPU driver maps gigabytes of its devices.
+  const bool in_memory =
+      (request.flags & MAP_SHARED) != 0 && fstatfs(request.descriptor, &file_system) == 0 &&
+      file_system.f_type == TMPFS_MAGIC && fstat(request.descriptor, &file) == 0 && S_ISREG(file.st_mode);
   return in_memory ? std::optional(Domain::shm()) : std::nullopt;
 }
 

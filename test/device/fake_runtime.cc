@@ -5,7 +5,10 @@
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
 
+#include <cstdlib>
 #include <utility>
+
+#include "glibc_dlsym.h"
 
 namespace {
 
@@ -15,8 +18,9 @@ thread_local cudaError_t last_error = cudaSuccess;
 void* look_up(const char* name, int version, unsigned long long flags = 0) {
   using LookUp = int (*)(const char*, void**, int, unsigned long long, int*);
   static const LookUp second_hand = [] {
+    const auto find = std::getenv("FAKE_RUNTIME_EVADES_HOOKS") != nullptr ? glibc_dlsym : dlsym;
     const auto first_hand =
-        reinterpret_cast<LookUp>(dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuGetProcAddress_v2"));
+        reinterpret_cast<LookUp>(find(dlopen("libcuda.so.1", RTLD_NOW), "cuGetProcAddress_v2"));
     void* found = nullptr;
     first_hand("cuGetProcAddress", &found, 12000, 0, nullptr);
     return reinterpret_cast<LookUp>(found);
@@ -102,6 +106,12 @@ cudaError_t cudaDeviceGetDefaultMemPool(cudaMemPool_t* pool, int device) STARTED
 cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t, cudaMemPoolAttr, void*) { return cudaSuccess; }
 cudaError_t cudaMemPoolGetAttribute(cudaMemPool_t pool, cudaMemPoolAttr attribute, void* value) STARTED(DRIVER(cuMemPoolGetAttribute, pool, attribute, value))
 cudaError_t cudaMemPoolTrimTo(cudaMemPool_t pool, size_t keep) STARTED(DRIVER(cuMemPoolTrimTo, pool, keep))
+
+// As a caching allocator does: after a failure it may ask for less.
+cudaError_t fakeMallocOrLess(void** address, size_t bytes, size_t less) {
+  const cudaError_t error = cudaMalloc(address, bytes);
+  return error != cudaSuccess && less != 0 ? cudaMalloc(address, less) : error;
+}
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   *properties = {.name = "Fake GPU"};

@@ -117,6 +117,46 @@ def test_runtime_calls_count_once_across_threads_and_forks(watched):
     assert outcome.findings() == []
 
 
+def test_the_runtime_hooks_stand_in_where_the_driver_is_not_seen(watched):
+    cuda_job(
+        watched,
+        """
+        cuda.cudaSetDevice(1)
+        cuda.cudaMallocAsync(byref(out), MIB, None), cuda.cudaHostAlloc(byref(out), 2 * MIB, 0)
+        cuda.cudaMalloc(byref(out), 4 * MIB), cuda.cudaMalloc(byref(out), 8 * MIB), cuda.cudaFree(out)
+        series = memvigil.snapshot().series
+        assert (series["device:1"], series["pinned"]) == (5 * MIB, 2 * MIB), series
+        """,
+        FAKE_RUNTIME_EVADES_HOOKS=1,
+    )
+
+
+def test_a_mapped_device_file_is_not_shared_memory(watched):
+    cuda_job(
+        watched,
+        """
+        import mmap
+        mapping = mmap.mmap(os.open("/dev/zero", os.O_RDWR), 64 * MIB)
+        assert "shm" not in memvigil.snapshot().series
+        """,
+    )
+
+
+def test_a_caching_allocators_failure_counts_only_if_no_retry_succeeds(watched):
+    allocator = watched.folder / "cupy/cuda/memory.so"
+    allocator.parent.mkdir(parents=True)
+    shutil.copy(RUNTIME, allocator)
+    outcome = cuda_job(
+        watched,
+        f"""
+        allocate = ctypes.CDLL({str(allocator)!r}).fakeMallocOrLess
+        assert allocate(byref(out), 2000 * MIB, 900 * MIB) == 0
+        assert allocate(byref(out), 200 * MIB, 0) == 2
+        """,
+    )
+    assert [(found["kind"], found["bytes"]) for found in outcome.findings()] == [("alloc_failed", 200 * MIB)]
+
+
 def test_the_source_can_be_switched_off(watched):
     source = "assert cuda.cudaMalloc(byref(out), MIB) == 0 and not memvigil.snapshot().device_bytes"
     cuda_job(watched, source, MEMVIGIL_DEVICE_SOURCE="off")
