@@ -50,7 +50,9 @@ std::vector<Module> ask_loader() {
 
 std::vector<Module> read_loaded_modules() {
   std::vector<Module> modules;
-  const std::string maps = read_file("/proc/thread-self/maps").value_or("");
+  // An emulator translates only the first of these, which is empty once the main thread has ended.
+  std::string maps = read_file("/proc/self/maps").value_or("");
+  if (maps.empty()) maps = read_file("/proc/thread-self/maps").value_or("");
   for (const std::string_view line : split(maps, "\n")) {
     const size_t path = line.find('/');
     if (path == std::string_view::npos || !contains(line.substr(0, path), "xp ")) continue;
