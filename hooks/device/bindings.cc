@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <span>
 #include <string_view>
 
@@ -63,7 +64,7 @@ class LoadedModule {
     module.map_.l_name = const_cast<char*>(info->dlpi_name);
     for (const ElfW(Phdr) & segment : module.segments_) {
       if (segment.p_type != PT_DYNAMIC) continue;
-      module.map_.l_ld = reinterpret_cast<ElfW(Dyn)*>(info->dlpi_addr + segment.p_vaddr);
+      module.map_.l_ld = std::bit_cast<ElfW(Dyn)*>(info->dlpi_addr + segment.p_vaddr);
     }
     return 1;
   }
@@ -102,7 +103,7 @@ class LoadedModule {
     const std::optional<Symbol> symbol = symbol_named(name);
     if (!symbol || reference.r_addend != 0) return;
     if (std::ranges::count(kAddressRelocations, ELF64_R_TYPE(reference.r_info)) == 0) return;
-    void** slot = reinterpret_cast<void**>(map_.l_addr + reference.r_offset);
+    void** slot = std::bit_cast<void**>(map_.l_addr + reference.r_offset);
     const bool is_call = ELF64_R_TYPE(reference.r_info) == kAddressRelocations[0];
     if (!reaches_export(*slot, name, is_call)) return;
 
@@ -136,7 +137,7 @@ class LoadedModule {
     const ElfW(Addr) page = address & -page_size;
     // The loader seals RELRO up to its last whole page.
     const ElfW(Phdr)* relro = segment_at(page + page_size - 1, PT_GNU_RELRO);
-    void* start = reinterpret_cast<void*>(page);
+    void* start = std::bit_cast<void*>(page);
     if (relro != nullptr && mprotect(start, page_size, PROT_READ | PROT_WRITE) != 0) return;
     *slot = target;
     if (relro != nullptr) mprotect(start, page_size, PROT_READ);

@@ -56,8 +56,9 @@ template <typename... Parameters>
 std::tuple<Parameters...> unpack(cuda::Result (*)(Parameters...), const void* fields) {
   size_t offset = 0;
   const auto next = [&]<typename Field>(Field field) {
-    offset = aligned(offset, alignof(Field)) + sizeof(Field);
-    std::memcpy(&field, static_cast<const char*>(fields) + offset - sizeof(Field), sizeof(Field));
+    constexpr size_t kSize = sizeof(Field);  // NOLINT(bugprone-sizeof-expression): some fields are pointers
+    offset = aligned(offset, alignof(Field)) + kSize;
+    std::memcpy(&field, static_cast<const char*>(fields) + offset - kSize, kSize);
     return field;
   };
   return {next(Parameters{})...};

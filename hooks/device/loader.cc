@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <atomic>
+#include <bit>
 
 #include "base/text.h"
 
@@ -97,7 +98,7 @@ const void* dynamic_table(const link_map* module, ElfW(Sxword) tag) {
   const ElfW(Addr) address = dynamic_value(module, tag);
   if (address == 0) return nullptr;
   // The loader relocates some entries in place, and leaves others as offsets.
-  return reinterpret_cast<const void*>(address < module->l_addr ? address + module->l_addr : address);
+  return std::bit_cast<const void*>(address < module->l_addr ? address + module->l_addr : address);
 }
 
 size_t dynamic_value(const link_map* module, ElfW(Sxword) tag) {
@@ -140,7 +141,7 @@ void* defined_in(const link_map* module, std::string_view name) {
   for (uint32_t index = buckets[gnu_hash(name) % header[0]]; index != 0; ++index) {
     const ElfW(Sym)& symbol = symbols[index];
     if (symbol.st_shndx != SHN_UNDEF && names + symbol.st_name == name) {
-      return reinterpret_cast<void*>(module->l_addr + symbol.st_value);
+      return std::bit_cast<void*>(module->l_addr + symbol.st_value);
     }
     if ((chains[index - header[1]] & 1) != 0) break;
   }

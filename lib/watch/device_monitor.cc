@@ -75,7 +75,8 @@ void DeviceMonitor::publish(Domain device) {
     recorder_.set_extra_series(cat(device.name(), '.', view), bytes);
   };
   if (!totals.pool.allocator.empty()) set_series("reserved", totals.live + totals.idle);
-  if (devices_[device.ordinal()].had_managed |= totals.managed > 0) set_series("managed", totals.managed);
+  devices_[device.ordinal()].had_managed |= totals.managed > 0;
+  if (devices_[device.ordinal()].had_managed) set_series("managed", totals.managed);
   if (sharing) set_series("others", sharing->others);
 
   // Idle cache is room for the job, so it is not counted as used.
