@@ -37,6 +37,8 @@ struct ThreadSampler {
 };
 
 __thread ThreadSampler thread_sampler __attribute__((tls_model("initial-exec")));
+// The first samples are not budgeted, so that a job of a few quick steps is still seen clearly.
+constinit std::atomic<int64_t> free_nanoseconds = 5'000'000;
 constinit std::atomic<double> finest_interval = kFinestInterval;
 constinit std::atomic<double> coarsest_interval = kCoarsestInterval;
 
@@ -79,7 +81,7 @@ int64_t take_sample(size_t size) {
   }
   double chance = chance_of_sample(size, sampler.interval);
   draw_countdown();
-  if (is_busy_size(size)) {
+  if (chance < 1 && is_busy_size(size)) {
     const double thinned = std::min(chance_of_sample(size, sampler.busy_interval), chance);
     if (next_uniform(sampler.random) * chance > thinned) return 0;
     chance = thinned;
@@ -94,7 +96,13 @@ void account_sample(int64_t start_nanoseconds, int64_t end_nanoseconds) {
   constexpr int64_t kLongestCost = 50'000;
   constexpr int64_t kPeriod = 200'000'000;
   ThreadSampler& sampler = thread_sampler;
-  sampler.period_cost += std::min(end_nanoseconds - start_nanoseconds, kLongestCost);
+  const int64_t spent = std::min(end_nanoseconds - start_nanoseconds, kLongestCost);
+  if (free_nanoseconds.load(std::memory_order_relaxed) > 0) {
+    free_nanoseconds -= spent;
+    sampler.period_start = end_nanoseconds;
+    return;
+  }
+  sampler.period_cost += spent;
   const int64_t elapsed = end_nanoseconds - sampler.period_start;
   const auto cost = static_cast<double>(sampler.period_cost);
   if (elapsed < kPeriod && cost < kPeriod * kTimeShare * 2) return;

@@ -53,7 +53,7 @@ TEST_CASE("the cached unwinder agrees with libgcc") {
 TEST_CASE("sampling is unbiased, also when a busy size is thinned") {
   std::thread([] {
     for (const bool costly : {false, true}) {
-      for (int round = 0; costly && round < 100; ++round)
+      for (int round = 0; costly && round < 300; ++round)
         account_sample(monotonic_nanoseconds() - 50'000, monotonic_nanoseconds());
       for (const size_t size : {20'000, 700'000, 30'000'000}) {
         const int count = static_cast<int>(100 * kGiB / size);
