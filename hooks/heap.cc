@@ -68,6 +68,10 @@ void* allocate_slowly(size_t size, Forward forward) {
     return allocate_early(size);
   }
   const HeapRequest request = before_allocation(size);
+  if (request.refused) {
+    errno = ENOMEM;
+    return nullptr;
+  }
   void* block = forward();
   if (block == nullptr && LoaderReserve::is_open()) return allocate_early(size);
   if (block != nullptr || (size != 0 && errno != EINVAL)) after_allocation(request, block);
@@ -89,6 +93,7 @@ void* allocate_rarely(size_t size, Forward forward) {
 [[gnu::noinline]] int posix_memalign_slowly(void** block, size_t alignment, size_t size) {
   if (!next_is_ready()) return ENOMEM;
   const HeapRequest request = before_allocation(size);
+  if (request.refused) return ENOMEM;
   const int error = next.posix_memalign(block, alignment, size);
   if (error == ENOMEM || (error == 0 && *block != nullptr))
     after_allocation(request, error == 0 ? *block : nullptr);

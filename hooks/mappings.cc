@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <bit>
+#include <cerrno>
 #include <cstdarg>
 
 #include "base/arena.h"
@@ -17,6 +18,10 @@ void* hooked_mmap(const void* caller, void* hint, size_t size, int protection, i
   if (!next_is_ready()) return arena::map_unhooked(hint, size, protection, flags, descriptor, offset);
   if (is_allocator_code(caller)) return next.mmap(hint, size, protection, flags, descriptor, offset);
   const MapRequest request{size, protection, flags, descriptor, is_interpreter_code(caller)};
+  if (refuses_map(request)) {
+    errno = ENOMEM;
+    return MAP_FAILED;
+  }
   const bool reported = before_map(request);
   void* start = next.mmap(hint, size, protection, flags, descriptor, offset);
   after_map(request, start, reported);

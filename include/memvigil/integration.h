@@ -33,6 +33,13 @@ MEMVIGIL_API int memvigil_set_pool(const char* allocator, int64_t device, int64_
 MEMVIGIL_API int memvigil_pool_exhausted(int64_t device, uint64_t requested, const char* file, int line,
                                          const char* function);
 
+/* 1 if the user has asked for a checkpoint and a stop before memory runs out. */
+MEMVIGIL_API int memvigil_wants_checkpoint(void);
+
+/* How many more steps fit before a limit is near, with `reserve_bytes` of host memory still to spare.
+ * -1 while no forecast is active. Never blocks for long. */
+MEMVIGIL_API int64_t memvigil_steps_of_room(int64_t reserve_bytes);
+
 /* Calls `receive` once, on this thread, with JSON text. Returns 0, or an errno value. Topics:
  *   "snapshot"  the run file's progress record, with "active_findings" and "interposed"
  *   "history"   an array of its points

@@ -1,29 +1,19 @@
 #include "alert/leak_words.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "alert/device_words.h"
+#include "alert/forecast_words.h"
 #include "base/text.h"
 #include "base/units.h"
 
 namespace memvigil {
 namespace {
 
-// Two significant digits: a forecast knows no more.
-int64_t round_roughly(double count) {
-  const double unit = std::pow(10, std::max(std::floor(std::log10(std::max(count, 1.0))) - 1, 0.0));
-  return std::llround(std::min(std::round(count / unit) * unit, 1e18));
-}
-
-std::string describe_time_left(const Finding& finding, const Budget& budget) {
+std::string time_left_at_own_pace(const Finding& finding, const Budget& budget) {
   const auto headroom = static_cast<double>(budget.headroom());
-  const std::string time = format_seconds(headroom / finding.bytes_per_second.value_or(0));
-  const std::string span =
-      finding.bytes_per_step
-          ? cat(format_count(round_roughly(headroom / *finding.bytes_per_step)), " steps (", time, ')')
-          : time;
-  return cat("about ", span, " to ", describe_limit(budget.limit));
+  const auto steps = finding.bytes_per_step ? std::optional(headroom / *finding.bytes_per_step) : std::nullopt;
+  return describe_time_left(steps, headroom / finding.bytes_per_second.value_or(0), budget.limit);
 }
 
 struct CauseWords {
@@ -119,7 +109,7 @@ void word_leak_figures(Finding& finding, const Leak& leak, const std::optional<B
                         finding.phase.empty() ? "" : cat(", only in ", finding.phase), " (", span, ", ",
                         format_bytes(static_cast<double>(finding.bytes)),
                         finding.active ? " so far)" : ") and then stopped");
-  finding.left = finding.active && budget ? describe_time_left(finding, *budget) : "";
+  finding.left = finding.active && budget ? time_left_at_own_pace(finding, *budget) : "";
 }
 
 void word_leak_cause(Finding& finding, const LeakCircumstances& circumstances) {

@@ -13,6 +13,7 @@ namespace memvigil {
 class File {
  public:
   File(const std::string& path, int flags);
+  explicit File(int descriptor) : descriptor_(descriptor) {}
   File(const File&) = delete;
   File& operator=(const File&) = delete;
   ~File();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <climits>
+#include <csignal>
 
 #include "base/text.h"
 #include "base/units.h"
@@ -20,10 +21,10 @@ bool set_size(std::string_view value, std::optional<int64_t>& size) {
   return true;
 }
 
-bool set_duration(std::string_view value, std::optional<double>& duration) {
+bool set_duration(std::string_view value, auto& duration) {
   const auto seconds = parse_seconds(value);
   if (!seconds || *seconds <= 0) return false;
-  duration = seconds;
+  duration = *seconds;
   return true;
 }
 
@@ -64,6 +65,32 @@ bool set_device_source(std::string_view value, Settings& settings) {
   const auto chosen = std::ranges::find(known, lowercase(value));
   if (chosen != known.end()) settings.device_source = static_cast<DeviceSource>(chosen - known.begin());
   return chosen != known.end();
+}
+
+bool set_signal(std::string_view value, Settings& settings) {
+  constexpr std::array<std::pair<std::string_view, int>, 9> kSignals{{{"usr1", SIGUSR1},
+                                                                      {"usr2", SIGUSR2},
+                                                                      {"term", SIGTERM},
+                                                                      {"int", SIGINT},
+                                                                      {"hup", SIGHUP},
+                                                                      {"quit", SIGQUIT},
+                                                                      {"abrt", SIGABRT},
+                                                                      {"stop", SIGSTOP},
+                                                                      {"kill", SIGKILL}}};
+  std::string name = lowercase(value);
+  if (name.starts_with("sig")) name.erase(0, 3);
+  const auto* named = std::ranges::find_if(kSignals, [&](const auto& row) { return row.first == name; });
+  const int64_t number = named != kSignals.end() ? named->second : parse_integer(name).value_or(0);
+  if (number < 1 || number >= NSIG) return false;
+  settings.signal = static_cast<int>(number);
+  return true;
+}
+
+bool set_switch(std::string_view value, bool& is_on) {
+  const auto words = split("0 1 no yes false true off on", " ");
+  const auto word = std::ranges::find(words, lowercase(value));
+  if (word != words.end()) is_on = (word - words.begin()) % 2 == 1;
+  return word != words.end();
 }
 
 bool set_text(std::string_view value, std::string& text) {
@@ -112,6 +139,25 @@ constexpr std::array kOptions{
            "Exit with status 3, not 0, when a finding of one of these kinds is active at the end.",
            kExpectedKinds, [](std::string_view value, Settings& to) { return set_kinds(value, to.fail_on); },
            true},
+    Option{"checkpoint-and-stop", "",
+           "When memory is about to run out, have Trainer or Lightning save a checkpoint and exit with "
+           "status 75.",
+           "1 or 0",
+           [](std::string_view value, Settings& to) { return set_switch(value, to.checkpoint_and_stop); }},
+    Option{"cap", "SIZE",
+           "Fail any one request for more host memory than this, at once. Default: none fails.",
+           kExpectedSize, [](std::string_view value, Settings& to) { return set_size(value, to.cap); }},
+    Option{"signal", "SIGNAL",
+           "Send this signal to a process that has a finding, or for a worker's, to its parent.",
+           "a signal such as USR1, SIGTERM or 10", set_signal},
+    Option{"exec", "COMMAND", "Run this shell command on a finding, with the finding as JSON on its stdin.",
+           "a command", [](std::string_view value, Settings& to) { return set_text(value, to.command); }},
+    Option{"act-on", "KINDS", "The findings that --signal and --exec act on. Default: any.", kExpectedKinds,
+           [](std::string_view value, Settings& to) { return set_kinds(value, to.act_on); }, true},
+    Option{"action-timeout", "TIME",
+           "When a command or callback counts as hung. A command is then killed. Default: 60 s.",
+           kExpectedDuration,
+           [](std::string_view value, Settings& to) { return set_duration(value, to.action_timeout); }},
     Option{"alert-file", "FILE", "Also append each alert to this file, as a line of JSON.", "a file",
            [](std::string_view value, Settings& to) { return set_text(value, to.alert_file); }},
     Option{"syslog", "SOCKET", "Also send each alert to syslog: on for /dev/log, or the path of its socket.",
@@ -150,8 +196,8 @@ Settings read_settings(const char* const* environment, std::vector<BadSetting>& 
 
 std::string_view clean_value(std::string_view value) {
   value = trim(value);
-  const bool quoted =
-      value.size() >= 2 && value.front() == value.back() && contains("\"'", value.substr(0, 1));
+  const bool quoted = value.size() >= 2 && value.front() == value.back() &&
+                      contains("\"'", value.substr(0, 1)) && value.find(value.front(), 1) == value.size() - 1;
   return quoted ? trim(value.substr(1, value.size() - 2)) : value;
 }
 

@@ -17,6 +17,9 @@ struct IgnoreRule {
 
 enum class DeviceSource : uint8_t { kDriver, kCupti, kOff };
 
+inline constexpr int kExitFinding = 3;
+inline constexpr int kExitRequeue = 75;  // EX_TEMPFAIL
+
 struct Settings {
   std::string directory;
   std::string run_id;
@@ -25,6 +28,12 @@ struct Settings {
   std::optional<double> stall_after;
   std::vector<IgnoreRule> ignore;
   std::vector<std::string> fail_on;
+  std::optional<int64_t> cap;
+  std::vector<std::string> act_on;  // empty means any
+  int signal = 0;
+  std::string command;
+  double action_timeout = 60;
+  bool checkpoint_and_stop = false;
   std::string alert_file;
   std::string syslog_socket;
   std::string metrics_directory;
@@ -40,6 +49,7 @@ struct Option {
   bool (*apply)(std::string_view value, Settings& settings);
   bool is_list = false;  // separated by commas, and the flag may be repeated
 
+  bool is_switch() const { return placeholder.empty(); }
   std::string variable() const;
 };
 

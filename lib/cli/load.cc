@@ -4,8 +4,10 @@
 
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/local_witness.h"
 #include "cli/terminal.h"
 #include "report/overview.h"
+#include "report/post_mortem.h"
 #include "report/run_files.h"
 #include "report/table.h"
 
@@ -67,6 +69,7 @@ std::optional<Run> load_for_command(const std::string& directory, const std::str
     usage_error(std::string(run.status().message()));
     return std::nullopt;
   }
+  add_post_mortems(*run, LocalWitness());
   warn_of_problems(*run);
   if (run_id.empty() && !run->other_runs.empty()) name_other_runs(*run, run_flag);
   return std::move(*run);

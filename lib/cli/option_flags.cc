@@ -11,9 +11,12 @@ namespace memvigil {
 
 void OptionFlags::add_to(CLI::App& command) {
   for (const Option& option : option_table()) {
-    command
-        .add_option(cat("--", option.name), values_[option.name],
-                    cat(option.help, " [", option.variable(), ']'))
+    const std::string help = cat(option.help, " [", option.variable(), ']');
+    if (option.is_switch()) {
+      command.add_flag(cat("--", option.name), values_[option.name], help);
+      continue;
+    }
+    command.add_option(cat("--", option.name), values_[option.name], help)
         ->option_text(std::string(option.placeholder))
         ->allow_extra_args(false);
   }
@@ -38,7 +41,7 @@ absl::StatusOr<Settings> OptionFlags::resolve(EnvironmentChanges& changes) const
 std::string option_reference() {
   std::string table = "| flag | variable | meaning |\n|---|---|---|\n";
   for (const Option& option : option_table()) {
-    table += cat("| `--", option.name, ' ', option.placeholder, "` | `", option.variable(), "` | ",
+    table += cat("| `--", option.name, option.is_switch() ? "" : " ", option.placeholder, "` | `", option.variable(), "` | ",
                  option.help, " |\n");
   }
   return table;

@@ -8,6 +8,7 @@
 
 #include "alert/log.h"
 #include "alert/terminal.h"
+#include "alert/wording.h"
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/hash.h"
@@ -15,16 +16,18 @@
 #include "cli/child_process.h"
 #include "cli/commands.h"
 #include "cli/job_environment.h"
+#include "cli/local_witness.h"
 #include "cli/option_flags.h"
+#include "probe/cgroups.h"
 #include "probe/cluster.h"
 #include "probe/identity.h"
 #include "record/run_file.h"
+#include "report/post_mortem.h"
 #include "report/run.h"
 
 namespace memvigil {
 namespace {
 
-constexpr int kExitFinding = 3;
 constexpr int kExitCannotRun = 126;
 constexpr int kExitNotFound = 127;
 
@@ -61,28 +64,74 @@ std::filesystem::path usable_directory(const Settings& settings) {
   return temporary;
 }
 
-// Waits for the job, and keeps the launcher's own record of it: the job cannot write how it died.
-Ending follow_job(const ChildProcess& job, const RunArguments& arguments, const Settings& settings) {
-  const double start = monotonic_seconds();
-  ProcessRecord record{.identity = read_identity(job.pid())};
-  record.identity.run_id = settings.run_id;
-  record.identity.command = absl::StrJoin(arguments.command, " ");
-  record.identity.from_launcher = true;
-  const std::string path =
-      cat(settings.directory, "/launcher-", new_run_file_name(record.identity), kRunFileSuffix);
-  replace_file(path, encode_run_file(record));
-  record.ending = job.wait();
-  record.progress.seconds = monotonic_seconds() - start;
-  replace_file(path, encode_run_file(record));
-  return *record.ending;
+// The launcher's own record of the job, which cannot write how it died.
+class LaunchRecord {
+ public:
+  LaunchRecord(pid_t job, const RunArguments& arguments, const Settings& settings,
+               std::optional<OomKills> kills)
+      : record_{.identity = read_identity(job)} {
+    record_.identity.run_id = settings.run_id;
+    record_.identity.command = absl::StrJoin(arguments.command, " ");
+    record_.identity.from_launcher = true;
+    record_.progress.oom_kills = std::move(kills);
+    path_ = cat(settings.directory, "/launcher-", new_run_file_name(record_.identity), kRunFileSuffix);
+    save();
+  }
+
+  void end(const Ending& ending) {
+    record_.ending = ending;
+    record_.progress.seconds = monotonic_seconds() - start_;
+    save();
+  }
+
+  // A scheduler removes the job's cgroup, and its counter, soon after. Returns whether any was needed.
+  bool keep_oom_counters(const Run& run) {
+    for (const ProcessRecord& process : run.processes) {
+      const auto& kills = process.progress.oom_kills;
+      if (!kills || (process.ending && !process.ending->signal)) continue;
+      if (const auto count = read_oom_kill_count(kills->counter))
+        record_.ending->oom_kills[kills->counter] = *count;
+    }
+    save();
+    return !record_.ending->oom_kills.empty();
+  }
+
+ private:
+  void save() const { replace_file(path_, encode_run_file(record_)); }
+
+  ProcessRecord record_;
+  std::string path_;
+  double start_ = monotonic_seconds();
+};
+
+std::optional<OomKills> own_oom_kills() {
+  const std::string counter = oom_kill_counter(find_own_memory_cgroups());
+  const auto count = read_oom_kill_count(counter);
+  return count ? std::optional(OomKills{machine_id(), counter, *count}) : std::nullopt;
 }
 
-bool has_failing_finding(const Run& run, const std::vector<std::string>& kinds) {
-  return std::ranges::any_of(run.processes, [&](const ProcessRecord& process) {
-    return std::ranges::any_of(process.findings, [&](const Finding& finding) {
-      return finding.active && std::ranges::count(kinds, name_of(finding.kind)) > 0;
-    });
-  });
+void tell_of_deaths(const Run& run) {
+  constexpr int kMostTold = 3;
+  int told = 0;
+  for (const ProcessRecord& process : run.processes) {
+    for (const Finding& finding : process.findings) {
+      if (finding.kind == Kind::kKilled && told++ < kMostTold)
+        write_log(describe_alert(finding, describe_process(process.identity, process.progress.label)));
+    }
+  }
+}
+
+int exit_status(int job_status, const Run& run, const Settings& settings) {
+  const auto fails = [&](const ProcessRecord& process) {
+    return has_active_finding(process, settings.fail_on);
+  };
+  if (job_status == 0) return std::ranges::any_of(run.processes, fails) ? kExitFinding : 0;
+  // torchrun and its like turn any status of a rank's into their own.
+  const auto stopped_to_resume = [](const ProcessRecord& process) {
+    return process.progress.steps > 0 && process.ending && process.ending->exit_code == kExitRequeue;
+  };
+  return settings.checkpoint_and_stop && std::ranges::any_of(run.processes, stopped_to_resume) ? kExitRequeue
+                                                                                               : job_status;
 }
 
 // A job that is launched once for each rank or host gets one summary, from the launcher of rank 0.
@@ -94,7 +143,9 @@ std::string summary_for_launcher(const Run& launch) {
   const auto is_first = [](const ProcessRecord& process) { return process.identity.rank == 0; };
   if (std::ranges::none_of(launch.processes, has_peers)) return closing_summary(launch);
   if (std::ranges::none_of(launch.processes, is_first) && !is_terminal(STDERR_FILENO)) return "";
-  return closing_summary(load_run(launch.directory, launch.id).value_or(launch));
+  Run whole = load_run(launch.directory, launch.id).value_or(launch);
+  add_post_mortems(whole, LocalWitness());
+  return closing_summary(whole);
 }
 
 // Processes of the job may start in other directories.
@@ -119,19 +170,25 @@ int run_job(const RunArguments& arguments) {
   changes["MEMVIGIL_DIR"] = settings->directory;
   changes["MEMVIGIL_FAIL_ON"] = std::nullopt;  // judged here, over all processes
 
+  std::optional<OomKills> kills_before = own_oom_kills();
   const auto job = ChildProcess::start(arguments.command, changes);
   if (!job.ok()) {
     usage_error(std::string(job.status().message()));
     rmdir(settings->directory.c_str());
     return absl::IsNotFound(job.status()) ? kExitNotFound : kExitCannotRun;
   }
-  const Ending ending = follow_job(*job, arguments, *settings);
+  LaunchRecord record(job->pid(), arguments, *settings, std::move(kills_before));
+  const Ending ending = job->wait();
+  record.end(ending);
   const int status = ending.signal ? 128 + *ending.signal : ending.exit_code.value_or(0);
 
-  const auto run = load_launch(settings->directory, settings->run_id);
+  auto run = load_launch(settings->directory, settings->run_id);
+  if (run.ok() && record.keep_oom_counters(*run)) run = load_launch(settings->directory, settings->run_id);
   if (!run.ok()) return status;
+  add_post_mortems(*run, LocalWitness());
+  tell_of_deaths(*run);
   if (!arguments.quiet) write_log(summary_for_launcher(*run));
-  return status == 0 && has_failing_finding(*run, settings->fail_on) ? kExitFinding : status;
+  return exit_status(status, *run, *settings);
 }
 
 }  // namespace

@@ -7,10 +7,16 @@
 
 namespace memvigil {
 
+// Who draws on a limit.
+enum class Sharers : uint8_t { kProcess, kJob, kGroup, kMachine, kFileSystem };
+
 // A limit, and how much of it is taken by whoever shares it.
 struct Budget {
   Limit limit;
   int64_t used = 0;
+  int64_t own = 0;  // this process's part
+  Sharers sharers = Sharers::kProcess;
+  int64_t surge = 0;  // how much more it held for a moment since the last reading, where that is known
 
   int64_t headroom() const { return std::max<int64_t>(limit.bytes - used, 0); }
 };

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "model/domain.h"
+#include "model/outlook.h"
 #include "model/site.h"
 
 namespace memvigil {
@@ -57,6 +58,7 @@ struct Finding {
   std::string phase;  // set when it happens in one phase alone
   std::optional<Frame> blame;
   Stack stack;
+  std::optional<Outlook> outlook;  // of an active forecast
 
   std::string message;  // what happened, in one line
   std::string holder;

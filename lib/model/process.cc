@@ -1,10 +1,18 @@
 #include "model/process.h"
 
+#include <algorithm>
+
 #include "base/hash.h"
 #include "base/text.h"
 
 namespace memvigil {
 
 std::string run_tag(std::string_view run_id) { return cat('-', hexadecimal(hash_text(run_id) >> 40)); }
+
+bool has_active_finding(const ProcessRecord& process, const std::vector<std::string>& kinds) {
+  return std::ranges::any_of(process.findings, [&](const Finding& finding) {
+    return finding.active && std::ranges::count(kinds, name_of(finding.kind)) > 0;
+  });
+}
 
 }  // namespace memvigil

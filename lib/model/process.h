@@ -40,16 +40,36 @@ struct Limit {
   bool operator==(const Limit&) const = default;
 };
 
+// What is left of the tightest limit at which the kernel would kill.
+struct Headroom {
+  Limit limit;
+  int64_t bytes = 0;
+
+  bool operator==(const Headroom&) const = default;
+};
+
+// The kernel's count of the processes that it has killed for lack of memory, in this one's cgroup.
+struct OomKills {
+  std::string machine;  // where pids and the counter's path have their meaning
+  std::string counter;
+  int64_t count = 0;
+  std::optional<double> rose_at;  // seconds since the process began
+
+  bool operator==(const OomKills&) const = default;
+};
+
 // How things stood at the last write.
 struct Progress {
   double seconds = 0;  // since the process began
   int64_t steps = 0;   // in the framework's own numbering
   std::string step_source;
   std::string phase;
-  std::string label;                       // what the process is, such as "loader worker 2"
-  std::map<std::string, int64_t> bytes;    // by series, named as in HistoryPoint
-  std::map<std::string, Limit> limits;     // by domain
-  std::map<std::string, int64_t> dropped;  // what memvigil had no room or time for, by cause
+  std::string label;                         // what the process is, such as "loader worker 2"
+  std::map<std::string, int64_t> bytes;      // by series, named as in HistoryPoint
+  std::map<std::string, Limit> limits;       // by domain
+  std::map<std::string, int64_t> dropped;    // what memvigil had no room or time for, by cause
+  std::map<std::string, Headroom> headroom;  // by domain
+  std::optional<OomKills> oom_kills;
 
   bool operator==(const Progress&) const = default;
 };
@@ -58,6 +78,7 @@ struct Progress {
 struct Ending {
   std::optional<int> exit_code;
   std::optional<int> signal;
+  std::map<std::string, int64_t> oom_kills;  // each counter of the run, as the launcher read it afterwards
 
   bool operator==(const Ending&) const = default;
 };
@@ -71,5 +92,7 @@ struct ProcessRecord {
   std::vector<Finding> findings;
   std::optional<Ending> ending;
 };
+
+bool has_active_finding(const ProcessRecord& process, const std::vector<std::string>& kinds);
 
 }  // namespace memvigil

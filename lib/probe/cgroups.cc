@@ -1,5 +1,7 @@
 #include "probe/cgroups.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "base/files.h"
@@ -8,6 +10,21 @@
 
 namespace memvigil {
 namespace {
+
+constexpr std::string_view kV1KillCounter = "/memory.oom_control";
+constexpr std::string_view kV2KillCounter = "/memory.events";
+constexpr std::string_view kMachineKillCounter = "/proc/vmstat";
+
+// The mount table writes a space or a backslash in octal, as \040.
+std::string unescaped(std::string_view field) {
+  std::string text;
+  for (size_t at = 0; at < field.size(); ++at) {
+    const auto code = field[at] == '\\' ? parse_integer(field.substr(at + 1, 3), 8) : std::nullopt;
+    text += code ? static_cast<char>(*code) : field[at];
+    at += code ? 3 : 0;
+  }
+  return text;
+}
 
 bool lists_memory(std::string_view controllers) {
   return std::ranges::count(split(controllers, ","), "memory") > 0;
@@ -32,7 +49,7 @@ std::optional<std::string_view> cgroup_path(std::string_view memberships, bool i
 std::vector<MemoryCgroup> cgroups_up_to_mount(std::string_view path, std::string_view root,
                                               std::string_view mount_point, bool is_v2) {
   // In a container the mount shows only the part of the tree below its root.
-  if (root != "/") path = path.starts_with(root) ? path.substr(root.size()) : "";
+  if (root != "/") path = path.starts_with(cat(root, '/')) ? path.substr(root.size()) : "";
   if (path == "/" || path.starts_with("/..")) path = "";
   std::vector<MemoryCgroup> cgroups{{cat(mount_point, path), is_v2}};
   while (contains(path, "/")) {
@@ -53,9 +70,11 @@ std::optional<int64_t> MemoryCgroup::limit() const {
 std::optional<int64_t> MemoryCgroup::usage() const {
   auto bytes = read_number_file(directory + (is_v2 ? "/memory.current" : "/memory.usage_in_bytes"));
   if (!bytes) return std::nullopt;
-  const std::string stat = read_file(directory + "/memory.stat").value_or("");
+  // Without it, the cache would pass for use.
+  const auto stat = read_file(directory + "/memory.stat");
+  if (!stat) return std::nullopt;
   for (const std::string_view cache : {"active_file", "inactive_file", "slab_reclaimable"}) {
-    *bytes -= keyed_number(stat, cat(is_v2 ? "" : "total_", cache)).value_or(0);
+    *bytes -= keyed_number(*stat, cat(is_v2 ? "" : "total_", cache)).value_or(0);
   }
   return std::max<int64_t>(*bytes, 0);
 }
@@ -69,15 +88,30 @@ std::vector<MemoryCgroup> find_memory_cgroups(std::string_view memberships, std:
     if (!contains(line, is_v2 ? " - cgroup2 " : " - cgroup ")) continue;
     const auto fields = split(line, " ");
     if (fields.size() > 4 && (is_v2 || lists_memory(fields.back()))) {
-      return cgroups_up_to_mount(*path, fields[3], fields[4], is_v2);
+      return cgroups_up_to_mount(*path, unescaped(fields[3]), unescaped(fields[4]), is_v2);
     }
   }
   return {};
 }
 
 std::vector<MemoryCgroup> find_own_memory_cgroups() {
-  return find_memory_cgroups(read_file("/proc/self/cgroup").value_or(""),
-                             read_file("/proc/self/mountinfo").value_or(""));
+  return find_memory_cgroups(read_own_cgroup_memberships(), read_file("/proc/self/mountinfo").value_or(""));
+}
+
+std::string read_own_cgroup_memberships() { return read_file("/proc/self/cgroup").value_or(""); }
+
+std::string oom_kill_counter(const std::vector<MemoryCgroup>& cgroups) {
+  for (const MemoryCgroup& cgroup : cgroups) {
+    std::string path = cat(cgroup.directory, cgroup.is_v2 ? kV2KillCounter : kV1KillCounter);
+    if (access(path.c_str(), R_OK) == 0) return path;
+  }
+  return std::string(kMachineKillCounter);
+}
+
+std::optional<int64_t> read_oom_kill_count(const std::string& counter) {
+  const bool is_counter =
+      counter == kMachineKillCounter || counter.ends_with(kV1KillCounter) || counter.ends_with(kV2KillCounter);
+  return is_counter ? keyed_number(read_file(counter).value_or(""), "oom_kill") : std::nullopt;
 }
 
 }  // namespace memvigil

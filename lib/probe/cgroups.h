@@ -21,5 +21,11 @@ struct MemoryCgroup {
 // /proc/PID/cgroup and /proc/PID/mountinfo.
 std::vector<MemoryCgroup> find_memory_cgroups(std::string_view memberships, std::string_view mounts);
 std::vector<MemoryCgroup> find_own_memory_cgroups();
+std::string read_own_cgroup_memberships();
+
+// The file in which the kernel counts OOM kills: the innermost cgroup's that has one, else the machine's.
+std::string oom_kill_counter(const std::vector<MemoryCgroup>& cgroups);
+// Nothing for a path that names no such file.
+std::optional<int64_t> read_oom_kill_count(const std::string& counter);
 
 }  // namespace memvigil

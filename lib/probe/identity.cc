@@ -79,6 +79,11 @@ bool process_exists(int64_t pid) {
   return pid > 0 && pid <= INT_MAX && (kill(static_cast<int>(pid), 0) == 0 || errno != ESRCH);
 }
 
+std::string machine_id() {
+  return hexadecimal(
+      hash_text(cat(read_file("/proc/sys/kernel/random/boot_id").value_or(""), read_link("/proc/self/ns/pid"))) >> 16);
+}
+
 std::string new_run_file_name(const Identity& identity) {
   std::string host = identity.host;
   std::ranges::replace_if(

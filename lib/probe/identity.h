@@ -24,6 +24,9 @@ double exact_start_time(int pid);
 
 bool process_exists(int64_t pid);
 
+// Equal where a pid means the same process: one boot of one machine, and one pid namespace.
+std::string machine_id();
+
 // Unique even when a process calls exec, which keeps its pid and start time.
 std::string new_run_file_name(const Identity& identity);
 

@@ -9,9 +9,13 @@
 
 namespace memvigil {
 
-// Every limit on this process's host memory: RAM, its cgroups, its rlimits, and the user's own.
+// Every limit on this process's host memory: RAM, its cgroups, its rlimits, and the user's own,
+// which also counts `others`: what the job's other processes add.
 std::vector<Budget> read_host_budgets(const std::vector<MemoryCgroup>& cgroups, const ProcessMemory& memory,
-                                      std::optional<int64_t> user_limit);
+                                      std::optional<int64_t> user_limit, int64_t others = 0);
+
+// Brings one of those up to date with this process's use, and notes a new high that came and went.
+void update_own_use(Budget& budget, const ProcessMemory& before, const ProcessMemory& now);
 
 std::optional<Budget> read_shm_budget();
 

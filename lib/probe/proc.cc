@@ -17,13 +17,19 @@ std::optional<int64_t> keyed_number(std::string_view text, std::string_view key)
   return std::nullopt;
 }
 
-// These go by the thread, since the process's own entry is empty once its main thread has ended.
-ProcessMemory read_own_memory() {
-  const std::string status = read_file("/proc/thread-self/status").value_or("");
+static ProcessMemory memory_in(std::string_view status) {
   const auto figure = [&](std::string_view key) { return keyed_number(status, key).value_or(0); };
   return {figure("RssAnon") + figure("VmSwap"), figure("RssShmem"), figure("VmSize"), figure("VmData"),
-          static_cast<int>(figure("Threads"))};
+          static_cast<int>(figure("Threads")), figure("VmRSS"), figure("VmHWM"), figure("VmPeak")};
 }
+
+std::optional<ProcessMemory> read_process_memory(int pid) {
+  const auto status = read_file(cat("/proc/", pid, "/status"));
+  return status && contains(*status, "VmSize") ? std::optional(memory_in(*status)) : std::nullopt;
+}
+
+// These go by the thread, since the process's own entry is empty once its main thread has ended.
+ProcessMemory read_own_memory() { return memory_in(read_file("/proc/thread-self/status").value_or("")); }
 
 std::optional<int64_t> read_own_private_bytes() {
   return keyed_number(read_file("/proc/thread-self/smaps_rollup").value_or(""), "Private_Dirty");
@@ -42,8 +48,11 @@ std::optional<ProcessStat> read_process_stat(int pid) {
   const auto fields = split(std::string_view(text).substr(name_end + 1), " ");
   if (fields.size() < 20) return std::nullopt;
   const auto number = [&](size_t index) { return parse_integer(fields[index]).value_or(0); };
-  return ProcessStat{text.substr(name_start, name_end - name_start), fields[0][0],
+  constexpr int64_t kForkedNoExec = 0x40;
+  ProcessStat stat{text.substr(name_start, name_end - name_start), fields[0][0],
                      static_cast<int>(number(1)), number(11) + number(12), number(19)};
+  stat.forked = (number(6) & kForkedNoExec) != 0;
+  return stat;
 }
 
 std::optional<std::string> read_initial_variable(int pid, std::string_view name) {

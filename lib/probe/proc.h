@@ -17,9 +17,14 @@ struct ProcessMemory {
   int64_t address_space = 0;
   int64_t data = 0;
   int threads = 0;
+  int64_t mapped = 0;  // all resident pages, those of files too
+  int64_t most_mapped = 0;
+  int64_t most_address_space = 0;
 };
 
 ProcessMemory read_own_memory();
+// Nothing for a process that has ended.
+std::optional<ProcessMemory> read_process_memory(int pid);
 
 // Anonymous bytes that no other process shares. It walks the page tables: about 5 ms for each GiB.
 std::optional<int64_t> read_own_private_bytes();
@@ -32,6 +37,7 @@ struct ProcessStat {
   int ppid = 0;
   int64_t cpu_ticks = 0;
   int64_t start_ticks = 0;  // since boot
+  bool forked = false;  // and has not called exec
 };
 
 std::optional<ProcessStat> read_process_stat(int pid);

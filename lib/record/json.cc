@@ -91,6 +91,53 @@ static void from_json(const Json& json, Limit& limit) {
   read_key(json, "source", limit.source);
 }
 
+static void to_json(Json& json, const Headroom& headroom) {
+  json = {{"bytes", headroom.bytes}, {"limit", headroom.limit}};
+}
+static void from_json(const Json& json, Headroom& headroom) {
+  read_key(json, "bytes", headroom.bytes);
+  read_key(json, "limit", headroom.limit);
+}
+
+static void to_json(Json& json, const OomKills& kills) {
+  json = {{"machine", kills.machine}, {"counter", kills.counter}, {"count", kills.count}};
+  if (kills.rose_at) json["rose_at"] = to_milliseconds(*kills.rose_at);
+}
+static void from_json(const Json& json, OomKills& kills) {
+  read_key(json, "machine", kills.machine);
+  read_key(json, "counter", kills.counter);
+  read_key(json, "count", kills.count);
+  read_key(json, "rose_at", kills.rose_at);
+}
+
+static void to_json(Json& json, const Estimate& estimate) {
+  json = {{"low", to_milliseconds(estimate.low)},
+          {"likely", to_milliseconds(estimate.likely)},
+          {"high", to_milliseconds(estimate.high)}};
+}
+static void from_json(const Json& json, Estimate& estimate) {
+  read_key(json, "low", estimate.low);
+  read_key(json, "likely", estimate.likely);
+  read_key(json, "high", estimate.high);
+}
+
+static void to_json(Json& json, const Outlook& outlook) {
+  json = {{"step", outlook.step},
+          {"seconds", to_milliseconds(outlook.seconds)},
+          {"limit_bytes", outlook.limit_bytes},
+          {"headroom_bytes", outlook.headroom_bytes},
+          {"steps_left", or_null(outlook.steps_left)},
+          {"seconds_left", outlook.seconds_left}};
+}
+static void from_json(const Json& json, Outlook& outlook) {
+  read_key(json, "step", outlook.step);
+  read_key(json, "seconds", outlook.seconds);
+  read_key(json, "limit_bytes", outlook.limit_bytes);
+  read_key(json, "headroom_bytes", outlook.headroom_bytes);
+  read_key(json, "steps_left", outlook.steps_left);
+  read_key(json, "seconds_left", outlook.seconds_left);
+}
+
 void to_json(Json& json, const Frame& frame) {
   json = {{"file", or_null(frame.file)},
           {"line", frame.line > 0 ? Json(frame.line) : Json()},
@@ -156,6 +203,7 @@ void to_json(Json& json, const Finding& finding) {
           {"left", or_null(finding.left)},
           {"advice", or_null(finding.advice)},
           {"notes", finding.notes}};
+  if (finding.outlook) json["forecast"] = *finding.outlook;
 }
 
 void from_json(const Json& json, Finding& finding) {
@@ -179,6 +227,7 @@ void from_json(const Json& json, Finding& finding) {
   read_key(json, "left", finding.left);
   read_key(json, "advice", finding.advice);
   read_key(json, "notes", finding.notes);
+  read_key(json, "forecast", finding.outlook);
 }
 
 void to_json(Json& json, const HistoryPoint& point) {
@@ -230,6 +279,8 @@ void to_json(Json& json, const Progress& progress) {
           {"bytes", progress.bytes},
           {"limits", progress.limits},
           {"dropped", progress.dropped}};
+  if (!progress.headroom.empty()) json["headroom"] = progress.headroom;
+  if (progress.oom_kills) json["oom_kills"] = *progress.oom_kills;
 }
 
 void from_json(const Json& json, Progress& progress) {
@@ -241,15 +292,19 @@ void from_json(const Json& json, Progress& progress) {
   read_key(json, "bytes", progress.bytes);
   read_key(json, "limits", progress.limits);
   read_key(json, "dropped", progress.dropped);
+  read_key(json, "headroom", progress.headroom);
+  read_key(json, "oom_kills", progress.oom_kills);
 }
 
 void to_json(Json& json, const Ending& ending) {
   json = {{"exit_code", or_null(ending.exit_code)}, {"signal", or_null(ending.signal)}};
+  if (!ending.oom_kills.empty()) json["oom_kills"] = ending.oom_kills;
 }
 
 void from_json(const Json& json, Ending& ending) {
   read_key(json, "exit_code", ending.exit_code);
   read_key(json, "signal", ending.signal);
+  read_key(json, "oom_kills", ending.oom_kills);
 }
 
 Json public_json(const Finding& finding, const Identity& identity) {

@@ -181,6 +181,21 @@ int memvigil_set_holder(const char* finding_id, const char* holder, const char* 
   return found ? 0 : EINVAL;
 }
 
+int memvigil_wants_checkpoint(void) {
+  bool wanted = false;
+  guarded([&] { wanted = settings().checkpoint_and_stop; });
+  return wanted ? 1 : 0;
+}
+
+int64_t memvigil_steps_of_room(int64_t reserve_bytes) {
+  double steps = -1;
+  guarded([&] {
+    if (Watcher* watcher = Watcher::if_made())
+      steps = watcher->forecasts().steps_of_room(step_clock().state().taken, reserve_bytes).value_or(-1);
+  });
+  return static_cast<int64_t>(std::min(steps, 0x1p62));
+}
+
 int memvigil_query(const char* topic, void (*receive)(const char* json, void* context), void* context) {
   if (topic == nullptr || receive == nullptr) return EINVAL;
   std::string text;

@@ -77,10 +77,18 @@ void Callbacks::call(int64_t handle, const Finding& finding, const Identity& ide
     if (found == callbacks_.end()) return;
     callback = found->second;
     running_handle_ = handle;
+    running_since_ = monotonic_seconds();
   }
   hand_finding_to(callback.function, callback.context, finding, identity);
   running_handle_ = 0;
+  running_since_ = 0;
   call_returned_.notify();
+}
+
+bool Callbacks::newly_hangs(double seconds) {
+  double since = running_since_;
+  return since != 0 && monotonic_seconds() - since > seconds &&
+         running_since_.compare_exchange_strong(since, 0);
 }
 
 }  // namespace memvigil

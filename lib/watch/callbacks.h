@@ -21,6 +21,8 @@ class Callbacks {
   void remove(int64_t handle);
   void notify(const Finding& finding, const Identity& identity);
   bool flush(double seconds) { return lane_.is_calling_thread() || lane_.flush(seconds); }
+  // True once for a call that has run for so long.
+  bool newly_hangs(double seconds);
   int64_t dropped() const { return lane_.dropped(); }
 
  private:
@@ -34,6 +36,7 @@ class Callbacks {
   Mutex mutex_;
   std::map<int64_t, Callback> callbacks_;
   std::atomic<int64_t> running_handle_ = 0;
+  std::atomic<double> running_since_ = 0;  // 0 between calls, and once reported
   Notifier call_returned_;
   Lane lane_{"memvigil-call", Descriptors::kShared, 256};
 };

@@ -81,10 +81,10 @@ void DeviceMonitor::publish(Domain device) {
 
   // Idle cache is room for the job, so it is not counted as used.
   if (totals.pool.limit > 0) {
-    context_.gauges.set_device_budget(device, {pool_limit(totals.pool), totals.pool.live});
+    context_.gauges.set_device_budget(device, {pool_limit(totals.pool), totals.pool.live, totals.pool.live});
   } else if (capacity(device) > 0) {
     const int64_t besides = sharing ? sharing->others + sharing->share.overhead.value_or(0) : 0;
-    context_.gauges.set_device_budget(device, {{capacity(device), "capacity"}, totals.live + besides});
+    context_.gauges.set_device_budget(device, {{capacity(device), "capacity"}, totals.live + besides, totals.live});
   }
 }
 

@@ -35,7 +35,7 @@ Limit read_host_limit() {
   const auto budgets = read_host_budgets(find_own_memory_cgroups(), {}, settings().limit);
   Limit limit = smallest(budgets).value_or(Limit{INT64_MAX, "address space"});
   known_host_limit = limit.bytes;
-  fit_sampler_to_limit(limit.bytes);
+  fit_sampler_to_limit(std::min(limit.bytes, settings().cap.value_or(INT64_MAX)));
   if (overcommit_is_strict()) can_fail = true;
   return limit;
 }
@@ -44,11 +44,25 @@ int64_t host_limit() { return known_host_limit == 0 ? read_host_limit().bytes : 
 
 bool report_if_oversized(size_t size) { return report_if_beyond_host(Domain::host(), size); }
 
+bool report_if_over_cap(size_t size) {
+  const std::optional<int64_t> cap = settings().cap;
+  if (!cap || size <= static_cast<size_t>(*cap)) return false;
+  report_oversized(Domain::host(), size, {*cap, "--cap"});
+  return true;
+}
+
 void check_rlimits(int64_t weight) {
   constexpr int64_t kBytesBetweenChecks = 16 * kMiB;
   if (can_fail.load(std::memory_order_relaxed) || (rlimit_check_due -= weight) > 0) return;
   rlimit_check_due = kBytesBetweenChecks;
   if (smallest_memory_rlimit()) can_fail = true;
+}
+
+// Filling this one block may be the end, so it is on the disk before the job gets it.
+void record_before_use() {
+  if (!owns_process_state() || !is_interposed()) return;
+  Watcher::instance().start();
+  Watcher::instance().borrow([](Watcher& locked) { locked.write_through(0.5); });
 }
 
 void handle_burst(int64_t live, int64_t block) {
@@ -64,8 +78,7 @@ void handle_burst(int64_t live, int64_t block) {
   Watcher& watcher = Watcher::instance();
   watcher.start();
   if (block < dangerous_block) return watcher.note_burst();
-  // Filling this one block may be the end, so it is on the disk before the job gets it.
-  if (owns_process_state()) watcher.borrow([](Watcher& locked) { locked.write_through(0.5); });
+  record_before_use();
 }
 
 // Captures the caller's stack, and lets `keep` store a block under its site.
@@ -108,6 +121,15 @@ std::optional<Domain> domain_of(const MapRequest& request) {
   return in_memory ? std::optional(Domain::shm()) : std::nullopt;
 }
 
+// A page that does not fit is a SIGBUS, when it is first touched.
+bool may_fill_file_system(const MapRequest& request) {
+  struct statfs file_system {};
+  struct stat file {};
+  return fstatfs(request.descriptor, &file_system) == 0 && file_system.f_blocks > 0 &&
+         fstat(request.descriptor, &file) == 0 &&
+         request.size > file_system.f_bavail * file_system.f_bsize + file.st_blocks * S_BLKSIZE;
+}
+
 // CPython takes its small objects from private mappings of 256 KiB, or of 1 MiB from 3.10 on.
 bool is_python_arena(const MapRequest& request) {
   const bool arena_size = request.size == 256 * kKiB || request.size == kMiB;
@@ -136,7 +158,10 @@ HeapRequest before_allocation(size_t size) noexcept {
   const int saved_errno = errno;
   request.weight = take_sample(size);
   errno = saved_errno;
-  guarded([&] { request.reported = report_if_oversized(size); });
+  guarded([&] {
+    request.refused = report_if_over_cap(size);
+    request.reported = request.refused || report_if_oversized(size);
+  });
   return request;
 }
 
@@ -182,6 +207,12 @@ void after_resize(const void* block, const Charge& charge, bool still_live) noex
 
 bool small_requests_can_fail() noexcept { return can_fail.load(std::memory_order_relaxed); }
 
+bool refuses_map(const MapRequest& request) noexcept {
+  bool refused = false;
+  if (commits_memory(request)) guarded([&] { refused = report_if_over_cap(request.size); });
+  return refused;
+}
+
 bool before_map(const MapRequest& request) noexcept {
   bool reported = false;
   if (commits_memory(request)) guarded([&] { reported = report_if_oversized(request.size); });
@@ -208,6 +239,7 @@ void after_map(const MapRequest& request, const void* result, bool reported) noe
                 [&](const LockedTracker& tracker, SiteHandle site) {
                   tracker->mappings.add(start, {site, size, weight});
                 });
+    if (*domain == Domain::shm() && may_fill_file_system(request)) record_before_use();
   });
 }
 

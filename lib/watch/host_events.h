@@ -13,6 +13,7 @@ struct HeapRequest {
   size_t size = 0;
   int64_t weight = 0;  // 0 if it is no sample
   bool reported = false;
+  bool refused = false;  // by the user's cap: it must fail, and not be forwarded
 };
 
 // Reports a request for host or pinned memory if it is oversized, and says so. Call within guarded().
@@ -39,6 +40,8 @@ struct MapRequest {
   bool from_interpreter = false;  // called by CPython's own binary
 };
 
+// Reports a mapping that the user's cap forbids.
+bool refuses_map(const MapRequest& request) noexcept;
 // Returns whether it was reported as oversized.
 bool before_map(const MapRequest& request) noexcept;
 void after_map(const MapRequest& request, const void* result, bool reported) noexcept;

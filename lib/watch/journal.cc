@@ -5,6 +5,7 @@
 #include "alert/log.h"
 #include "alert/wording.h"
 #include "base/text.h"
+#include "record/fold.h"
 #include "watch/process_state.h"
 
 namespace memvigil {
@@ -52,6 +53,11 @@ void Journal::update(const Finding& finding) {
 }
 
 void Journal::announce(const Finding& finding) {
+  tell(finding);
+  if (finding.active) actions_.act_on(finding, is_worker(record()));
+}
+
+void Journal::tell(const Finding& finding) {
   callbacks_.notify(finding, identity());
   exports_.send_alert(finding, label_);
   if (!finding.active) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "model/process.h"
+#include "watch/actions.h"
 #include "watch/callbacks.h"
 #include "watch/exports.h"
 #include "watch/lane.h"
@@ -48,15 +49,19 @@ class Journal {
   void set_label(const std::string& label) { label_ = label; }
   RunWriter& writer() { return writer_; }
   Lane& log_lane() { return log_lane_; }
+  Actions& actions() { return actions_; }
   Callbacks& callbacks() { return callbacks_; }
   std::string process_text() const;
 
  private:
+  void tell(const Finding& finding);
+
   Lane log_lane_{"memvigil-log", Descriptors::kShared, 64};
   RunWriter writer_;
   SharedAlerts shared_alerts_;
   Exports exports_;
   Callbacks callbacks_;
+  Actions actions_{*this};
   std::string label_;
   std::map<std::string, double> held_until_;
   std::map<Kind, int> alerts_;

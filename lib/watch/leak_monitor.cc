@@ -35,18 +35,10 @@ void add_up(Leak& sum, const Leak& part) {
   if (sum.bytes_per_step) *sum.bytes_per_step += part.bytes_per_step.value_or(0);
 }
 
-void set_figures(Finding& finding, const Leak& leak, const Gauges& gauges) {
-  finding.active = leak.active;
-  finding.bytes = leak.bytes;
-  finding.bytes_per_step = leak.bytes_per_step;
-  finding.bytes_per_second = leak.bytes_per_second;
-  word_leak_figures(finding, leak, gauges.tightest_budget(leak.domain));
-}
-
 }  // namespace
 
-LeakMonitor::LeakMonitor(WatchContext& context)
-    : context_(context), detector_(settings().leak_min), is_build_tool_(runs_a_build_tool()) {}
+LeakMonitor::LeakMonitor(WatchContext& context, const ForecastMonitor& forecasts)
+    : context_(context), forecasts_(forecasts), detector_(settings().leak_min), is_build_tool_(runs_a_build_tool()) {}
 
 void LeakMonitor::observe(const Observation& observation) {
   // An interpreter that shuts down frees everything, leaks too.
@@ -58,6 +50,17 @@ void LeakMonitor::observe(const Observation& observation) {
 void LeakMonitor::conclude() {
   detector_.conclude();
   publish(true);
+}
+
+void LeakMonitor::set_figures(Finding& finding, const Leak& leak) const {
+  finding.active = leak.active;
+  finding.bytes = leak.bytes;
+  finding.bytes_per_step = leak.bytes_per_step;
+  finding.bytes_per_second = leak.bytes_per_second;
+  word_leak_figures(finding, leak, context_.gauges.tightest_budget(leak.domain));
+  // All that grows shares the headroom, and what is allocated need not all be touched.
+  if (auto left = forecasts_.describe_time_left(leak.domain, leak.bytes_per_second / 8); left && leak.active)
+    finding.left = std::move(*left);
 }
 
 // Leaks that are blamed on one place are one finding, however many stacks lead there.
@@ -95,7 +98,7 @@ std::string LeakMonitor::open_finding(const Leak& leak) {
   // A leak may have come and gone among the observations of one round.
   Leak as_raised = leak;
   as_raised.active = true;
-  set_figures(finding, as_raised, context_.gauges);
+  set_figures(finding, as_raised);
   context_.journal.raise(finding,
                          context_.steps.has_bindings && context_.steps.taken > 0 ? kHolderPatience : 0);
   return finding.id;
@@ -107,7 +110,7 @@ void LeakMonitor::refresh(const std::string& id, const Leak& leak, bool exact) {
   const double change = std::abs(static_cast<double>(leak.bytes) / static_cast<double>(known.bytes) - 1);
   if (known.active == leak.active && (!known.active || (!exact && change < 0.05))) return;
   Finding finding = known;
-  set_figures(finding, leak, context_.gauges);
+  set_figures(finding, leak);
   context_.journal.update(finding);
 }
 

@@ -6,13 +6,14 @@
 #include <vector>
 
 #include "detect/leak_detector.h"
+#include "watch/forecast_monitor.h"
 #include "watch/monitor.h"
 
 namespace memvigil {
 
 class LeakMonitor : public Monitor {
  public:
-  explicit LeakMonitor(WatchContext& context);
+  LeakMonitor(WatchContext& context, const ForecastMonitor& forecasts);
 
   void observe(const Observation& observation) override;
   void review() override { publish(false); }
@@ -24,9 +25,11 @@ class LeakMonitor : public Monitor {
  private:
   void publish(bool exact);
   std::string open_finding(const Leak& leak);
+  void set_figures(Finding& finding, const Leak& leak) const;
   void refresh(const std::string& id, const Leak& leak, bool exact);
 
   WatchContext& context_;
+  const ForecastMonitor& forecasts_;
   LeakDetector detector_;
   bool is_build_tool_;
   std::map<int, std::string> finding_of_leak_;  // empty for growth that is expected

@@ -40,7 +40,10 @@ void warn_if_blind() {
 
 void finish_at_exit(int code, void* /*unused*/) {
   Watcher* watcher = Watcher::if_made();
-  if (watcher != nullptr && owns_process_state()) guarded([&] { watcher->finish(code); });
+  int status = code;
+  if (watcher != nullptr && owns_process_state()) guarded([&] { status = watcher->finish(code); });
+  // glibc goes on with the handlers that are left, and ends with the new status.
+  if (status != code) std::exit(status);  // NOLINT(concurrency-mt-unsafe)
 }
 
 // From 3.12 on, Python warns of a fork in a process with threads. Ours should not be the cause.
@@ -96,7 +99,7 @@ void after_fork_in_child() {
 
 void on_library_load(Interposition interposition, const char* hider) noexcept {
   guarded([&] {
-    settings();
+    if (settings().cap) fit_sampler_to_limit(*settings().cap);
     set_interposed(interposition == Interposition::kInterposed);
     make_calling_thread_the_driver();
     pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);

@@ -52,6 +52,8 @@ Progress Recorder::progress() const {
   Progress progress{context_.now, steps.step, steps.source, steps.phase, steps.label, extra_series_};
   progress.bytes[kResidentSeries] = context_.gauges.memory().resident;
   progress.bytes["shm.resident"] = context_.gauges.memory().shared;
+  progress.oom_kills = context_.gauges.read_oom_kills();
+  progress.headroom = context_.gauges.fatal_headroom();
   const auto count_dropped = [&](const char* what, int64_t count) {
     if (count > 0) progress.dropped[what] = count;
   };

@@ -86,6 +86,7 @@ void RequestMonitor::review() {
 void report_request(const RequestMonitor::Request& request, const RequestMonitor::Wording& word) {
   if (!owns_process_state()) return;
   const StackSample stack;
+  if (is_interposed()) Watcher::instance().journal().actions().start();
   Watcher::instance().borrow([&](Watcher& watcher) {
     PythonTraceReader reader;
     if (watcher.requests().report(request, stack.key(), stack.keep(reader), word)) watcher.write_through(2);

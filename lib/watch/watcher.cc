@@ -7,7 +7,10 @@
 #include <mutex>
 #include <utility>
 
+#include "base/text.h"
+#include "base/units.h"
 #include "probe/identity.h"
+#include "record/fold.h"
 #include "track/sampler.h"
 #include "watch/process_state.h"
 #include "watch/undisturbed.h"
@@ -16,6 +19,7 @@ namespace memvigil {
 namespace {
 
 constexpr double kTick = 0.1;
+constexpr double kQuickTick = 0.02;
 constexpr double kBorrowPatience = 20;  // naming a frame in a huge binary can take seconds
 
 constinit Mutex making_mutex;
@@ -65,6 +69,7 @@ void Watcher::forget_after_fork() {
 void Watcher::start() {
   if (started_.load(std::memory_order_relaxed) || !owns_process_state() || started_.exchange(true)) return;
   ServiceThread::resume_all();
+  journal().actions().start();
   // Where no thread can be made, leaks are still judged when the job asks or exits.
   if (journal().log_lane().start() && journal().writer().lane().start()) thread_.start();
 }
@@ -107,6 +112,10 @@ void Watcher::catch_up(bool by_clock) {
   if (!observations.empty()) fit_sampler_to_heap(observations.back().domains.front().floor);
   for (Monitor* monitor : monitors_) monitor->review();
   context_.journal.release_due(context_.now);
+  if (journal().callbacks().newly_hangs(settings().action_timeout)) {
+    journal().warn(cat("a callback has not returned after ", format_seconds(settings().action_timeout),
+                       ", and holds up the other callbacks. The job and the watch go on"));
+  }
 }
 
 void Watcher::conclude() {
@@ -120,6 +129,7 @@ void Watcher::write_through(double seconds) {
   context_.gauges.read_budgets();
   recorder_.record(true);
   context_.journal.flush(seconds);
+  context_.journal.actions().wait_until_started(seconds / 2);
 }
 
 // After main() calls pthread_exit(), a process ends with its last thread, and ours must not keep it alive.
@@ -155,14 +165,21 @@ double Watcher::run_round() {
     context_.gauges.read_budgets();
     recorder_.record(true);
   }
-  return std::max(next_tick_ - process_age(), 1e-3);
+  return std::clamp(next_tick_ - process_age(), 1e-3,
+                    context_.gauges.is_looking_closely() ? kQuickTick : kTick);
 }
 
-void Watcher::finish(int exit_code) {
+int Watcher::finish(int exit_code) {
   borrow([&](Watcher&) {
     if (std::exchange(finished_, true)) return;
     catch_up(false);
     conclude();
+    // A worker's status is for its parent's eyes, which would take it for a crash.
+    if (exit_code == 0 && !is_worker(journal().record()) && has_failed(journal())) {
+      exit_code = kExitFinding;
+      journal().release_due(INFINITY);
+      journal().warn(cat("exiting with status ", kExitFinding, ", as MEMVIGIL_FAIL_ON asks"));
+    }
     RunWriter& writer = journal().writer();
     const bool left_a_trace =
         writer.has_written() || !writer.lane().is_idle() || !journal().record().findings.empty();
@@ -173,6 +190,8 @@ void Watcher::finish(int exit_code) {
     context_.journal.flush(4);
   });
   journal().callbacks().flush(2);
+  journal().actions().finish(2);
+  return exit_code;
 }
 
 }  // namespace memvigil

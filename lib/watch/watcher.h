@@ -45,6 +45,7 @@ class Watcher {
   // Records, and waits for alerts and the run file.
   void write_through(double seconds);
   WatchContext& context() { return context_; }
+  ForecastMonitor& forecasts() { return forecasts_; }
   LeakMonitor& leaks() { return leaks_; }
   RequestMonitor& requests() { return requests_; }
   Recorder& recorder() { return recorder_; }
@@ -54,7 +55,8 @@ class Watcher {
   Journal& journal() { return context_.journal; }
   DeviceMonitor& devices() { return devices_; }
 
-  void finish(int exit_code);
+  // Returns the status to exit with.
+  int finish(int exit_code);
 
  private:
   Watcher();
@@ -64,12 +66,13 @@ class Watcher {
 
   Mutex mutex_;
   WatchContext context_;
-  LeakMonitor leaks_{context_};
+  ForecastMonitor forecasts_{context_};
+  LeakMonitor leaks_{context_, forecasts_};
   HolderPrompter holders_{context_};
   RequestMonitor requests_{context_};
   Recorder recorder_{context_};
   DeviceMonitor devices_{context_, requests_, recorder_};
-  std::vector<Monitor*> monitors_{&devices_, &leaks_, &holders_, &requests_,
+  std::vector<Monitor*> monitors_{&devices_, &leaks_, &forecasts_, &holders_, &requests_,
                                   &recorder_};  // the recorder last
   double next_tick_ = 0;
   double next_thread_count_ = 0;

@@ -64,6 +64,8 @@ class Library:
         self.source_step = self._quick("source_step", c_uint64, c_char_p, c_int64)
         self.phase_begin = self._quick("phase_begin", None, c_char_p)
         self.phase_end = self._quick("phase_end", None)
+        self.steps_of_room = self._quick("steps_of_room", c_int64, c_int64)
+        self.wants_checkpoint = self._quick("wants_checkpoint", c_int)
 
         self.arm = self._blocking("arm", None)
         self.expect_steps = self._blocking("expect_steps", None)

@@ -1,0 +1,30 @@
+#include "cli/local_witness.h"
+
+#include <cmath>
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "probe/cgroups.h"
+#include "probe/proc.h"
+
+namespace memvigil {
+
+std::optional<bool> LocalWitness::is_alive(const ProcessRecord& process) const {
+  if (!process.progress.oom_kills || process.progress.oom_kills->machine != machine_) return std::nullopt;
+  const int pid = process.identity.pid;
+  const auto stat = read_process_stat(pid);
+  // A process whose main thread has ended looks like a zombie while its other threads run.
+  const bool runs = stat && (stat->state != 'Z' || list_directory(cat("/proc/", pid, "/task")).size() > 1);
+  return runs && std::abs(read_identity(pid).started - process.identity.started) < 2;
+}
+
+std::optional<int64_t> LocalWitness::count_now(const OomKills& kills) const {
+  return kills.machine == machine_ ? read_oom_kill_count(kills.counter) : std::nullopt;
+}
+
+double LocalWitness::seconds_since_1970() const {
+  return static_cast<double>(nanoseconds_on(CLOCK_REALTIME)) * 1e-9;
+}
+
+}  // namespace memvigil

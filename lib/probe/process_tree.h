@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+namespace memvigil {
+
+// The host memory of the job's other processes on this machine. A page that several share counts once.
+class ProcessTree {
+ public:
+  // `share` is the part of a core that the costly figures may take.
+  void read(double now, double share);
+
+  size_t size() const { return members_.size(); }
+  // Add this process's resident and shared bytes for the whole job's. Negative if it shares most of them.
+  int64_t others_bytes() const { return others_bytes_; }
+  // Summed over all: shared memory that is mapped, and bytes written anywhere.
+  int64_t shared_or_written_bytes() const { return shared_or_written_; }
+
+  struct Grower {
+    int pid = 0;
+    int64_t bytes = 0;
+  };
+  // The other process that has gained most since it was first seen.
+  std::optional<Grower> largest_grower() const;
+
+ private:
+  struct Member {
+    int ppid = 0;
+    int64_t mapped = 0;
+    int64_t counted_elsewhere = 0;
+    std::optional<int64_t> first_bytes;
+    std::optional<double> measured_at;
+
+    int64_t bytes() const { return mapped > counted_elsewhere ? mapped - counted_elsewhere : 0; }
+  };
+
+  void find_members();
+  bool read_member(int pid, Member& member);
+  void measure_overlap(int pid, Member& member, double now);
+
+  std::string last_pid_;
+  std::map<int, int> parent_of_;  // every process on the machine, so that each is looked at once
+  std::map<int, Member> members_;
+  int64_t others_bytes_ = 0;
+  int64_t shared_or_written_ = 0;
+  double overlap_credit_ = 0.02;  // seconds of CPU
+  double read_at_ = 0;
+};
+
+}  // namespace memvigil

@@ -1,0 +1,156 @@
+#include "report/post_mortem.h"
+
+#include <algorithm>
+#include <csignal>
+
+#include "alert/leak_words.h"
+#include "alert/request_words.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "report/overview.h"
+
+namespace memvigil {
+namespace {
+
+std::string bytes_text(int64_t bytes) { return format_bytes(static_cast<double>(bytes)); }
+
+const Finding* last_active_request(const ProcessRecord& process) {
+  const auto found =
+      std::find_if(process.findings.rbegin(), process.findings.rend(), [](const Finding& finding) {
+        return finding.active && (finding.kind == Kind::kAllocFailed || finding.kind == Kind::kOversized);
+      });
+  return found == process.findings.rend() ? nullptr : &*found;
+}
+
+std::string limit_text(const ProcessRecord& process, Domain domain) {
+  const auto headroom = process.progress.headroom.find(domain.name());
+  return headroom == process.progress.headroom.end() ? "its limit" : describe_limit(headroom->second.limit);
+}
+
+std::string manner_of_death(const Death& death) {
+  if (!death.signal) return "a signal or a crash ended the process";
+  if (death.signal == SIGABRT) return "the process aborted";
+  return death.signal == SIGBUS ? "SIGBUS ended the process" : "SIGKILL ended the process";
+}
+
+// The message, and the evidence for it. Returns whether memory was the cause, or likely so.
+bool word_verdict(Finding& finding, const ProcessRecord& process, const Death& death) {
+  const std::string when = process.progress.steps > 0
+                               ? cat(" after step ", format_count(process.progress.steps))
+                               : cat(" after ", format_seconds(process.progress.seconds));
+  finding.message = manner_of_death(death) + when;
+  const auto why = [&](const std::string& text) { finding.notes.push_back({"why", text}); };
+  if (death.oom_kills > 0) {
+    finding.message = cat("the kernel's OOM killer ended the process", when, ": host memory ran out at ",
+                          limit_text(process, Domain::host()));
+    why(cat("oom_kill rose by ", death.oom_kills, " in ", process.progress.oom_kills->counter));
+    return true;
+  }
+  if (death.signal.value_or(SIGBUS) == SIGBUS && was_running_out(process, Domain::shm())) {
+    finding.domain = Domain::shm();
+    finding.message += cat(": shared memory likely ran out at ", limit_text(process, Domain::shm()));
+    finding.advice =
+        "enlarge /dev/shm (docker run --shm-size), or use fewer loader workers or less prefetching";
+    return true;
+  }
+  if (const Finding* request = last_active_request(process); request != nullptr && death.signal != SIGBUS) {
+    finding.domain = request->domain;
+    why(cat("probably because ", request->message));
+    finding.stack = request->stack;
+    return true;
+  }
+  if (death.signal.value_or(SIGKILL) != SIGKILL) {
+    why("nothing shows that memory ran out");
+    return false;
+  }
+  if (death.counter_stood_still) {
+    why("the kernel counted no OOM kill, so a person, a scheduler or another program may have sent the "
+        "signal");
+    return false;
+  }
+  const bool was_close = was_running_out(process, Domain::host());
+  why(was_close
+          ? "host memory was running out, so this may be an OOM kill; the kernel's log (dmesg) would say"
+          : "nothing shows that memory ran out");
+  return was_close;
+}
+
+// Over the last stretch of the history, up to the last record.
+void add_last_growth(Finding& finding, const ProcessRecord& process) {
+  constexpr size_t kLastPoints = 20;
+  const std::string series = finding.domain == Domain::host() ? "host.resident" : finding.domain.name();
+  std::vector<const HistoryPoint*> points;
+  for (const HistoryPoint& point : process.history.points()) {
+    if (point.series.contains(series)) points.push_back(&point);
+  }
+  if (points.size() < 2) return;
+  // Far enough back that the kernel's figure, read ten times a second, has moved many times.
+  size_t from = points.size() - std::min(points.size(), kLastPoints);
+  while (from > 0 && points.back()->seconds - points[from]->seconds < 2) --from;
+  const HistoryPoint& first = *points[from];
+  const HistoryPoint& last = *points.back();
+  const auto grown = static_cast<double>(last.series.at(series).high - first.series.at(series).high);
+  const double seconds = std::max(last.seconds - first.seconds, 1e-3);
+  finding.bytes_per_second = grown / seconds;
+  std::string pace = cat("over the last ", format_seconds(seconds));
+  if (last.step > first.step) {
+    finding.bytes_per_step = grown / static_cast<double>(last.step - first.step);
+    pace = cat("over steps ", format_count(first.step), '-', format_count(last.step), " (",
+               format_change(*finding.bytes_per_step), " per step)");
+  }
+  finding.notes.push_back({"grew", cat(format_change(grown), ' ', pace)});
+}
+
+void add_last_record(Finding& finding, const ProcessRecord& process) {
+  const Progress& progress = process.progress;
+  const std::string name = finding.domain.name();
+  const auto held = progress.bytes.find(finding.domain.is_device() ? name : name + ".resident");
+  if (held == progress.bytes.end()) return;
+  finding.bytes = std::max<int64_t>(held->second, 0);
+  std::string text = cat("it held ", bytes_text(held->second));
+  if (const auto headroom = progress.headroom.find(name); headroom != progress.headroom.end())
+    text += cat(", and ", bytes_text(headroom->second.bytes), " was left of ",
+                describe_limit(headroom->second.limit));
+  finding.notes.push_back({"last", text});
+}
+
+// What grew or burst is likelier the cause than what was always there, such as the model.
+const Site* likeliest_site(const std::vector<Site>& sites, const ProcessRecord& process, Domain domain) {
+  if (sites.empty()) return nullptr;
+  const auto headroom = process.progress.headroom.find(domain.name());
+  const Site& largest = *std::ranges::max_element(sites, {}, &Site::live_bytes);
+  const Site& most_grown = *std::ranges::max_element(sites, {}, &Site::grown_bytes);
+  const int64_t left = headroom == process.progress.headroom.end() ? 0 : headroom->second.bytes;
+  return most_grown.grown_bytes > std::max(left, largest.live_bytes / 16) ? &most_grown : &largest;
+}
+
+Finding post_mortem_of(const ProcessRecord& process, const Death& death) {
+  Finding finding{.id = cat(process.identity.host, ':', process.identity.pid, ":killed"),
+                  .kind = Kind::kKilled,
+                  .step = process.progress.steps > 0 ? std::optional(process.progress.steps) : std::nullopt,
+                  .seconds = process.progress.seconds,
+                  .phase = process.progress.phase};
+  const bool for_memory = word_verdict(finding, process, death);
+  add_last_record(finding, process);
+  add_last_growth(finding, process);
+  std::vector<Site> sites = process.sites;
+  std::erase_if(sites, [&](const Site& site) {
+    return site.domain != finding.domain && (finding.domain != Domain::host() || site.domain.is_device());
+  });
+  add_largest_sites(finding, sites);
+  const Site* site = likeliest_site(sites, process, finding.domain);
+  if (for_memory && finding.stack.empty() && site != nullptr) finding.stack = site->stack;
+  finding.blame = blame_of(finding.stack);
+  return finding;
+}
+
+}  // namespace
+
+void add_post_mortems(Run& run, const Witness& witness) {
+  for (const Death& death : find_deaths(run.processes, witness)) {
+    ProcessRecord& process = run.processes[death.process];
+    if (!has_active_finding(process, {"killed"})) process.findings.push_back(post_mortem_of(process, death));
+  }
+}
+
+}  // namespace memvigil

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "report/deaths.h"
+#include "report/run.h"
+
+namespace memvigil {
+
+// Gives a `killed` finding to each process that was.
+void add_post_mortems(Run& run, const Witness& witness);
+
+}  // namespace memvigil

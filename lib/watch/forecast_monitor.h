@@ -1,0 +1,75 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "base/sync.h"
+#include "detect/forecaster.h"
+#include "watch/monitor.h"
+#include "watch/speaker_role.h"
+
+namespace memvigil {
+
+// Follows every limit with a forecaster, and keeps one finding for each domain: that of its first limit.
+class ForecastMonitor : public Monitor {
+ public:
+  explicit ForecastMonitor(WatchContext& context) : context_(context) {}
+
+  void observe(const Observation& observation) override;
+  void review() override;
+
+  // How long until the domain's first limit at the job's present pace, if it has a steady one.
+  std::optional<std::string> describe_time_left(Domain domain, double least_bytes_per_second) const;
+
+  // Any thread may ask: the fewest steps until a limit is near, or until `reserve` bytes of the host's are
+  // left. Nothing while there is no forecast.
+  std::optional<double> steps_of_room(int64_t steps_taken, int64_t reserve);
+
+ private:
+  struct WatchedLimit {
+    Budget budget;
+    Forecaster forecaster;
+    SpeakerRole role;
+    Usage last;
+    double highest = 0;
+    double highest_unspoken = 0;
+  };
+
+  struct Warning {
+    std::string finding_id;
+    Limit limit;
+    double announced_headroom = 0;
+    int reminders = 0;
+    double written_at = 0;
+  };
+
+  struct Room {
+    bool is_host = false;
+    int64_t steps_taken = 0;
+    double bytes = 0;
+    double bytes_per_step = 0;
+  };
+
+  using LimitKey = std::pair<std::string, int>;  // cgroups have one name
+
+  bool is_worker() const;
+  Usage usage_of(Domain domain, const Budget& budget);
+  void follow_limits(Domain domain, const std::vector<Budget>& budgets);
+  WatchedLimit* first_limit(Domain domain);
+  bool speaks_for(WatchedLimit& limit);
+  void warn(Domain domain, const WatchedLimit& limit);
+  void withdraw(Domain domain);
+  void add_cause(Finding& finding, const Forecast& forecast);
+  void publish_room();
+
+  WatchContext& context_;
+  std::map<Domain, std::map<LimitKey, WatchedLimit>> limits_;
+  std::map<Domain, Warning> warnings_;
+  std::map<Domain, int64_t> device_peaks_;
+  bool has_stepped_ = false;
+  Mutex room_mutex_;
+  std::vector<Room> rooms_;
+};
+
+}  // namespace memvigil
