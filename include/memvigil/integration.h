@@ -36,6 +36,9 @@ MEMVIGIL_API int memvigil_pool_exhausted(int64_t device, uint64_t requested, con
 /* 1 if the user has asked for a checkpoint and a stop before memory runs out. */
 MEMVIGIL_API int memvigil_wants_checkpoint(void);
 
+/* The seconds after which a callback counts as hung. */
+MEMVIGIL_API double memvigil_action_timeout(void);
+
 /* How many more steps fit before a limit is near, with `reserve_bytes` of host memory still to spare.
  * -1 while no forecast is active. Never blocks for long. */
 MEMVIGIL_API int64_t memvigil_steps_of_room(int64_t reserve_bytes);

@@ -113,7 +113,7 @@ Forecast Forecaster::project(const Track& track, const PeakRise& rise) const {
   const PeakHistory& history = track.history;
   const Usage& now = history.latest();
   const PeakHistory::Crest crest = history.crest(rise);
-  const double room = now.limit - (now.total - now.job);
+  const double room = now.limit - history.others(rise);
   const double headroom = std::max(room - crest.usual, 0.0);
   // The whole rise gives the surer slope, unless the pace has clearly changed.
   const double slope = std::abs(rise.late_slope / rise.slope - 1) < 0.1 ? rise.slope : rise.late_slope;

@@ -174,4 +174,17 @@ PeakHistory::Crest PeakHistory::crest(const PeakRise& rise) const {
   return {std::max(projected[1], held), std::max(projected[0], latest().job)};
 }
 
+double PeakHistory::others(const PeakRise& rise) const {
+  constexpr ptrdiff_t kVoters = 15;
+  const std::deque<Usage>& readings = scales_.front().buckets;
+  std::vector<double> taken;
+  for (auto reading = readings.end() - std::min(kVoters, std::ssize(readings)); reading != readings.end();
+       ++reading) {
+    const double since = position(latest()) - position(*reading);
+    taken.push_back(reading->total - reading->job + (rise.slope - rise.job_slope) * since);
+  }
+  std::ranges::nth_element(taken, taken.begin() + std::ssize(taken) / 2);
+  return taken[taken.size() / 2];
+}
+
 }  // namespace memvigil

@@ -70,6 +70,10 @@ class PeakHistory {
   };
   Crest crest(const PeakRise& rise) const;
 
+  // What others take of the limit now. Its total and the job's part are read a moment apart, so one
+  // reading can be off by all that a step allocates.
+  double others(const PeakRise& rise) const;
+
  private:
   struct Scale {
     std::deque<Usage> buckets;

@@ -187,6 +187,12 @@ int memvigil_wants_checkpoint(void) {
   return wanted ? 1 : 0;
 }
 
+double memvigil_action_timeout(void) {
+  double seconds = Settings().action_timeout;
+  guarded([&] { seconds = settings().action_timeout; });
+  return seconds;
+}
+
 int64_t memvigil_steps_of_room(int64_t reserve_bytes) {
   double steps = -1;
   guarded([&] {

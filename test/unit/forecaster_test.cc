@@ -103,6 +103,11 @@ TEST_CASE("noisy peaks and a restless neighbour do not spoil a forecast") {
                               .follows_total = true}));
 }
 
+TEST_CASE("a total that was read a moment apart from the job's use does not move a forecast") {
+  const auto torn = [](double step) { return std::fmod(step, 9) < 2 ? -2000 : 0; };
+  check_promise(live_through({.job = filling_to(1e9, 10.5), .others = torn, .follows_total = true}));
+}
+
 TEST_CASE("the peaks decide, not the floor") {
   const auto evaluates = [](double step) { return 1000 + 5 * step + (std::fmod(step, 20) == 0 ? 4000 : 0); };
   check_promise(live_through({.job = evaluates, .readings = 2000}));
@@ -113,7 +118,8 @@ TEST_CASE("a leak that comes once an epoch is forecast") {
 }
 
 TEST_CASE("one spike widens the range and leaves the estimate") {
-  check_promise(live_through({.job = [](double step) { return 1000 + 10.5 * step + (step == 400 ? 3000 : 0); }}));
+  check_promise(
+      live_through({.job = [](double step) { return 1000 + 10.5 * step + (step == 400 ? 3000 : 0); }}));
 }
 
 TEST_CASE("a change of pace is followed") {
@@ -175,8 +181,8 @@ TEST_CASE("a sawtooth is warned of once, unless its teeth rise") {
       live_through({.job = [](double step) { return 1000 + 40 * std::fmod(step, 100); }, .readings = 3000});
   CHECK(level.warnings == 1);
   CHECK(level.forecasts.rbegin()->first < 150);
-  const SimulatedFate rising =
-      live_through({.job = [](double step) { return 1000 + 40 * std::fmod(step, 100) + step; }, .readings = 6500});
+  const SimulatedFate rising = live_through(
+      {.job = [](double step) { return 1000 + 40 * std::fmod(step, 100) + step; }, .readings = 6500});
   CHECK(rising.death > 0);
   CHECK(rising.active);
   CHECK(rising.warnings <= 4);
@@ -187,7 +193,8 @@ TEST_CASE("without steps the clock stands in, and loading is warned of only near
   CHECK(leak.first_warning() <= leak.death / 4);
   CHECK_FALSE(leak.forecasts.at(250).outlook.steps_left);
   CHECK(leak.forecasts.at(250).outlook.seconds_left.likely == Approx(25).epsilon(0.02));
-  const SimulatedFate load = live_through({.job = filling_to(1e9, 20), .has_steps = false, .reads_input = true});
+  const SimulatedFate load =
+      live_through({.job = filling_to(1e9, 20), .has_steps = false, .reads_input = true});
   CHECK(load.first_warning() > load.death * 0.8);
   CHECK(load.first_warning() < load.death * 0.95);
 }

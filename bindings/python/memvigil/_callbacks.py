@@ -41,12 +41,20 @@ class Subscription:
         self.remove()
 
     def _deliver(self, finding: Finding) -> None:
+        seconds = library().action_timeout()
+        complaint = (
+            f"a callback of on_finding() has not returned after {seconds:g} s, and holds up the others"
+        )
+        overdue = threading.Timer(min(seconds, threading.TIMEOUT_MAX), warn, [complaint])
+        with contextlib.suppress(RuntimeError):  # no thread can start at exit
+            overdue.start()
         try:
             self._callback(finding)
         except BaseException:  # sys.exit() too, which would end only this thread
             warn(
                 "a callback of on_finding() failed, and the job goes on:\n" + traceback.format_exc().rstrip()
             )
+        overdue.cancel()
 
 
 class _Courier:

@@ -65,6 +65,7 @@ class Library:
         self.phase_begin = self._quick("phase_begin", None, c_char_p)
         self.phase_end = self._quick("phase_end", None)
         self.steps_of_room = self._quick("steps_of_room", c_int64, c_int64)
+        self.action_timeout = self._quick("action_timeout", c_double)
         self.wants_checkpoint = self._quick("wants_checkpoint", c_int)
 
         self.arm = self._blocking("arm", None)
