@@ -20,7 +20,8 @@ def _own_cgroup():
 def _remove(folder):
     for _ in range(100):
         with contextlib.suppress(OSError):
-            return folder.rmdir()
+            folder.rmdir()
+            return
         time.sleep(0.05)
     folder.rmdir()
 
