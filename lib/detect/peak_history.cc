@@ -29,13 +29,13 @@ std::optional<Rise> even_rise(std::span<const double> x, std::span<const double>
 // Between one gain and the next. Flat ends do not count: they are the time before and after the rise.
 double longest_inner_pause(std::span<const double> x, std::span<const double> y) {
   const double least_gain = (y.back() - y.front()) / static_cast<double>(4 * y.size());
-  double longest = x[1] - x[0];
+  double longest = (x.back() - x.front()) / kPeakBuckets;
   std::optional<double> next_gain;
   double level = y.back();
   for (size_t index = y.size() - 1; index-- > 0;) {
     if (y[index] > level - least_gain) continue;
     level = y[index];
-    longest = std::max(longest, next_gain.value_or(x[index]) - x[index]);
+    if (next_gain > x[index + 1]) longest = std::max(longest, *next_gain - x[index]);
     next_gain = x[index];
   }
   return longest;
@@ -137,7 +137,9 @@ std::optional<PeakRise> PeakHistory::best_rise() const {
 
 // Compares the last two stretches, at the finest scale that reaches back so far.
 bool PeakHistory::goes_on(const PeakRise& rise, double patience) const {
-  const double stretch = patience * rise.longest_pause;
+  const std::deque<Usage>& readings = scales_.front().buckets;
+  const double stretch =
+      patience * std::max(rise.longest_pause, position(latest()) - position(readings.end()[-2]));
   size_t scale = 0;
   while (scale < rise.scale && position(latest()) - position(scales_[scale].buckets.front()) < 2 * stretch)
     ++scale;

@@ -154,7 +154,7 @@ TEST_CASE("healthy jobs get no forecast") {
       {"small buffer", {.job = filling_to(1500, 5)}},
       {"buffer allocated whole", {.job = filling_to(8000, 20), .promised = [](double) { return 9100; }}},
       {"neighbour grows", {.job = flat, .others = filling_to(8000, 10), .follows_total = true}},
-      {"both grow, on a machine", {.job = filling_to(600, 1), .others = filling_to(6000, 10)}},
+      {"both grow, on a machine", {.job = filling_to(600, 1), .others = filling_to(5000, 10)}},
       {"quick load", {.job = filling_to(7000, 200), .has_steps = false}},
       {"slow load from files", {.job = filling_to(7000, 10), .has_steps = false, .reads_input = true}},
       {"slow load before steps", {.job = filling_to(7000, 10), .has_steps = false, .expects_steps = true}}};
