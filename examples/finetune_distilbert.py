@@ -55,7 +55,7 @@ def fine_tune(steps: int, fixed: bool) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--fixed", action="store_true", help="copy each slice")
-    parser.add_argument("--steps", type=int, default=160)
+    parser.add_argument("--steps", type=int, default=100)
     arguments = parser.parse_args()
     random.seed(0)
     torch.manual_seed(0)

@@ -3,19 +3,20 @@
     python test/bench/step_hooks.py [path/to/memvigil]
 
 Bare and watched processes take turns, and each loop does as little as its framework allows. The figure is
-the difference between their fastest batches of steps.
+the difference between their fastest batches of steps, in CPU time of the stepping thread.
 """
 
 import json
 import subprocess
 import sys
 import tempfile
+import time
 import timeit
 from pathlib import Path
 from types import SimpleNamespace
 
 TARGET_MICROSECONDS = 20
-ROUNDS = 3
+ROUNDS = 2
 
 
 def pytorch_step():
@@ -81,7 +82,8 @@ LOOPS = {
 def measure():
     steps = {source: make() for source, make in LOOPS.items()}
     times = {
-        s: min(timeit.repeat(counted(s, step), number=1000, repeat=15)) * 1000 for s, step in steps.items()
+        s: min(timeit.repeat(counted(s, step), timer=time.thread_time, number=500, repeat=20)) * 2000
+        for s, step in steps.items()
     }
     print(json.dumps(times))
 

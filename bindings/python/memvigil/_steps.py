@@ -74,19 +74,26 @@ def mark_from_api(number: int) -> None:
     mark(owner, number)
 
 
-@contextlib.contextmanager
-def training_with(source: bytes) -> Iterator[None]:
-    """Arms training, and silences lower-level hooks, while a trainer that numbers its own steps runs."""
+def begin_training(source: bytes) -> None:
+    """Arms training, and silences lower-level hooks for a trainer that numbers its own steps."""
     global owner
     library().arm()
-    outermost = owner is None
-    if outermost:
-        owner = source
+    owner = owner or source
+
+
+def end_training(source: bytes) -> None:
+    global owner
+    if owner == source:
+        owner = None
+
+
+@contextlib.contextmanager
+def training_with(source: bytes) -> Iterator[None]:
+    begin_training(source)
     try:
         yield
     finally:
-        if outermost and owner == source:
-            owner = None
+        end_training(source)
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """Resumes a Trainer and a Lightning job, and prints as JSON the steps and phases that memvigil saw."""
 
+import inspect
 import json
 import time
 
@@ -100,7 +101,8 @@ fit(Pair(), 1).save_checkpoint("pair.ckpt")
 fit(Single(), 1, accumulate_grad_batches=3)
 fit(Pair(), 2, "pair.ckpt")
 
-trainer(8, Regression(2, 1), save_steps=4).train()
+# As in a subclass whose train() does not call Trainer's.
+inspect.unwrap(Trainer.train)(trainer(8, Regression(2, 1), save_steps=4))
 leaky = Regression(2, 1)
 leaky.kept = []
 trainer(140, leaky, save_strategy="no").train(resume_from_checkpoint="out/checkpoint-4")

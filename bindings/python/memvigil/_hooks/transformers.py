@@ -22,6 +22,9 @@ def install(module: Any) -> None:
     # Not a TrainerCallback, which would show in the job's list of them and in its checkpoints.
     patch.after(module.CallbackHandler, "on_step_end", _on_step_end)
     patch.around(module.Trainer, "train", lambda: _steps.training_with(_SOURCE))
+    # Some subclasses have a train() of their own.
+    patch.before(module.CallbackHandler, "on_train_begin", lambda *_, **__: _steps.begin_training(_SOURCE))
+    patch.after(module.CallbackHandler, "on_train_end", lambda *_, **__: _steps.end_training(_SOURCE))
     for method in ("evaluate", "predict", "evaluation_loop"):  # subclasses override the first two
         patch.as_phase(module.Trainer, method, "eval")
     for method in ("_save_checkpoint", "save_model"):
