@@ -43,7 +43,9 @@ struct Gathering {
 
 // Oldest first.
 std::vector<Gathering> sort_into_launches(std::vector<FileHeader> files) {
-  std::ranges::stable_sort(files, {}, [](const FileHeader& file) { return file.identity.started; });
+  std::ranges::stable_sort(files, {}, [](const FileHeader& file) {
+    return std::pair(file.identity.started, !file.identity.from_launcher);
+  });
   std::map<std::string, size_t> positions;
   std::vector<Gathering> launches;
   for (FileHeader& file : files) {

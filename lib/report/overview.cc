@@ -42,7 +42,7 @@ Tone Overview::tone() const {
   return findings.empty() || !findings.front().active() ? Tone::kGood : Tone::kBad;
 }
 
-std::string Overview::command() const { return printable(run.processes.front().identity.command); }
+std::string Overview::command() const { return printable(run.command); }
 
 std::string Overview::extent() const {
   std::set<int> ranks;

@@ -130,6 +130,7 @@ absl::StatusOr<Run> load_files(const fs::path& directory, const std::vector<fs::
   if (chosen == runs.end()) return no_such_run(directory, run_id, runs);
 
   run.id = chosen->listing.id;
+  run.command = chosen->listing.command;
   for (const RunFiles& other : runs) {
     if (&other != &*chosen) run.other_runs.push_back(other.listing);
   }

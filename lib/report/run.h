@@ -21,6 +21,7 @@ struct RunListing {
 // One run, as read from its directory.
 struct Run {
   std::string id;
+  std::string command;  // as it was typed, if the launcher ran it
   std::filesystem::path directory;
   std::vector<ProcessRecord> processes;  // oldest first; one for each process, however many files it left
   std::vector<RunSite> sites;            // whole stacks. A process's own sites keep only the blamed frame.

@@ -7,14 +7,26 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "record/fold.h"
+#include "report/table.h"
 
 namespace memvigil {
 namespace {
 
 using ProcessKey = std::pair<std::string_view, int>;
 
+// "torchrun" of "/venv/bin/python /venv/bin/torchrun train.py".
+std::string program_of(std::string_view command) {
+  for (const std::string_view word : split(command, " ")) {
+    const std::string_view name = base_name(word);
+    if (!name.starts_with("python") && !word.starts_with('-')) return shortened(printable(name), 24);
+  }
+  return "";
+}
+
 std::string own_name(const Identity& identity) {
-  return identity.rank ? cat("rank ", *identity.rank) : cat("pid ", identity.pid);
+  if (identity.rank) return cat("rank ", *identity.rank);
+  const std::string program = program_of(identity.command);
+  return cat("pid ", identity.pid, program.empty() ? "" : cat(" (", program, ')'));
 }
 
 void finish_story(Story& story) {

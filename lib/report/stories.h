@@ -11,7 +11,7 @@ namespace memvigil {
 
 // What a report tells of as one: a process, or all the workers of one kind that a process ever had.
 struct Story {
-  std::string name;  // "rank 3", "pid 4711", "48 loader workers of rank 3"
+  std::string name;  // "rank 3", "pid 4711 (train.py)", "48 loader workers of rank 3"
   std::vector<const ProcessRecord*> members;
   bool workers = false;
   int64_t count = 0;  // of processes, with those that were folded

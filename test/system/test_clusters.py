@@ -94,7 +94,8 @@ def test_64_slurm_tasks_print_one_alert(watched):
     leak(2**18)
     assert memvigil.findings()
     open("done-" + os.environ["SLURM_PROCID"], "w").close()
-    while sum(name.startswith("done-") for name in os.listdir()) < 64:
+    deadline = time.monotonic() + 120
+    while sum(name.startswith("done-") for name in os.listdir()) < 64 and time.monotonic() < deadline:
         time.sleep(0.5)
     """
     command = [MEMVIGIL, "run", "--leak-min", "8M", "--", sys.executable, watched.script(LEAK + source)]
@@ -193,7 +194,10 @@ def test_alerts_go_to_a_file_and_to_syslog_and_metrics_are_live(watched):
     import glob
     os.chdir("/")
     leak()
-    while 'kind="leak"} 1' not in (text := "".join(open(p).read() for p in glob.glob(FOLDER + "/*.prom"))):
+    for _ in range(300):
+        text = "".join(open(path).read() for path in glob.glob(FOLDER + "/*.prom"))
+        if 'kind="leak"} 1' in text:
+            break
         time.sleep(0.1)
     print(text, end="")
     """

@@ -52,9 +52,8 @@ class Chart {
 
   findPeers() {
     const { story } = this;
-    const others = data.stories.filter(
-      (other) => other !== story && other.workers === story.workers && other.steps > 0 === story.steps > 0,
-    );
+    const roleOf = ({ workers, steps, command }) => `${workers} ${steps > 0} ${command}`;
+    const others = data.stories.filter((other) => other !== story && roleOf(other) === roleOf(story));
     const highsOf = ({ chart }) => {
       const name = Object.keys(chart.series).find((key) => withoutOrdinal(key) === withoutOrdinal(this.traced));
       return name ? pointsOf(chart[this.axis], chart.series[name][1]) : [];

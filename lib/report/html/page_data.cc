@@ -181,7 +181,8 @@ class PageData {
                 {"workers", story.workers},
                 {"steps", lead.progress.steps},
                 {"limits", Json::object()}};
-    if (story.count == 1) row.update({{"pid", lead.identity.pid}, {"end", describe_ending(lead)}});
+    if (story.count == 1) row["end"] = describe_ending(lead);
+    if (story.count == 1 && lead.identity.rank) row["pid"] = lead.identity.pid;
     if (!lead.identity.rank) row["command"] = page_text(lead.identity.command, 80);
     if (series != nullptr) {
       row.update({{"main", printable(series->name)},
