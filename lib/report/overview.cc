@@ -105,10 +105,10 @@ std::string format_change(double bytes) {
 }
 
 std::string describe_trend(const SeriesSummary& series) {
-  if (!series.bytes_per_second) return "";
-  if (std::abs(*series.bytes_per_second * series.seconds / 2) < series.peak / 100) return "flat";
+  if (!series.bytes_per_second && !series.bytes_per_step) return "";
+  if (series.flat) return "flat";
   if (series.bytes_per_step) return cat(format_change(*series.bytes_per_step), "/step");
-  return cat(format_change(*series.bytes_per_second), "/s");
+  return cat(format_change(series.bytes_per_second.value_or(0)), "/s");
 }
 
 }  // namespace memvigil

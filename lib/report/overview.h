@@ -47,7 +47,7 @@ std::string counted(int64_t count, std::string_view noun, std::string_view plura
 // "+3.1 MiB", "-2 KiB", "0 B"
 std::string format_change(double bytes);
 
-// "+3.1 MiB/step", or per second without steps; "flat" when it comes to less than 1% of the peak.
+// "+3.1 MiB/step", or per second without steps, or "flat".
 std::string describe_trend(const SeriesSummary& series);
 
 }  // namespace memvigil

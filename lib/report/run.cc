@@ -85,6 +85,8 @@ class ProcessReader {
     std::optional<ProcessRecord>& process = processes_[index];
     if (!records.empty()) {
       process = merge_process(std::move(records));
+      if (process->ending && process->ending->exit_code == 0 && !is_worker(*process))
+        process->history = without_teardown(process->history);
       process->history =
           thinned(process->history, std::max(kMaxRunPoints / files_.size(), kMinProcessPoints));
     }

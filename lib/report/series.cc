@@ -1,6 +1,7 @@
 #include "report/series.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "base/text.h"
@@ -30,6 +31,19 @@ std::optional<double> floor_trend(const std::vector<FloorSample>& samples, doubl
   if (slopes.empty()) return std::nullopt;
   std::ranges::sort(slopes);
   return (slopes[(slopes.size() - 1) / 2] + slopes[slopes.size() / 2]) / 2;
+}
+
+void set_trends(SeriesSummary& summary, std::vector<FloorSample> floor) {
+  summary.bytes_per_second = floor_trend(floor, &FloorSample::seconds);
+  double change = summary.bytes_per_second.value_or(0) * (floor.back().seconds - floor.front().seconds) / 2;
+  // What happens between two steps, such as a long wait or the job's teardown, is no trend by step.
+  const auto same_step = [](const FloorSample& one, const FloorSample& next) {
+    return one.step == next.step;
+  };
+  floor.erase(std::unique(floor.begin(), floor.end(), same_step), floor.end());
+  summary.bytes_per_step = floor_trend(floor, &FloorSample::step);
+  if (summary.bytes_per_step) change = *summary.bytes_per_step * (floor.back().step - floor.front().step) / 2;
+  summary.flat = std::abs(change) < summary.peak / 100;
 }
 
 bool has_steps(const History& history) {
@@ -66,6 +80,21 @@ History thinned(const History& history, size_t max_points) {
   return thin;
 }
 
+History without_teardown(const History& history) {
+  if (!has_steps(history)) return history;
+  const std::vector<HistoryPoint>& points = history.points();
+  const auto last_step = std::ranges::find(points, points.back().step, &HistoryPoint::step);
+  const auto has_not_risen = [&](const auto& entry) {
+    const auto then = last_step->series.find(entry.first);
+    return then != last_step->series.end() && entry.second.high <= then->second.high + then->second.high / 20;
+  };
+  auto end = points.end();
+  while (end - 1 != last_step && std::ranges::all_of(end[-1].series, has_not_risen)) --end;
+  History kept;
+  std::for_each(points.begin(), end, [&](const HistoryPoint& point) { kept.add(point); });
+  return kept;
+}
+
 std::vector<SeriesSummary> summarise_series(const History& history) {
   std::map<std::string_view, std::pair<SeriesSummary, std::vector<FloorSample>>> by_name;
   for (const HistoryPoint& point : history.points()) {
@@ -80,9 +109,7 @@ std::vector<SeriesSummary> summarise_series(const History& history) {
   std::vector<SeriesSummary> summaries;
   for (auto& [name, entry] : by_name) {
     auto& [summary, floor] = entry;
-    summary.seconds = floor.back().seconds - floor.front().seconds;
-    summary.bytes_per_step = floor_trend(floor, &FloorSample::step);
-    summary.bytes_per_second = floor_trend(floor, &FloorSample::seconds);
+    set_trends(summary, std::move(floor));
     if (summary.peak > 0) summaries.push_back(std::move(summary));
   }
   std::ranges::stable_sort(summaries, {}, [](const SeriesSummary& summary) {

@@ -18,15 +18,18 @@ std::string describe_series(std::string_view series);
 // At most `max_points` points, with every minimum and maximum kept.
 History thinned(const History& history, size_t max_points);
 
+// Without the fall after the last step, when a job that has done its work frees its memory.
+History without_teardown(const History& history);
+
 struct SeriesSummary {
   std::string name;
   double first = 0;
   double last = 0;
   double peak = 0;
-  double seconds = 0;  // from the first point to the last
   // The trend of the floor over the later half of the run, when there is enough of it.
   std::optional<double> bytes_per_step;
   std::optional<double> bytes_per_second;
+  bool flat = false;  // the trend comes to less than 1% of the peak
 };
 
 // The series that ever held a byte: the host's first.

@@ -57,7 +57,7 @@ class TextReport {
   }
 
   std::string findings() {
-    constexpr size_t kInFull = 3;
+    constexpr size_t kInFull = 2;
     std::string text;
     size_t position = 0;
     for (const FindingGroup& group : first(overview_.findings, 6)) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <set>
 #include <string>
@@ -13,18 +14,19 @@ class RollCall {
   // `topic` is the same in all of them. Files from before `since` (seconds since 1970) are an earlier run's.
   RollCall(const std::string& run_directory, const std::string& topic, std::optional<int> rank, double since);
 
-  void answer() const;
+  void answer();
 
   // The ranks that have answered, if this process is the one to speak. When in doubt, it is.
-  std::optional<std::set<int>> claim() const;
+  std::optional<std::set<int>> claim();
 
  private:
-  bool is_of_this_run(const std::string& name) const;
+  bool was_written_since(const std::string& name, double time) const;
 
   std::string run_directory_;
   std::string folder_;
   std::optional<int> rank_;
   double since_;
+  int64_t round_ = 0;
 };
 
 }  // namespace memvigil

@@ -12,7 +12,7 @@ from typing import Any
 MIB = 2**20
 STEPS = 1_000_000
 # A run file at its largest: full history, the most sites, and a tail that is about to be replaced.
-POINTS, SITES, FRAMES, TAIL_BYTES = 512, 64, 40, 128 * 1024
+POINTS, SITES, FRAMES, TAIL_BYTES = 512, 24, 64, 128 * 1024
 SERIES = ("host", "host.resident", "shm", "device:0", "device:0.reserved")
 LOG_LINE = b"[rank3]: 2026-03-01 12:30:45,123 INFO epoch 3 step 41200 loss 1.9312 lr 3.0e-4 grad_norm 0.82\n"
 

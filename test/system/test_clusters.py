@@ -65,7 +65,8 @@ def test_torchrun_on_two_hosts_is_one_run(watched):
         dist.destroy_process_group()
     """)
     rendezvous = ["--nnodes=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
-    torchrun = [MEMVIGIL, "run", "--dir", "run", "--", sys.executable, "-m", "torch.distributed.run"]
+    launcher = [MEMVIGIL, "run", "--dir=run", "--leak-min=8M", "--"]
+    torchrun = [*launcher, sys.executable, "-m", "torch.distributed.run"]
     log = launch_together(
         watched.folder,
         [
@@ -111,7 +112,8 @@ def test_a_rerun_with_the_same_variables_is_another_run_and_alerts_again(watched
     for attempt in "first", "second":
         command = [MEMVIGIL, "run", "--", sys.executable, watched.script(ABSURD), attempt]
         tasks = [(command, {"RANK": str(rank), "WORLD_SIZE": "3"}) for rank in range(3)]
-        assert len(alerts(launch_together(watched.folder, tasks), "oversized")) == 1
+        log = launch_together(watched.folder, tasks[:2]) + launch_together(watched.folder, tasks[2:])
+        assert len(alerts(log, "oversized")) == 1
     done = memvigil("report", "--json", cwd=watched.folder)
     assert "holds 2 runs" in done.stderr
     assert [p["command"].split()[-1] for p in json.loads(done.stdout)["processes"]] == ["second"] * 3
@@ -206,7 +208,11 @@ def test_alerts_go_to_a_file_and_to_syslog_and_metrics_are_live(watched):
         daemon.bind(str(watched.folder / "log"))
         daemon.settimeout(10)
         flags = ["--alert-file", "alerts", "--syslog", watched.folder / "log", "--metrics-dir", "metrics"]
-        outcome = watched.python(source.replace("FOLDER", repr(str(watched.folder / "metrics"))), flags=flags)
+        outcome = watched.python(
+            source.replace("FOLDER", repr(str(watched.folder / "metrics"))),
+            flags=flags,
+            env={"MEMVIGIL_LEAK_MIN": "8M"},
+        )
         message = daemon.recv(4096).decode()
     assert re.fullmatch(r"<12>memvigil\[\d+\]: leak: host memory grows .* \| at +job.py:6 in leak.*", message)
 

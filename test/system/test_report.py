@@ -112,6 +112,12 @@ def test_text_fits_one_screen_with_the_verdict_first(tmp_path):
     assert re.search(r"host live +▃+▄+▅+▆+▇+█+ +420 MiB +420 MiB +\+3 MiB/step +1 GiB", "\n".join(lines))
 
 
+def test_a_wait_after_the_last_step_does_not_hide_the_trend(tmp_path):
+    *lines, last_point, _ = records(rate=MIB)
+    write(tmp_path, [*lines, *({**last_point, "seconds": seconds} for seconds in range(100, 400))])
+    assert re.search(r"host live .* \+1 MiB/step", report(tmp_path))
+
+
 def test_colour_only_on_a_terminal_that_wants_it(tmp_path):
     write(tmp_path, records(rate=MIB))
     for command in (

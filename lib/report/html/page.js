@@ -44,20 +44,24 @@ function storyLink(story, text) {
   return html("button", { class: "link", title: story.command ?? "Show its memory", onclick }, text);
 }
 
+// Findings quote names between backticks.
+const withCode = (text) => text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? html("code", {}, part) : part));
+
 function findingCard(finding, at) {
   const kind = html("span", { class: "kind" }, finding.active ? finding.kind : `${finding.kind}, ended`);
   let section = "";
   const details = finding.details.map(([label, text]) => {
     section = label || section;
     const look = { at: "code", from: "code", stack: "code", try: "try", odd: "odd" };
-    return [html("dt", {}, label), html("dd", { class: Object.hasOwn(look, section) && look[section] }, text)];
+    return [html("dt", {}, label), html("dd", { class: Object.hasOwn(look, section) && look[section] }, withCode(text))];
   });
+  const place = html("code", {}, finding.details.find(([label]) => label === "at")?.[1]);
   const story = data.stories[finding.story];
   const shortcut = data.stories.length > 1 && [html("dt", {}, "chart"), html("dd", {}, storyLink(story, story.name))];
   return html(
     "details",
-    { class: `card finding ${finding.active ? "" : "ended"}`, open: finding.active && at < 3 },
-    html("summary", {}, kind, html("h2", {}, finding.message), html("span", { class: "soft" }, finding.who)),
+    { class: `card finding ${finding.active ? "" : "ended"}`, open: finding.active && at === 0 },
+    html("summary", {}, kind, html("h2", {}, finding.message), place, html("span", { class: "soft" }, finding.who)),
     html("dl", {}, details, shortcut),
   );
 }
@@ -65,7 +69,7 @@ function findingCard(finding, at) {
 function sitesCard() {
   const measure = anythingGrew ? "grown" : "live";
   const most = largest(data.lines.map((line) => line[measure])) || 1;
-  const share = (line) => html("div", { class: "share", style: `width: ${(100 * Math.max(line[measure], 0)) / most}%` });
+  const share = (line) => line[measure] > 0 && html("div", { class: "share", style: `width: ${(100 * line[measure]) / most}%` });
   const grown = { title: "Grown", number: true, key: (line) => line.grown, cell: (line) => formatChange(line.grown) };
   const live = { title: "Live", number: true, key: (line) => line.live, cell: (line) => formatBytes(line.live) };
   const columns = [
@@ -92,7 +96,8 @@ function flameCard() {
 
 function findingBadges(story) {
   const findings = story.marks.map(([finding]) => data.findings[finding]);
-  return findings.map(({ kind, active }) => [html("span", { class: active ? "kind" : "kind ended" }, kind), " "]);
+  const isFirst = (finding) => findings.find(({ kind }) => kind === finding.kind) === finding;
+  return findings.filter(isFirst).map(({ kind, active }) => [html("span", { class: active ? "kind" : "kind ended" }, kind), " "]);
 }
 
 const peakColumn = {
