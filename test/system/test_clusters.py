@@ -11,13 +11,15 @@ import pytest
 from harness import MEMVIGIL, Outcome, memvigil
 from terminals import on_terminal, screen_of
 
+# Blocks this large are all tracked, so the verdict owes nothing to the luck of sampling.
 LEAK = """
     import memvigil, os, sys, time
     kept = []
-    def leak(size=2**20):
-        for _ in range(100):
-            kept.append(bytearray(size))
+    def leak():
+        for _ in range(70):
+            kept.append(bytes(4 << 20))
             memvigil.step()
+            time.sleep(0.01)
 """
 ABSURD = "try: bytearray(2**46)\nexcept MemoryError: pass\n"
 
@@ -57,9 +59,9 @@ def test_torchrun_on_two_hosts_is_one_run(watched):
         import memvigil, torch, torch.distributed as dist
         dist.init_process_group("gloo")
         kept = []
-        for step in range(100):
+        for step in range(70):
             dist.all_reduce(torch.ones(8))
-            kept.append(torch.ones(2**20 if dist.get_rank() == 1 else 2**18))
+            kept.append(torch.ones(5 << 19 if dist.get_rank() == 1 else 1 << 20))
             memvigil.step()
         dist.barrier()
         dist.destroy_process_group()
@@ -81,7 +83,7 @@ def test_torchrun_on_two_hosts_is_one_run(watched):
     assert log.count("memvigil: 1 active finding") == 1, log
     report = Outcome(0, "", log, watched.directory).report()
     ranked = sorted((p["rank"], p["host"], p["steps"]) for p in report["processes"] if p["rank"] is not None)
-    assert ranked == [(0, "node0", 100), (1, "node1", 100)]
+    assert ranked == [(0, "node0", 70), (1, "node1", 70)]
     assert len({process["run_id"] for process in report["processes"]}) == 1
     (group,) = report["groups"]
     assert (group["ranks"], group["blame"]["line"]) == ([0, 1], 7)
@@ -92,7 +94,7 @@ def test_torchrun_on_two_hosts_is_one_run(watched):
 def test_64_slurm_tasks_print_one_alert(watched):
     # Every rank has raised its finding before any of them leaves.
     source = """
-    leak(2**18)
+    leak()
     assert memvigil.findings()
     open("done-" + os.environ["SLURM_PROCID"], "w").close()
     deadline = time.monotonic() + 120
