@@ -46,7 +46,7 @@ std::string new_run_id() {
 // A directory that cannot be used gives way to a temporary one, so that there is still a report.
 std::filesystem::path usable_directory(const Settings& settings) {
   // Launchers that srun or mpirun start side by side choose the same folder.
-  const std::string job = read_placement(getpid()).job;
+  const std::string job = read_cluster_place(getpid()).job;
   const std::string fallback = cat("memvigil-runs/", job.empty() ? settings.run_id : job);
   std::filesystem::path wanted =
       std::filesystem::absolute(settings.directory.empty() ? fallback : settings.directory);

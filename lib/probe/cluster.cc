@@ -51,20 +51,20 @@ std::string job_name(const Starter& starter, const InitialVariables& variables) 
 
 }  // namespace
 
-Placement read_placement(int pid) {
+ClusterPlace read_cluster_place(int pid) {
   const InitialVariables variables(pid);
-  Placement placement;
+  ClusterPlace place;
   // A batch script has SLURM_PROCID too, though it is no task. And mpirun may copy one node's variables.
   const bool in_slurm_step = !variables["SLURM_STEP_ID"].empty();
   for (const Starter& starter : kStarters) {
     const auto rank = parse_integer(variables[starter.rank]);
     if (!rank || *rank < 0 || *rank > INT_MAX || (starter.name == "slurm" && !in_slurm_step)) continue;
-    placement.rank = static_cast<int>(*rank);
-    if (parse_integer(variables[starter.size]) != 1) placement.job = job_name(starter, variables);
-    if (in_slurm_step && starter.name != "mpi") placement.host = variables["SLURMD_NODENAME"];
+    place.rank = static_cast<int>(*rank);
+    if (parse_integer(variables[starter.size]) != 1) place.job = job_name(starter, variables);
+    if (in_slurm_step && starter.name != "mpi") place.host = variables["SLURMD_NODENAME"];
     break;
   }
-  return placement;
+  return place;
 }
 
 }  // namespace memvigil

@@ -6,13 +6,13 @@
 namespace memvigil {
 
 // Where torchrun, Slurm or MPI has placed a process. What they do not say is empty.
-struct Placement {
+struct ClusterPlace {
   std::optional<int> rank;
   std::string job;   // the same on every host of a job with several ranks; a later job may have it again
   std::string host;  // the scheduler's name for it
 };
 
 // From the variables that the process began with.
-Placement read_placement(int pid);
+ClusterPlace read_cluster_place(int pid);
 
 }  // namespace memvigil

@@ -36,15 +36,15 @@ Identity read_identity(int pid) {
   const int64_t boot = keyed_number(read_file("/proc/stat").value_or(""), "btime").value_or(0);
   utsname system{};
   uname(&system);
-  const Placement placement = read_placement(pid);
-  return {.host = placement.host.empty() ? system.nodename : placement.host,
+  const ClusterPlace place = read_cluster_place(pid);
+  return {.host = place.host.empty() ? system.nodename : place.host,
           .pid = pid,
           .ppid = stat.ppid,
           .started = static_cast<double>(boot) +
                      static_cast<double>(stat.start_ticks) / static_cast<double>(sysconf(_SC_CLK_TCK)),
-          .rank = placement.rank,
+          .rank = place.rank,
           .command = read_command(pid),
-          .job = placement.job};
+          .job = place.job};
 }
 
 std::string inherited_run_id() {
@@ -80,8 +80,9 @@ bool process_exists(int64_t pid) {
 }
 
 std::string machine_id() {
-  return hexadecimal(
-      hash_text(cat(read_file("/proc/sys/kernel/random/boot_id").value_or(""), read_link("/proc/self/ns/pid"))) >> 16);
+  return hexadecimal(hash_text(cat(read_file("/proc/sys/kernel/random/boot_id").value_or(""),
+                                   read_link("/proc/self/ns/pid"))) >>
+                     16);
 }
 
 std::string new_run_file_name(const Identity& identity) {
