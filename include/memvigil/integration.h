@@ -16,6 +16,16 @@ MEMVIGIL_API uint64_t memvigil_source_step(const char* source, int64_t step);
 /* Says that a step hook is in place. Until its first step, growth is more likely loading than a leak. */
 MEMVIGIL_API void memvigil_expect_steps(void);
 
+/* Says that steps are likely to begin. Unlike after memvigil_arm(), the caller may go on to other things,
+ * and idle there. */
+MEMVIGIL_API void memvigil_source_arm(void);
+
+/* Gives this process's place among those that train together. It overrides the variable RANK. */
+MEMVIGIL_API void memvigil_set_rank(int rank, int world_size);
+
+/* Says that the job has imported a module that is known to cause stalls, such as "torch_xla". */
+MEMVIGIL_API void memvigil_note_import(const char* module);
+
 /* Says what this process is, such as "loader worker 2". */
 MEMVIGIL_API void memvigil_set_label(const char* label);
 

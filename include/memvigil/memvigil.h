@@ -63,6 +63,9 @@ MEMVIGIL_API void memvigil_step_at(int64_t step);
 /* Says that steps are about to begin, so that waiting for the first can be a stall. */
 MEMVIGIL_API void memvigil_arm(void);
 
+/* Says that training is over for now: no wait is a stall until the next step or memvigil_arm(). */
+MEMVIGIL_API void memvigil_disarm(void);
+
 /* Names what the process is doing, such as "eval". Phases nest. The name is copied. */
 MEMVIGIL_API void memvigil_phase_begin(const char* name);
 MEMVIGIL_API void memvigil_phase_end(void);

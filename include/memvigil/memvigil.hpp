@@ -67,6 +67,7 @@ struct Finding {
 inline void step() { memvigil_step(); }
 inline void step(std::int64_t number) { memvigil_step_at(number); }
 inline void arm() { memvigil_arm(); }
+inline void disarm() noexcept { memvigil_disarm(); }
 
 // Names what the process is doing, for this object's lifetime.
 class [[nodiscard]] Phase {

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -12,6 +13,7 @@
 #include <cstring>
 
 #include "base/text.h"
+#include "base/thread_id.h"
 
 namespace memvigil {
 
@@ -66,6 +68,13 @@ std::vector<std::string> list_directory(const std::string& path) {
     }
   }
   return names;
+}
+
+bool copy_safely(void* to, const void* from, size_t size) {
+  const iovec local{to, size};
+  const iovec remote{const_cast<void*>(from), size};
+  // By the thread, since the pid names no memory once the main thread has ended.
+  return process_vm_readv(own_tid(), &local, 1, &remote, 1, 0) == static_cast<ssize_t>(size);
 }
 
 bool write_all(int descriptor, std::string_view text) {

@@ -30,6 +30,9 @@ std::optional<std::string> read_file(const std::string& path);
 std::string read_link(const std::string& path);
 std::vector<std::string> list_directory(const std::string& path);
 
+// Reads this process's own memory through the kernel, so that a bad address fails and does not crash.
+bool copy_safely(void* to, const void* from, size_t size);
+
 // These return false with errno set.
 bool write_all(int descriptor, std::string_view text);
 bool append_file(const std::string& path, std::string_view text);

@@ -13,6 +13,8 @@ int main(int argc, char** argv) try {
   memvigil::add_report_command(app, exit_code);
   memvigil::add_diff_command(app, exit_code);
   memvigil::add_explain_command(app, exit_code);
+  memvigil::add_status_command(app, exit_code);
+  memvigil::add_doctor_command(app, exit_code);
 
   try {
     app.parse(argc, argv);

@@ -19,6 +19,7 @@ struct Budget {
   int64_t surge = 0;  // how much more it held for a moment since the last reading, where that is known
 
   int64_t headroom() const { return std::max<int64_t>(limit.bytes - used, 0); }
+  bool is_nearly_spent() const { return headroom() < limit.bytes / 20; }
 };
 
 }  // namespace memvigil

@@ -10,6 +10,7 @@
 #include "model/domain.h"
 #include "model/outlook.h"
 #include "model/site.h"
+#include "model/threads.h"
 
 namespace memvigil {
 
@@ -65,6 +66,7 @@ struct Finding {
   std::string left;
   std::string advice;
   std::vector<Note> notes;
+  std::vector<ThreadGroup> threads;  // in a stall, what all the others are doing
 
   bool operator==(const Finding&) const = default;
 };

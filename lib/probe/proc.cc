@@ -20,7 +20,7 @@ std::optional<int64_t> keyed_number(std::string_view text, std::string_view key)
 static ProcessMemory memory_in(std::string_view status) {
   const auto figure = [&](std::string_view key) { return keyed_number(status, key).value_or(0); };
   return {figure("RssAnon") + figure("VmSwap"), figure("RssShmem"), figure("VmSize"), figure("VmData"),
-          static_cast<int>(figure("Threads")), figure("VmRSS"), figure("VmHWM"), figure("VmPeak")};
+          static_cast<int>(figure("Threads")),  figure("VmRSS"),    figure("VmHWM"),  figure("VmPeak")};
 }
 
 std::optional<ProcessMemory> read_process_memory(int pid) {
@@ -39,8 +39,10 @@ int64_t read_own_input_bytes() {
   return keyed_number(read_file("/proc/self/io").value_or(""), "rchar").value_or(0);
 }
 
-std::optional<ProcessStat> read_process_stat(int pid) {
-  const std::string text = read_file(cat("/proc/", pid, "/stat")).value_or("");
+std::optional<ProcessStat> read_process_stat(int pid) { return read_stat_in(cat("/proc/", pid)); }
+
+std::optional<ProcessStat> read_stat_in(const std::string& directory) {
+  const std::string text = read_file(cat(directory, "/stat")).value_or("");
   // The name may itself hold spaces and brackets.
   const size_t name_start = text.find('(') + 1;
   const size_t name_end = text.rfind(')');
@@ -49,9 +51,12 @@ std::optional<ProcessStat> read_process_stat(int pid) {
   if (fields.size() < 20) return std::nullopt;
   const auto number = [&](size_t index) { return parse_integer(fields[index]).value_or(0); };
   constexpr int64_t kForkedNoExec = 0x40;
-  ProcessStat stat{text.substr(name_start, name_end - name_start), fields[0][0],
-                     static_cast<int>(number(1)), number(11) + number(12), number(19)};
+  ProcessStat stat{text.substr(name_start, name_end - name_start), fields[0][0], static_cast<int>(number(1)),
+                   number(11) + number(12), number(19)};
   stat.forked = (number(6) & kForkedNoExec) != 0;
+  stat.reaped_cpu_ticks = number(13) + number(14);
+  stat.major_faults = number(9);
+  stat.wait_status = fields.size() > 49 ? static_cast<int>(number(49)) : 0;
   return stat;
 }
 

@@ -37,10 +37,15 @@ struct ProcessStat {
   int ppid = 0;
   int64_t cpu_ticks = 0;
   int64_t start_ticks = 0;  // since boot
-  bool forked = false;  // and has not called exec
+  bool forked = false;      // and has not called exec
+  int64_t reaped_cpu_ticks = 0;
+  int64_t major_faults = 0;
+  int wait_status = 0;  // of a zombie
 };
 
 std::optional<ProcessStat> read_process_stat(int pid);
+// The same from the /proc directory of a process or of one thread.
+std::optional<ProcessStat> read_stat_in(const std::string& directory);
 
 // The value that a variable had when the process began. Unlike getenv, it cannot race with setenv.
 std::optional<std::string> read_initial_variable(int pid, std::string_view name);

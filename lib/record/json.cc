@@ -204,6 +204,7 @@ void to_json(Json& json, const Finding& finding) {
           {"advice", or_null(finding.advice)},
           {"notes", finding.notes}};
   if (finding.outlook) json["forecast"] = *finding.outlook;
+  if (!finding.threads.empty()) json["threads"] = finding.threads;
 }
 
 void from_json(const Json& json, Finding& finding) {
@@ -228,6 +229,7 @@ void from_json(const Json& json, Finding& finding) {
   read_key(json, "advice", finding.advice);
   read_key(json, "notes", finding.notes);
   read_key(json, "forecast", finding.outlook);
+  read_key(json, "threads", finding.threads);
 }
 
 void to_json(Json& json, const HistoryPoint& point) {
@@ -305,6 +307,66 @@ void from_json(const Json& json, Ending& ending) {
   read_key(json, "exit_code", ending.exit_code);
   read_key(json, "signal", ending.signal);
   read_key(json, "oom_kills", ending.oom_kills);
+}
+
+// A wait that a later version adds is no reason to drop a stack.
+static Wait read_wait(const Json& json) {
+  std::string name;
+  read_key(json, "wait", name);
+  return enum_named<Wait>(kWaitNames, name).value_or(Wait::kUnknown);
+}
+
+void to_json(Json& json, const ThreadGroup& group) {
+  json = {{"who", group.who}, {"count", group.count}, {"wait", name_of(group.wait)}, {"stack", group.stack}};
+}
+
+void from_json(const Json& json, ThreadGroup& group) {
+  read_key(json, "who", group.who);
+  read_key(json, "count", group.count);
+  group.wait = read_wait(json);
+  read_key(json, "stack", group.stack);
+}
+
+static void to_json(Json& json, const ThreadView& thread) {
+  json = {{"tid", thread.tid},
+          {"name", thread.name},
+          {"wait", name_of(thread.wait)},
+          {"lock_holder", thread.lock_holder},
+          {"stack", thread.stack}};
+}
+
+static void from_json(const Json& json, ThreadView& thread) {
+  read_key(json, "tid", thread.tid);
+  read_key(json, "name", thread.name);
+  thread.wait = read_wait(json);
+  read_key(json, "lock_holder", thread.lock_holder);
+  read_key(json, "stack", thread.stack);
+}
+
+void to_json(Json& json, const ProcessView& view) {
+  json = {{"roll", view.roll},
+          {"host", view.host},
+          {"pid", view.pid},
+          {"ppid", view.ppid},
+          {"rank", or_null(view.rank)},
+          {"label", or_null(view.label)},
+          {"forked", view.forked},
+          {"steps", view.steps},
+          {"seconds_since_step", or_null(view.seconds_since_step)},
+          {"threads", view.threads}};
+}
+
+void from_json(const Json& json, ProcessView& view) {
+  read_key(json, "roll", view.roll);
+  read_key(json, "host", view.host);
+  read_key(json, "pid", view.pid);
+  read_key(json, "ppid", view.ppid);
+  read_key(json, "rank", view.rank);
+  read_key(json, "label", view.label);
+  read_key(json, "forked", view.forked);
+  read_key(json, "steps", view.steps);
+  read_key(json, "seconds_since_step", view.seconds_since_step);
+  read_key(json, "threads", view.threads);
 }
 
 Json public_json(const Finding& finding, const Identity& identity) {

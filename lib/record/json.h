@@ -26,6 +26,8 @@ void to_json(Json& json, const HistoryPoint& point);
 void to_json(Json& json, const Identity& identity);
 void to_json(Json& json, const Progress& progress);
 void to_json(Json& json, const Ending& ending);
+void to_json(Json& json, const ThreadGroup& group);
+void to_json(Json& json, const ProcessView& view);
 
 void from_json(const Json& json, Frame& frame);
 void from_json(const Json& json, Site& site);
@@ -35,6 +37,8 @@ void from_json(const Json& json, HistoryPoint& point);
 void from_json(const Json& json, Identity& identity);
 void from_json(const Json& json, Progress& progress);
 void from_json(const Json& json, Ending& ending);
+void from_json(const Json& json, ThreadGroup& group);
+void from_json(const Json& json, ProcessView& view);
 
 // A finding with the host and pid of its process, as users see it.
 Json public_json(const Finding& finding, const Identity& identity);

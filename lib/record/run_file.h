@@ -28,6 +28,7 @@ class RunFileEncoder {
 
   const ProcessRecord& record() const { return record_; }
 
+  void set_rank(int rank);
   void set_progress(Progress progress);
   void add_point(HistoryPoint point);
   void set_sites(std::vector<Site> sites);

@@ -39,6 +39,10 @@ std::string encode_run_file(const ProcessRecord& record) {
 
 RunFileEncoder::RunFileEncoder(Identity identity) : record_{.identity = std::move(identity)} {}
 
+void RunFileEncoder::set_rank(int rank) {
+  if (std::exchange(record_.identity.rank, rank) != rank) start_over();
+}
+
 void RunFileEncoder::set_progress(Progress progress) {
   record_.progress = std::move(progress);
   pending_ += record_line("progress", record_.progress);

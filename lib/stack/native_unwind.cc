@@ -8,6 +8,7 @@
 #include <bit>
 
 #include "base/clock.h"
+#include "base/files.h"
 
 namespace memvigil {
 namespace {
@@ -95,6 +96,8 @@ struct UnwindRule {
   uint64_t tag : 36;             // the bits of the address that its slot does not tell
 };
 
+// libgcc finds unwind tables without the loader's lock from GCC 12 and glibc 2.35 on.
+constexpr bool kUnwindingIsLockFree = __GLIBC_PREREQ(2, 35) && _GLIBCXX_RELEASE >= 12;
 constexpr int kRuleSlotBits = 13;
 constinit std::array<std::atomic<uint64_t>, 1 << kRuleSlotBits> unwind_rules{};
 
@@ -147,7 +150,54 @@ uintptr_t stack_top(uintptr_t stack_pointer) {
   return 0;
 }
 
+uintptr_t word_at(uintptr_t address) {
+  uintptr_t word = 0;
+  return copy_safely(&word, std::bit_cast<const void*>(address), sizeof word) ? word : 0;
+}
+
+// Whether `after` follows a call that may have led to `function`: a direct one to it, or an indirect one.
+bool may_return_from(uintptr_t after, const void* function) {
+  std::array<void*, 3> bases{};
+  if (_Unwind_Find_FDE(std::bit_cast<void*>(after - 1), &bases) == nullptr) return false;
+  const auto code = std::bit_cast<std::array<uint8_t, 8>>(word_at(after - 8));
+  if (code[3] == 0xe8) {
+    const auto distance = static_cast<int32_t>(word_at(after - 4));
+    return after + distance == std::bit_cast<uintptr_t>(function);
+  }
+  const auto is_indirect = [&](size_t at) { return code[at] == 0xff && (code[at + 1] & 0x38) == 0x10; };
+  return is_indirect(6) || is_indirect(5) || is_indirect(2);
+}
+
+// The kernel does not tell a blocked thread's rbp. It points just below the function's return address.
+uintptr_t search_frame_pointer(uintptr_t stack_pointer, uintptr_t address) {
+  constexpr uintptr_t kLargestFrame = 8192;
+  std::array<void*, 3> bases{};
+  if (_Unwind_Find_FDE(std::bit_cast<void*>(address - 1), &bases) == nullptr) return 0;
+  for (uintptr_t at = (stack_pointer + 15) / 16 * 16; at < stack_pointer + kLargestFrame; at += 16) {
+    if (may_return_from(word_at(at + 8), bases[2])) return at;
+  }
+  return 0;
+}
+
 }  // namespace
+
+void capture_blocked_trace(uintptr_t stack_pointer, uintptr_t address, NativeTrace& trace) {
+  trace.depth = 0;
+  uintptr_t rbp = 0;
+  while (address != 0 && trace.depth < NativeTrace::kMaxDepth) {
+    trace.addresses[trace.depth++] = address;
+    if (!kUnwindingIsLockFree) return;
+    const UnwindRule rule = rule_for(address);
+    if (rule.base == FrameBase::kUnusual || rule.base == FrameBase::kOutermost) return;
+    if (rule.base == FrameBase::kFramePointer && rbp == 0) rbp = search_frame_pointer(stack_pointer, address);
+    const uintptr_t end =
+        (rule.base == FrameBase::kStackPointer ? stack_pointer : rbp) + uintptr_t{rule.frame_words} * 8;
+    if (end <= stack_pointer) return;
+    if (rule.saved_rbp_words != 0) rbp = word_at(end - uintptr_t{rule.saved_rbp_words} * 8);
+    address = word_at(end - 8);
+    stack_pointer = end;
+  }
+}
 
 // Reads stay within the stack, so a rule left from unloaded code can give a wrong trace but no crash.
 [[gnu::noinline, gnu::no_sanitize_address]] void capture_native_trace(NativeTrace& trace) {
@@ -186,6 +236,10 @@ void forget_unwind_rules() {
 #else
 
 void memvigil::capture_native_trace(NativeTrace& trace) { capture_native_trace_slowly(trace); }
+void memvigil::capture_blocked_trace(uintptr_t /*stack_pointer*/, uintptr_t address, NativeTrace& trace) {
+  trace.addresses[0] = address;
+  trace.depth = 1;
+}
 void memvigil::forget_unwind_rules() {}
 
 #endif

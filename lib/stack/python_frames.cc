@@ -1,14 +1,12 @@
 #include "stack/python_frames.h"
 
-#include <sys/uio.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <bit>
 #include <cstring>
 
+#include "base/files.h"
 #include "base/hash.h"
 #include "stack/python_layout.h"
 
@@ -42,12 +40,6 @@ const PythonLayout* running_layout() {
     python_has_run = true;
   }
   return known_layout.load(std::memory_order_relaxed);
-}
-
-bool copy_safely(void* to, const char* from, size_t size) {
-  const iovec local{to, size};
-  const iovec remote{const_cast<char*>(from), size};
-  return process_vm_readv(getpid(), &local, 1, &remote, 1, 0) == static_cast<ssize_t>(size);
 }
 
 template <typename T>

@@ -26,6 +26,13 @@ uint64_t take_step(std::string_view source, int64_t step, bool from_binding) {
   return revision;
 }
 
+void arm_training(Arming arming) {
+  guarded([&] {
+    step_clock().arm(arming);
+    begin_watching();
+  });
+}
+
 // Runs `work` once every step so far has been judged. Returns 0 or an errno value.
 int when_caught_up(const std::function<void(Watcher&)>& work) {
   bool done = false;
@@ -94,11 +101,19 @@ uint64_t memvigil_source_step(const char* source, int64_t step) {
   return take_step(source == nullptr ? "api" : source, step, true);
 }
 
-void memvigil_arm(void) {
-  guarded([] {
-    step_clock().arm();
-    begin_watching();
-  });
+void memvigil_arm(void) { arm_training(Arming::kPromised); }
+void memvigil_source_arm(void) { arm_training(Arming::kLikely); }
+
+void memvigil_disarm(void) {
+  guarded([] { step_clock().disarm(); });
+}
+
+void memvigil_set_rank(int rank, int world_size) {
+  guarded([&] { step_clock().set_rank(rank, world_size); });
+}
+
+void memvigil_note_import(const char* module) {
+  guarded([&] { step_clock().note_import(module == nullptr ? "" : module); });
 }
 
 void memvigil_expect_steps(void) {

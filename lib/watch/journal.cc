@@ -28,11 +28,15 @@ const Finding* Journal::find(const std::string& id) const {
 
 std::string Journal::process_text() const { return describe_process(identity(), label_); }
 
-void Journal::raise(Finding& finding, double hold) {
+void Journal::raise_quietly(Finding& finding) {
   finding.id = cat(identity().host, ':', identity().pid, ':', record().findings.size() + 1);
   writer_.encoder().put_finding(finding);
   writer_.commit();
   ++revision_;
+}
+
+void Journal::raise(Finding& finding, double hold) {
+  raise_quietly(finding);
   if (hold > 0) {
     held_until_[finding.id] = process_age() + hold;
   } else {

@@ -28,6 +28,8 @@ class Journal {
 
   // Gives the finding its id, and announces it. An alert that is held waits for release(), or `hold` seconds.
   void raise(Finding& finding, double hold = 0);
+  // The same for one that another process has told of already.
+  void raise_quietly(Finding& finding);
   // Records new figures quietly. A change of status is announced.
   void update(const Finding& finding);
   // Records it, and tells no one.

@@ -1,11 +1,14 @@
 #include "watch/step_clock.h"
 
+#include <pthread.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <mutex>
 #include <utility>
 
 #include "base/arena.h"
+#include "base/thread_id.h"
 #include "stack/trace.h"
 #include "track/tracker.h"
 #include "watch/process_state.h"
@@ -48,6 +51,12 @@ bool StepClock::step(std::string_view source, int64_t number, bool from_binding)
   count(source, number);
   const double now = process_age();
   state_.last_step_seconds = now;
+  if (!state_.first_step_seconds) state_.first_step_seconds = now;
+  // A step may be the first of another loop.
+  if (std::exchange(state_.armed_at, nullptr) || !state_.stepped_at || now - anchored_at_seconds_ >= 0.005) {
+    drop_anchor(state_.stepped_at);
+    anchored_at_seconds_ = now;
+  }
   // Very short steps are observed several at a time. Floors keep meanwhile, so nothing is lost.
   const bool due =
       now - observed_at_seconds_ >= 0.02 || state_.taken - observed_at_step_ > state_.taken / 128;
@@ -83,8 +92,38 @@ std::vector<Observation> StepClock::take_observations(bool by_clock) {
   return std::exchange(observations_, {});
 }
 
-void StepClock::arm() {
+void StepClock::drop_anchor(std::shared_ptr<const Anchor>& anchor) {
+  const StackSample stack;
+  if (anchor && anchor->key == stack.key() && anchor->pthread == pthread_self()) return;
+  Trace trace = stack.keep(python_reader_);
+  if (trace.borrowed) trace = {trace.native, {}, false, trace.generation};
+  anchor = std::make_shared<const Anchor>(Anchor{
+      own_tid(), pthread_self(), {calling_python_thread().state, false}, stack.key(), std::move(trace)});
+}
+
+void StepClock::disarm() {
   const std::lock_guard lock(mutex_);
+  state_.stepped_at = state_.armed_at = nullptr;
+  ++state_.milestones;
+}
+
+void StepClock::set_rank(int rank, int world_size) {
+  const std::lock_guard lock(mutex_);
+  if (rank < 0 || rank >= world_size) return;
+  state_.rank = rank;
+  state_.world_size = world_size;
+}
+
+void StepClock::note_import(std::string_view module) {
+  const std::lock_guard lock(mutex_);
+  state_.imported_torch_xla = state_.imported_torch_xla || module == "torch_xla";
+}
+
+void StepClock::arm(Arming arming) {
+  const std::lock_guard lock(mutex_);
+  state_.arming = state_.armed_at ? std::max(state_.arming, arming) : arming;
+  drop_anchor(state_.armed_at);
+  ++state_.milestones;
   if (!state_.armed_seconds) state_.armed_seconds = process_age();
   make_calling_thread_the_driver();
 }
@@ -117,6 +156,7 @@ void StepClock::end_phase() {
 }
 
 void StepClock::phase_changed() {
+  ++state_.milestones;
   state_.phase = phases_.empty() ? "" : phases_.back();
   LockedTracker()->sites.set_phase(state_.phase);
 }

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -9,8 +10,23 @@
 
 #include "base/sync.h"
 #include "model/observation.h"
+#include "stack/trace.h"
 
 namespace memvigil {
+
+// Where a thread was when it took a step, or armed training.
+struct Anchor {
+  int tid = 0;
+  uintptr_t pthread = 0;
+  PythonThread python;
+  uint64_t key = 0;
+  Trace trace;
+};
+
+enum class Arming : uint8_t {
+  kLikely,    // a hook saw what usually comes before training
+  kPromised,  // the job said so itself
+};
 
 struct StepState {
   int64_t step = 0;   // in the framework's own numbering
@@ -18,10 +34,19 @@ struct StepState {
   std::string source;
   std::string phase;
   std::string label;
+  std::optional<double> first_step_seconds;
   std::optional<double> last_step_seconds;
   std::optional<double> armed_seconds;
   bool expects_steps = false;
   bool has_bindings = false;  // a language binding is there to name holders
+
+  std::shared_ptr<const Anchor> stepped_at;
+  std::shared_ptr<const Anchor> armed_at;  // unless a step has come since
+  Arming arming = Arming::kLikely;
+  int64_t milestones = 0;  // armings and changes of phase: signs of progress besides steps
+  std::optional<int> rank;
+  int world_size = 0;
+  bool imported_torch_xla = false;
 
   bool is_training() const { return taken > 0 || armed_seconds || expects_steps; }
 };
@@ -34,7 +59,10 @@ class StepClock {
 
   // A negative number means the next step. Returns true when the watcher should be woken.
   bool step(std::string_view source, int64_t number, bool from_binding);
-  void arm();
+  void arm(Arming arming);
+  void disarm();
+  void set_rank(int rank, int world_size);
+  void note_import(std::string_view module);
   void expect_steps();
   void begin_phase(std::string_view name);
   void end_phase();
@@ -57,9 +85,11 @@ class StepClock {
   void count(std::string_view source, int64_t number);
   void observe(double now, bool at_step);
   void phase_changed();
+  void drop_anchor(std::shared_ptr<const Anchor>& anchor);
 
   Mutex mutex_;
   StepState state_;
+  PythonTraceReader python_reader_;
   bool numbered_ = false;
   std::vector<std::string> phases_;
   size_t unnamed_phases_ = 0;
@@ -67,6 +97,7 @@ class StepClock {
   std::vector<Observation> observations_;
   int64_t observed_at_step_ = 0;
   double observed_at_seconds_ = 0;
+  double anchored_at_seconds_ = 0;
   bool has_baseline_ = false;
   SharedSteps* shared_ = nullptr;
   const SharedSteps* parents_ = nullptr;

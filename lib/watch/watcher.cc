@@ -88,6 +88,7 @@ void Watcher::read_clock() {
   context_.now = process_age();
   context_.steps = context_.clock.state();
   context_.journal.set_label(context_.steps.label);
+  if (context_.steps.rank) context_.journal.writer().encoder().set_rank(*context_.steps.rank);
 }
 
 bool Watcher::borrow(const std::function<void(Watcher&)>& work) {
@@ -174,6 +175,7 @@ int Watcher::finish(int exit_code) {
     if (std::exchange(finished_, true)) return;
     catch_up(false);
     conclude();
+    if (exit_code == 0) stalls_.end_with_the_job();
     // A worker's status is for its parent's eyes, which would take it for a crash.
     if (exit_code == 0 && !is_worker(journal().record()) && has_failed(journal())) {
       exit_code = kExitFinding;

@@ -12,6 +12,7 @@
 #include "watch/recorder.h"
 #include "watch/request_monitor.h"
 #include "watch/service_thread.h"
+#include "watch/stall_monitor.h"
 
 namespace memvigil {
 
@@ -70,10 +71,11 @@ class Watcher {
   LeakMonitor leaks_{context_, forecasts_};
   HolderPrompter holders_{context_};
   RequestMonitor requests_{context_};
+  StallMonitor stalls_{context_};
   Recorder recorder_{context_};
   DeviceMonitor devices_{context_, requests_, recorder_};
-  std::vector<Monitor*> monitors_{&devices_, &leaks_, &forecasts_, &holders_, &requests_,
-                                  &recorder_};  // the recorder last
+  std::vector<Monitor*> monitors_{&devices_,  &leaks_,  &forecasts_, &holders_,
+                                  &requests_, &stalls_, &recorder_};  // the recorder last
   double next_tick_ = 0;
   double next_thread_count_ = 0;
   std::atomic<bool> started_ = false;

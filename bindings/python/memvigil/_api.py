@@ -55,6 +55,11 @@ def arm() -> None:
     _library().arm()
 
 
+def disarm() -> None:
+    """Says that training is over for now: no wait is a stall until the next step or arm()."""
+    _library().disarm()
+
+
 def phase(name: str) -> contextlib._GeneratorContextManager[None]:
     """Names what the process is doing, such as "eval", as a `with` block or a decorator. Phases nest."""
     if not isinstance(name, str):
@@ -71,7 +76,7 @@ class _Watched(Generic[_Item]):
         self._items = items
 
     def __iter__(self) -> Iterator[_Item]:
-        arm()
+        _library().source_arm()
         for item in self._items:
             yield item
             del item

@@ -69,6 +69,10 @@ class Library:
         self.wants_checkpoint = self._quick("wants_checkpoint", c_int)
 
         self.arm = self._blocking("arm", None)
+        self.source_arm = self._blocking("source_arm", None)
+        self.disarm = self._blocking("disarm", None)
+        self.set_rank = self._blocking("set_rank", None, c_int, c_int)
+        self.note_import = self._blocking("note_import", None, c_char_p)
         self.expect_steps = self._blocking("expect_steps", None)
         self.set_label = self._blocking("set_label", None, c_char_p)
         self.set_holder = self._blocking("set_holder", c_int, c_char_p, c_char_p, c_char_p, c_char_p)

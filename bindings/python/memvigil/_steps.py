@@ -77,7 +77,7 @@ def mark_from_api(number: int) -> None:
 def begin_training(source: bytes) -> None:
     """Arms training, and silences lower-level hooks for a trainer that numbers its own steps."""
     global owner
-    library().arm()
+    library().source_arm()
     owner = owner or source
 
 

@@ -19,6 +19,7 @@ from .._guard import guarded
 HOOKS = (
     ("torch", "pytorch.install"),
     ("torch", "devices.install_torch"),
+    ("torch_xla", "pytorch.note_xla"),
     ("transformers.trainer", "transformers.install"),
     ("lightning.pytorch", "lightning.install"),
     ("pytorch_lightning", "lightning.install"),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import threading
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -52,7 +53,7 @@ class _OptimizerSteps:
         self._rounds = _steps.Rounds()
         self._alive: dict[int, weakref.ref[Any]] = {}
         self._first = True
-        self.built = False
+        self.built_on: int | None = None  # a thread
 
     def on_step(self, optimizer: Any) -> None:
         key = id(optimizer)
@@ -114,7 +115,7 @@ class _StepHooks:
         self._entered = False  # a step() that calls another runs the hooks twice
 
     def on_build(self, optimizer: Any) -> None:
-        self._steps.built = True
+        self._steps.built_on = threading.get_ident()
         compiler, kind = sys.modules.get("torch._dynamo"), type(optimizer)
         if compiler and kind not in self._graph_breakers and _breaks_graphs(kind.step):
             self._on_compiled_step = compiler.disable(self._on_step)
@@ -151,8 +152,8 @@ def _hook_steps(torch: Any, steps: _OptimizerSteps) -> None:
 
 def _hook_loaders(data: Any, steps: _OptimizerSteps) -> None:
     def on_iterate(*_: Any) -> None:
-        if steps.built:
-            library().arm()
+        if steps.built_on == threading.get_ident():  # a thread that only prefetches may wait for ever
+            library().source_arm()
 
     def on_fetcher(*_args: Any, **_kwargs: Any) -> None:
         if (worker := data.get_worker_info()) is not None:
@@ -162,13 +163,27 @@ def _hook_loaders(data: Any, steps: _OptimizerSteps) -> None:
     patch.before(data._DatasetKind, "create_fetcher", _guard(on_fetcher))
 
 
+def _hook_process_groups(c10d: Any) -> None:
+    def on_default_group(group: Any) -> None:
+        if hasattr(group, "rank"):
+            library().set_rank(group.rank(), group.size())
+
+    for name in ("rendezvous", "_new_process_group_helper"):
+        patch.before(c10d, name, _guard(lambda *_, **__: library().source_arm()))
+    patch.before(c10d, "_update_default_pg", _guard(on_default_group))
+
+
+def note_xla(module: Any) -> None:
+    library().note_import(module.__name__.encode())
+
+
 def install(torch: Any) -> None:
     evaluation = _Evaluation()
     steps = _OptimizerSteps(torch, evaluation)
     _hook_steps(torch, steps)
     _hook_loaders(torch.utils.data, steps)
     if c10d := sys.modules.get("torch.distributed.distributed_c10d"):
-        patch.before(c10d, "_new_process_group_helper", _guard(lambda *_, **__: library().arm()))
+        _hook_process_groups(c10d)
     patch.before(torch.nn.Module, "eval", _outside_graphs(torch, evaluation.on_eval))
     patch.before(torch.nn.Module, "train", _outside_graphs(torch, evaluation.on_train))
     patch.as_phase(torch.serialization, "_save", "checkpoint")

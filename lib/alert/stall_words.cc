@@ -1,0 +1,224 @@
+#include "alert/stall_words.h"
+
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <cmath>
+#include <csignal>
+#include <map>
+
+#include "alert/ranks.h"
+#include "alert/thread_words.h"
+#include "alert/wording.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace memvigil {
+namespace {
+
+constexpr size_t kMostAwaited = 4;
+constexpr size_t kMostGroups = 32;
+constexpr size_t kMostFrames = 48;
+
+std::string stall_state(const StallAccount& account, Wait wait) {
+  switch (account.stall.kind) {
+    case StallKind::kThrashing:
+      return cat("thrashing, with ", format_count(std::llround(account.clues.major_faults_per_second)),
+                 " page faults a second that go to disk");
+    case StallKind::kBusy:
+      return wait == Wait::kRunning ? "busy all along, so perhaps in an endless loop"
+                                    : cat(describe_wait(wait), " while others are busy");
+    case StallKind::kSpinning:
+      return may_spin(wait) ? cat("spinning, ", describe_wait(wait))
+                            : "spinning in one call, which probably waits for the device";
+    case StallKind::kIdle:
+      break;
+  }
+  return cat("idle, ", describe_wait(wait));
+}
+
+std::string describe_step_time(double seconds) {
+  return seconds < 0.9 ? cat(format_fixed(seconds * 1000, seconds < 0.01 ? 2 : 0), " ms")
+                       : format_seconds(seconds);
+}
+
+std::string stall_message(const StallAccount& account, const ProcessView& own) {
+  const std::string quiet =
+      format_seconds(std::max(account.stall.quiet_seconds, own.seconds_since_step.value_or(0)));
+  const std::string usual =
+      account.usual_step_seconds
+          ? cat(" (one usually takes ", describe_step_time(*account.usual_step_seconds), ')')
+          : "";
+  return cat(account.has_stepped ? cat("no step for ", quiet, " since step ", own.steps, usual)
+                                 : cat("no first step after ", quiet),
+             ": ", stall_state(account, own.threads.front().wait));
+}
+
+std::string whereabouts(const ThreadView& thread) {
+  const auto place = blame_of(thread.stack);
+  return cat(describe_wait(thread.wait), place ? cat(" at ", describe_frame(*place)) : "");
+}
+
+std::string describe_child(const Descendant& child) { return cat("pid ", child.pid, " (", child.name, ')'); }
+
+std::string describe_death(const Descendant& child) {
+  const int status = child.wait_status;
+  if (!WIFSIGNALED(status)) return cat("exited with status ", WEXITSTATUS(status));
+  return WTERMSIG(status) == SIGKILL ? "was killed by SIGKILL" : cat("died of signal ", WTERMSIG(status));
+}
+
+class StallNotes {
+ public:
+  explicit StallNotes(Finding& finding) : finding_(finding) {}
+
+  void add(const char* label, std::string text) { finding_.notes.push_back({label, std::move(text)}); }
+  // The first that is offered has the best evidence.
+  void advise(const char* advice) {
+    if (finding_.advice.empty()) finding_.advice = advice;
+  }
+
+  template <typename T, typename Describe>
+  void add_waits(const std::vector<T>& awaited, Describe describe) {
+    for (size_t index = 0; index < std::min(awaited.size(), kMostAwaited); ++index)
+      add("waits", describe(awaited[index]));
+    if (awaited.size() > kMostAwaited) add("", cat("and ", awaited.size() - kMostAwaited, " more"));
+  }
+
+ private:
+  Finding& finding_;
+};
+
+void add_awaited_ranks(const Awaited& awaited, StallNotes& notes) {
+  std::map<std::string, std::set<int>> by_place;
+  for (const ProcessView* other : awaited.absent_ranks) {
+    by_place[cat(whereabouts(other->threads.front()), ", after step ", other->steps)].insert(*other->rank);
+  }
+  notes.add_waits(std::vector(by_place.begin(), by_place.end()), [](const auto& entry) {
+    return cat("for ", describe_ranks(entry.second), ", not in this call but ", entry.first);
+  });
+  if (!awaited.silent_ranks.empty()) {
+    notes.add("waits", cat("perhaps for ", describe_ranks(awaited.silent_ranks),
+                           ", from which no answer came: gone, stopped, or using another run directory"));
+  }
+  if (!awaited.waiting_ranks.empty())
+    notes.add("holds", cat("up ", describe_ranks(awaited.waiting_ranks), ", in a collective"));
+  if (!by_place.empty())
+    notes.advise("make every rank call the same collectives in the same order, and take as many batches");
+}
+
+void add_awaited_children(const Awaited& awaited, Wait wait, StallNotes& notes) {
+  const char* likely = wait == Wait::kLoader ? "for " : "probably for ";
+  notes.add_waits(awaited.dead_children, [&](const Descendant* child) {
+    return cat(likely, describe_child(*child), ", which ", describe_death(*child));
+  });
+  notes.add_waits(awaited.stopped_children, [&](const Descendant* child) {
+    return cat(likely, describe_child(*child), ", which is stopped");
+  });
+  notes.add_waits(awaited.stuck_children, [&](const ProcessView* child) {
+    return cat(likely, describe_view(*child), ", ", whereabouts(child->threads.front()));
+  });
+  if (wait != Wait::kJoin && wait != Wait::kPipe && wait != Wait::kPoll) return;
+  notes.add_waits(awaited.other_children, [](const Descendant* child) {
+    return cat("perhaps for ", describe_child(*child), ", which is idle too");
+  });
+}
+
+// Follows mutexes from waiter to holder, as far as they lead.
+void add_lock_holders(const ProcessView& own, StallNotes& notes) {
+  std::set<int> seen;
+  for (const ThreadView* thread = own.threads.data(); thread->lock_holder != 0;) {
+    const int tid = thread->lock_holder;
+    const auto holder = std::ranges::find(own.threads, tid, &ThreadView::tid);
+    const char* who = seen.empty() ? "for" : "and that for";
+    seen.insert(thread->tid);
+    if (holder == own.threads.end())
+      return notes.add("waits", cat(who, " a mutex of thread ", tid, ", which is not in this process"));
+    if (seen.contains(tid)) return notes.add("waits", cat(who, " a mutex of thread ", tid, ": a deadlock"));
+    notes.add("waits", cat(who, " a mutex of thread ", tid, ", ", whereabouts(*holder)));
+    thread = &*holder;
+  }
+}
+
+void add_inherited_lock(const ProcessView& process, StallNotes& notes) {
+  notes.add("cause", cat("no other thread in ", describe_view(process),
+                         " can release that lock: it was probably held when the process was forked"));
+  notes.advise("start workers with spawn or forkserver, or make the lock anew in each worker");
+}
+
+std::string describe_scarcity(const Budget& budget) {
+  return cat("only ", format_bytes(static_cast<double>(budget.headroom())), " of ",
+             format_bytes(static_cast<double>(budget.limit.bytes)), " (", budget.limit.source, ") is free");
+}
+
+void add_clues(const StallAccount& account, Wait wait, StallNotes& notes) {
+  const StallClues& clues = account.clues;
+  if (clues.scarce_memory) notes.add("cause", describe_scarcity(*clues.scarce_memory));
+  if (clues.scarce_memory || account.stall.kind == StallKind::kThrashing)
+    notes.advise("give the job more memory, or use a smaller batch or fewer loader workers");
+  if (clues.scarce_shm && wait == Wait::kLoader) {
+    notes.add("cause", describe_scarcity(*clues.scarce_shm));
+    notes.advise("enlarge /dev/shm (docker run --shm-size), through which workers pass their batches");
+  }
+  if (account.has_stepped) return;
+  if (clues.torch_xla_without_tpu) {
+    notes.add("cause", "torch_xla is loaded, and this machine has no TPU");
+    notes.advise("USE_TORCH_XLA=0, or uninstall torch_xla");
+  }
+  if (clues.torch_ignores_gpu) {
+    notes.add("cause", "this machine has a GPU, and this build of PyTorch has no CUDA");
+    notes.advise("install a CUDA build of PyTorch");
+  }
+  if (clues.compiles_ptx && account.stall.kind != StallKind::kIdle) {
+    notes.add("cause",
+              "the CUDA driver has loaded its compiler, as it does for a build without kernels for this GPU");
+    notes.advise("install a build of the framework that lists this GPU's architecture");
+  }
+}
+
+void place_finding(const ThreadView& thread, Finding& finding) {
+  finding.stack = thread.stack;
+  finding.blame = blame_of(finding.stack);
+}
+
+}  // namespace
+
+void word_stall(const StallAccount& account, const StallScene& scene, const Awaited& awaited,
+                Finding& finding) {
+  const ThreadView& driver = scene.own.threads.front();
+  place_finding(driver, finding);
+  finding.message = stall_message(account, scene.own);
+
+  StallNotes notes(finding);
+  add_awaited_ranks(awaited, notes);
+  add_awaited_children(awaited, driver.wait, notes);
+  add_lock_holders(scene.own, notes);
+  if (awaited.is_alone)
+    notes.add("waits", "for no one: no other thread or child of the job's is left to wake it");
+  const auto heir = std::ranges::find_if(
+      awaited.stuck_children, [](const ProcessView* child) { return has_inherited_a_lock(*child); });
+  if (heir != awaited.stuck_children.end()) add_inherited_lock(**heir, notes);
+  if (has_inherited_a_lock(scene.own)) add_inherited_lock(scene.own, notes);
+  add_clues(account, driver.wait, notes);
+  if (driver.wait == Wait::kLoader) notes.advise("num_workers=0, to see whether the workers are the cause");
+
+  std::vector<const ProcessView*> processes{&scene.own};
+  for (const ProcessView& other : scene.others) processes.push_back(&other);
+  finding.threads = group_threads(processes, &driver);
+  finding.threads.resize(std::min(finding.threads.size(), kMostGroups));
+  for (ThreadGroup& group : finding.threads) group.stack.resize(std::min(group.stack.size(), kMostFrames));
+}
+
+void word_awaited(const std::string& waiter, const ProcessView& own, Finding& finding) {
+  place_finding(own.threads.front(), finding);
+  finding.message =
+      cat(waiter, " has stalled on this process, which is ", describe_wait(own.threads.front().wait));
+  StallNotes notes(finding);
+  add_lock_holders(own, notes);
+  if (has_inherited_a_lock(own)) add_inherited_lock(own, notes);
+}
+
+std::string describe_cleared_stall(double seconds) {
+  return cat("it cleared after ", format_seconds(seconds));
+}
+
+}  // namespace memvigil

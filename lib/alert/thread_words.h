@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/finding.h"
+#include "model/threads.h"
+
+namespace memvigil {
+
+// "waiting for a lock", "asleep"
+std::string_view describe_wait(Wait wait);
+
+// "rank 1 (pid 4712)", "loader worker 0 (pid 4713)", "pid 4714"
+std::string describe_view(const ProcessView& process);
+
+// Joins threads with equal stacks. Those in the user's code come first, and those with no frames last.
+// The thread `without` is left out.
+std::vector<ThreadGroup> group_threads(const std::vector<const ProcessView*>& processes,
+                                       const ThreadView* without = nullptr);
+
+// A few lines for each of the first groups, and one for all that have no frames.
+std::vector<Note> summarize_threads(const std::vector<ThreadGroup>& groups);
+
+// "14 threads without frames: 12 waiting to be woken, 2 polling". Empty if there are none.
+std::string describe_frameless(const std::vector<ThreadGroup>& groups);
+
+}  // namespace memvigil

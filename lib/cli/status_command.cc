@@ -1,0 +1,99 @@
+#include <absl/time/clock.h>
+
+#include <CLI/CLI.hpp>
+#include <iostream>
+#include <set>
+
+#include "alert/log.h"
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/commands.h"
+#include "cli/load.h"
+#include "cli/terminal.h"
+#include "probe/identity.h"
+#include "record/live_folder.h"
+#include "report/status_report.h"
+
+namespace memvigil {
+namespace {
+
+struct StatusRequest {
+  std::string directory;
+  std::string run_id;
+  std::string wait = "4";
+  bool json = false;
+  bool all = false;
+};
+
+// A process that was killed wrote no ending. On this host, that need not be waited out.
+bool may_answer(const ProcessRecord& process) {
+  const Identity& identity = process.identity;
+  // One that only the launcher has recorded, such as a shell, has no watch thread.
+  if (process.ending || identity.folded > 0 || process.progress.bytes.empty()) return false;
+  const Identity present = read_identity(identity.pid);
+  return present.host != identity.host || !present.command.empty();
+}
+
+std::vector<ProcessView> ask_processes(const Run& run, double seconds) {
+  std::set<std::string> awaited;
+  for (const ProcessRecord& process : run.processes) {
+    if (may_answer(process))
+      awaited.insert(LiveFolder::name_for(process.identity.host, process.identity.pid));
+  }
+  std::vector<ProcessView> answers;
+  if (awaited.empty() || !is_directory(run.directory)) return answers;
+  LiveFolder folder(run.directory);
+  const auto roll = folder.call_roll();
+  if (!roll) {
+    std::cerr << warning_line(cat("cannot ask for stacks, since ", run.directory.string(),
+                                  " cannot be written: ", error_text(errno)));
+    return answers;
+  }
+  double ring_due = 0;
+  for (const double deadline = monotonic_seconds() + seconds;
+       !awaited.empty() && monotonic_seconds() < deadline;) {
+    // Again and again, for a process that has only just begun to listen.
+    if (monotonic_seconds() >= ring_due && folder.ring()) ring_due = monotonic_seconds() + 1;
+    absl::SleepFor(absl::Milliseconds(100));
+    for (ProcessView& view : folder.read_answers({awaited.begin(), awaited.end()}, *roll)) {
+      awaited.erase(LiveFolder::name_for(view.host, view.pid));
+      answers.push_back(std::move(view));
+    }
+  }
+  std::ranges::sort(answers, {},
+                    [](const ProcessView& view) { return std::tie(view.rank, view.host, view.pid); });
+  return answers;
+}
+
+int show_status(const StatusRequest& request) {
+  const auto seconds = parse_seconds(request.wait);
+  if (!seconds) return usage_error(cat("--wait \"", request.wait, "\": expected a time such as 10 or 2min"));
+  const auto run = load_for_command(request.directory, request.run_id, "--run");
+  if (!run) return kExitUsage;
+  const std::vector<ProcessView> answers = ask_processes(*run, *seconds);
+  const Overview overview(*run);
+  std::cout << (request.json ? status_json(overview, answers)
+                             : status_text(overview, answers, stdout_style(), request.all));
+  return 0;
+}
+
+}  // namespace
+
+void add_status_command(CLI::App& app, int& exit_code) {
+  const auto request = std::make_shared<StatusRequest>();
+  CLI::App& command =
+      *app.add_subcommand("status", "Show a running job's steps, memory, forecast and stacks.");
+  command.add_option("DIR", request->directory,
+                     "The run's directory. Default: the newest in ./memvigil-runs.");
+  command.add_option("--run", request->run_id, "Which run, if the directory holds several.")
+      ->option_text("ID");
+  command.add_option("--wait", request->wait, "How long to wait for the processes' stacks. Default: 4 s.")
+      ->option_text("TIME");
+  command.add_flag("--all", request->all, "Show every process, stack and frame.");
+  command.add_flag("--json", request->json, "Print one JSON object.");
+  command.callback([request, &exit_code] { exit_code = show_status(*request); });
+}
+
+}  // namespace memvigil

@@ -1,0 +1,116 @@
+#include "detect/awaited.h"
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "detect/placement.h"
+
+namespace memvigil {
+namespace {
+
+const ThreadView& driver_of(const ProcessView& process) { return process.threads.front(); }
+
+bool runs_user_code(const ThreadView& thread) {
+  return std::ranges::any_of(telling_frames(thread.stack), &Frame::user);
+}
+
+bool is_loader_worker(const ProcessView& process) {
+  return std::ranges::count(driver_of(process).stack, "_worker_loop", &Frame::function) > 0;
+}
+
+bool is_in_fetch(const ProcessView& process) {
+  return std::ranges::count(driver_of(process).stack, "fetch", &Frame::function) > 0;
+}
+
+// Helpers inherit RANK. The rank itself is the one that has come furthest, or else the topmost.
+std::vector<const ProcessView*> other_ranks(const StallScene& scene) {
+  std::map<int, const ProcessView*> by_rank;
+  for (const ProcessView& other : scene.others) {
+    if (!other.rank || other.rank == scene.own.rank || is_loader_worker(other)) continue;
+    const ProcessView*& known = by_rank[*other.rank];
+    const auto weight = [](const ProcessView& view) {
+      return std::tuple(view.steps, is_for_ranks(driver_of(view).wait), -view.pid);
+    };
+    if (known == nullptr || weight(other) > weight(*known)) known = &other;
+  }
+  std::vector<const ProcessView*> ranks;
+  for (const auto& [rank, view] : by_rank) ranks.push_back(view);
+  return ranks;
+}
+
+void find_ranks(const StallScene& scene, Awaited& awaited) {
+  const ThreadView& own = driver_of(scene.own);
+  const auto ranks = other_ranks(scene);
+  // With NCCL, a rank shows that it waits only at its next sync with the device.
+  const bool waits_for_ranks = may_spin(own.wait);
+  for (int rank = 0; waits_for_ranks && scene.all_were_read && rank < scene.world_size; ++rank) {
+    if (rank != scene.own.rank) awaited.silent_ranks.insert(rank);
+  }
+  for (const ProcessView* other : ranks) {
+    awaited.silent_ranks.erase(*other->rank);
+    const ThreadView& driver = driver_of(*other);
+    const bool is_with_us =
+        may_spin(driver.wait) && is_same_stack(driver.stack, own.stack) && other->steps >= scene.own.steps;
+    if (waits_for_ranks && !is_with_us) awaited.absent_ranks.push_back(other);
+    if (!waits_for_ranks && may_spin(driver.wait)) awaited.waiting_ranks.insert(*other->rank);
+  }
+}
+
+void find_children(const StallScene& scene, Awaited& awaited) {
+  const bool waits_for_loader = driver_of(scene.own).wait == Wait::kLoader;
+  for (const Descendant& child : scene.descendants) {
+    const auto view = std::ranges::find_if(scene.others, [&](const ProcessView& other) {
+      return other.pid == child.pid && other.host == scene.own.host;
+    });
+    if (child.state == 'Z') {
+      if (child.wait_status != 0) awaited.dead_children.push_back(&child);
+    } else if (child.state == 'T' || child.state == 't') {
+      awaited.stopped_children.push_back(&child);
+    } else if (view == scene.others.end()) {
+      if (!waits_for_loader) awaited.other_children.push_back(&child);
+    } else if (is_loader_worker(*view) == waits_for_loader &&
+               (runs_user_code(driver_of(*view)) || is_in_fetch(*view))) {
+      awaited.stuck_children.push_back(&*view);
+    }
+  }
+}
+
+bool has_one_live_thread(const ProcessView& process) {
+  return std::all_of(process.threads.begin() + 1, process.threads.end(), [](const ThreadView& thread) {
+    // Libraries keep threads that never touch the job's queues and locks.
+    const auto is_plumbing = [](const Frame& frame) {
+      return frame.function == "_feed" || frame.file.ends_with("/tqdm/_monitor.py");
+    };
+    return thread.stack.empty() || std::ranges::any_of(thread.stack, is_plumbing);
+  });
+}
+
+}  // namespace
+
+bool is_same_stack(const Stack& one, const Stack& other) {
+  return std::ranges::equal(one, other, is_same_place);
+}
+
+bool has_inherited_a_lock(const ProcessView& process) {
+  const Stack& stack = driver_of(process).stack;
+  // Any process may hold a lock of multiprocessing's.
+  const bool is_shared = !stack.empty() && stack.front().file.ends_with("/synchronize.py");
+  return process.forked && driver_of(process).wait == Wait::kLock && !is_shared &&
+         has_one_live_thread(process);
+}
+
+Awaited find_awaited(const StallScene& scene) {
+  Awaited awaited;
+  const Wait wait = driver_of(scene.own).wait;
+  if (scene.own.rank) find_ranks(scene, awaited);
+  if (!may_spin(wait) && wait != Wait::kRunning && wait != Wait::kLock && wait != Wait::kDisk)
+    find_children(scene, awaited);
+  const bool has_live_child =
+      std::ranges::any_of(scene.descendants, [](const Descendant& child) { return child.state != 'Z'; });
+  awaited.is_alone = (wait == Wait::kSignal || wait == Wait::kLock) && !scene.own.rank && !scene.own.forked &&
+                     !has_live_child && has_one_live_thread(scene.own);
+  return awaited;
+}
+
+}  // namespace memvigil

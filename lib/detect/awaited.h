@@ -1,0 +1,38 @@
+#pragma once
+
+#include <set>
+#include <vector>
+
+#include "model/threads.h"
+
+namespace memvigil {
+
+// All that could be seen of a run when one of its processes stalled.
+struct StallScene {
+  ProcessView own;
+  std::vector<ProcessView> others;
+  bool all_were_read = true;  // in a very large run, only one process reads every answer
+  std::vector<Descendant> descendants;
+  int world_size = 0;
+};
+
+// Who waits for whom. The pointers lead into the scene.
+struct Awaited {
+  std::vector<const ProcessView*> absent_ranks;  // not in the collective
+  std::set<int> silent_ranks;                    // dead, stopped, or writing to another directory
+  std::set<int> waiting_ranks;                   // in a collective, which this process is not
+  std::vector<const ProcessView*> stuck_children;
+  std::vector<const Descendant*> dead_children;
+  std::vector<const Descendant*> stopped_children;
+  std::vector<const Descendant*> other_children;  // which did not answer
+  bool is_alone = false;                          // no thread or child is left that could wake it
+};
+
+Awaited find_awaited(const StallScene& scene);
+
+// A forked process that waits for a lock, and has no other thread to release it.
+bool has_inherited_a_lock(const ProcessView& process);
+
+bool is_same_stack(const Stack& one, const Stack& other);
+
+}  // namespace memvigil

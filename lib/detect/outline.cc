@@ -1,0 +1,91 @@
+#include "detect/outline.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace memvigil {
+namespace {
+
+constexpr size_t kLongestCode = 300;
+
+// Where the string that opens at `start` ends.
+size_t end_of_string(std::string_view source, size_t start) {
+  const bool triple = source.substr(start, 3) == std::string(3, source[start]);
+  const std::string_view quote = source.substr(start, triple ? 3 : 1);
+  for (size_t at = start + quote.size(); at < source.size(); at += source[at] == '\\' ? 2 : 1) {
+    if (source.substr(at).starts_with(quote)) return at + quote.size();
+    if (source[at] == '\n' && !triple) return at;
+  }
+  return source.size();
+}
+
+// Reads on to the line end that ends the statement.
+size_t read_statement(std::string_view source, size_t at, std::string& code) {
+  for (int depth = 0; at < source.size() && (source[at] != '\n' || depth > 0);) {
+    const char letter = source[at];
+    if (letter == '#') {
+      at = std::min(source.find('\n', at), source.size());
+    } else if (letter == '"' || letter == '\'') {
+      at = end_of_string(source, at);
+      code += "''";
+    } else if (letter == '\\') {
+      at = std::min(source.find('\n', at), source.size() - 1) + 1;
+    } else {
+      depth += (contains("([{", {&letter, 1}) ? 1 : 0) - (contains(")]}", {&letter, 1}) ? 1 : 0);
+      if (code.size() < kLongestCode) code += letter;
+      ++at;
+    }
+  }
+  return at;
+}
+
+Outline::Block block_opened_by(std::string_view code) {
+  auto words = split(code, " \t(:");
+  if (words.size() > 1 && words[0] == "async") words.erase(words.begin());
+  if (words.size() < 2) return Outline::Block::kOther;
+  if (words[0] == "def" || words[0] == "class") return Outline::Block::kScope;
+  if (words[0] == "for") return Outline::Block::kFor;
+  if (words[0] != "while") return Outline::Block::kOther;
+  // `while not stop.is_set()` is as endless as `while True`. A comparison is a sign of counting.
+  return code.find_first_of("<>") == std::string_view::npos ? Outline::Block::kForever
+                                                            : Outline::Block::kWhile;
+}
+
+}  // namespace
+
+Outline::Outline(std::string_view source) {
+  if (source.starts_with("\xef\xbb\xbf")) source.remove_prefix(3);
+  for (int line = 1; !source.empty();) {
+    const size_t indent = std::min(source.find_first_not_of(" \t"), source.size());
+    std::string code;
+    const std::string_view whole = source.substr(0, read_statement(source, indent, code) + 1);
+    if (!trim(code).empty())
+      add({line, static_cast<int>(indent), -1, block_opened_by(code), std::string(trim(code))});
+    line += static_cast<int>(std::ranges::count(whole, '\n'));
+    source.remove_prefix(whole.size());
+  }
+}
+
+void Outline::add(Statement statement) {
+  int parent = static_cast<int>(statements_.size()) - 1;
+  while (parent >= 0 && statements_[parent].indent >= statement.indent) parent = statements_[parent].parent;
+  statement.parent = parent;
+  statements_.push_back(std::move(statement));
+}
+
+const Outline::Statement* Outline::statement_at(int line) const {
+  const auto after = std::ranges::upper_bound(statements_, line, {}, &Statement::line);
+  return after == statements_.begin() ? nullptr : &after[-1];
+}
+
+std::vector<const Outline::Statement*> Outline::loops_around(int line) const {
+  std::vector<const Statement*> loops;
+  for (const Statement* at = statement_at(line); at != nullptr && at->block != Block::kScope;
+       at = at->parent < 0 ? nullptr : &statements_[at->parent]) {
+    if (at->block != Block::kOther) loops.push_back(at);
+  }
+  return loops;
+}
+
+}  // namespace memvigil

@@ -1,0 +1,136 @@
+#include "detect/wait_reason.h"
+
+#include <algorithm>
+#include <initializer_list>
+#include <optional>
+
+#include "base/text.h"
+
+namespace memvigil {
+namespace {
+
+using Words = std::initializer_list<std::string_view>;
+
+bool mentions(std::string_view text, Words words) {
+  return std::ranges::any_of(words, [&](std::string_view word) { return contains(text, word); });
+}
+
+bool is_one_of(std::string_view text, Words words) { return std::ranges::count(words, text) > 0; }
+
+// all_reduce, allreduce and ncclAllReduce come out alike.
+std::string folded_name(std::string_view text) {
+  std::string folded = lowercase(text);
+  std::erase(folded, '_');
+  return folded;
+}
+
+// `text` is a call, or a function's name with a bracket after it.
+std::optional<Wait> reason_by_name(std::string_view text) {
+  const std::string name = folded_name(text);
+  if (mentions(name, {"allreduce(", "allgather(", "allgatherobject(", "reducescatter(", "alltoall(", "bcast(",
+                      "ncclgroupend(", "ncclbroadcast(", "ncclsend(", "ncclrecv(", "mpibarrier(", ".barrier(",
+                      "syncglobaldevices("})) {
+    return Wait::kCollective;
+  }
+  if (mentions(name, {".synchronize(", "streamsynchronize(", "devicesynchronize(", "eventsynchronize(",
+                      "ctxsynchronize("})) {
+    return Wait::kDeviceSync;
+  }
+  return std::nullopt;
+}
+
+std::optional<Wait> reason_in_library(const Frame& frame, Wait kernel, WaitSetting setting) {
+  const std::string& name = frame.function;
+  if (is_one_of(name, {"init_process_group", "new_group", "_new_process_group_helper", "MPI_Init"}) ||
+      frame.file.ends_with("/jax/_src/distributed.py")) {
+    return Wait::kRendezvous;
+  }
+  if (frame.file.ends_with("/distributed_c10d.py") || name.starts_with("MPI_")) return Wait::kCollective;
+  if (const auto reason = reason_by_name(cat('.', name, '('))) return reason;
+  if (kernel == Wait::kRunning) return std::nullopt;
+  if (frame.file.ends_with("/dataloader.py") && is_one_of(name, {"_get_data", "_shutdown_workers"}))
+    return Wait::kLoader;
+  if (is_one_of(name, {"accept", "serve_forever", "wait_for_termination", "block_thread"}))
+    return Wait::kServing;
+  if (is_one_of(name, {"cmdloop", "interact", "mainloop", "start_main_loop", "raw_input"}))
+    return Wait::kInput;
+  if (name == "join" || (name == "_shutdown" && frame.file.ends_with("/threading.py")) ||
+      (name == "wait" && frame.file.ends_with("/subprocess.py"))) {
+    return Wait::kJoin;
+  }
+  // A backward pass waits for its gradients to be reduced.
+  const bool in_backward = name == "_engine_run_backward" || frame.file.ends_with("/parallel/distributed.py");
+  if (setting.is_rank && in_backward && kernel == Wait::kSignal) return Wait::kCollective;
+  return std::nullopt;
+}
+
+// A loop such as `while not work.is_completed()` polls for the same thing that wait() blocks for.
+std::optional<Wait> reason_by_loop(const Outline& outline, int line, WaitSetting setting) {
+  const auto loops = outline.loops_around(line);
+  if (loops.empty() || loops.front()->block != Outline::Block::kForever) return std::nullopt;
+  const std::string& condition = loops.front()->code;
+  if (setting.is_rank && contains(condition, ".is_completed(")) return Wait::kCollective;
+  if (setting.on_gpu && contains(condition, ".query(")) return Wait::kDeviceSync;
+  return std::nullopt;
+}
+
+// For the innermost Python frame, whose statement has called native code.
+std::optional<Wait> reason_by_code(std::string_view code, Wait kernel, WaitSetting setting) {
+  if (const auto reason = reason_by_name(code)) return reason;
+  if (kernel != Wait::kRunning && kernel != Wait::kSignal) return std::nullopt;
+  if (setting.is_rank && contains(code, ".wait(")) return Wait::kCollective;
+  if (setting.on_gpu && mentions(code, {".item(", ".cpu(", ".tolist(", ".cuda(", "block_until_ready("}))
+    return Wait::kDeviceSync;
+  // To the kernel, a Python lock is a semaphore like any other.
+  if (kernel == Wait::kSignal && (code.starts_with("with ") || contains(code, ".acquire(")))
+    return Wait::kLock;
+  return std::nullopt;
+}
+
+bool is_signalling_module(std::string_view file) {
+  return mentions(file, {"/threading.py", "/queue.py", "/queues.py", "/concurrent/futures/"});
+}
+
+std::optional<Wait> reason_in_python(const Stack& stack, Wait kernel, const Outlines& outlines,
+                                     WaitSetting setting) {
+  const auto inner = std::ranges::find(stack, "", &Frame::module);
+  if (inner == stack.end()) return std::nullopt;
+  if (inner->file.ends_with("/multiprocessing/synchronize.py")) {
+    const bool is_lock = inner->function == "__enter__" && inner + 1 != stack.end() && inner[1].user;
+    return is_lock && kernel == Wait::kSignal ? std::optional(Wait::kLock) : std::nullopt;
+  }
+  if (is_signalling_module(inner->file)) return std::nullopt;
+  if (const auto outline = outlines.find(inner->file); outline != outlines.end()) {
+    if (const auto reason = reason_by_loop(outline->second, inner->line, setting)) return reason;
+    const Outline::Statement* statement = outline->second.statement_at(inner->line);
+    if (const auto reason = reason_by_code(statement == nullptr ? "" : statement->code, kernel, setting))
+      return reason;
+  }
+  return kernel == Wait::kRunning ? reason_by_name(cat('.', inner->function, '(')) : std::nullopt;
+}
+
+}  // namespace
+
+Wait reason_for(Wait kernel, const Stack& stack, const Outlines& outlines, WaitSetting setting) {
+  if (kernel == Wait::kInput || kernel == Wait::kServing || kernel == Wait::kStopped) return kernel;
+  std::optional<Wait> reason;
+  for (const Frame& frame : stack) {
+    if (frame.user && frame.module.empty()) break;
+    // These two are made of other waits, further in.
+    const auto here = reason_in_library(frame, kernel, setting);
+    if (!reason || here == Wait::kRendezvous || here == Wait::kLoader) reason = here;
+    if (frame.user) break;
+  }
+  return reason ? *reason : reason_in_python(stack, kernel, outlines, setting).value_or(kernel);
+}
+
+bool names_side_work(std::string_view name) {
+  const std::string lower = lowercase(name);
+  const auto words = split(lower, "_: -");
+  const auto has_any = [&](Words wanted) { return std::ranges::find_first_of(words, wanted) != words.end(); };
+  return has_any(
+             {"eval", "evaluate", "evaluation", "validate", "validation", "save", "checkpoint", "upload"}) &&
+         !has_any({"train", "wait", "load"});
+}
+
+}  // namespace memvigil

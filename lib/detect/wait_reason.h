@@ -1,0 +1,19 @@
+#pragma once
+
+#include "detect/outline.h"
+#include "model/threads.h"
+
+namespace memvigil {
+
+struct WaitSetting {
+  bool is_rank = false;
+  bool on_gpu = false;
+};
+
+// Tells from a thread's stack what the wait that the kernel shows is for.
+Wait reason_for(Wait kernel, const Stack& stack, const Outlines& outlines, WaitSetting setting);
+
+// Whether the name of a function or a phase speaks of evaluating or saving.
+bool names_side_work(std::string_view name);
+
+}  // namespace memvigil

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/threads.h"
+
+// Threads and child processes, and how hard they work. A file that cannot be read costs its figures alone.
+namespace memvigil {
+
+// Running totals.
+struct TaskEffort {
+  bool runnable = false;
+  double cpu_seconds = 0;
+  int64_t io_bytes = 0;
+  int64_t wakes = 0;  // the times that it has blocked
+  int64_t major_faults = 0;
+};
+
+struct OwnThread {
+  int tid = 0;
+  std::string name;
+  char state = '?';
+};
+
+std::string own_thread_directory(int tid);
+std::optional<OwnThread> read_own_thread(int tid);
+// Without memvigil's.
+std::vector<OwnThread> list_job_threads();
+// 0 if that thread is gone.
+int tid_of_pthread(uintptr_t pthread);
+
+TaskEffort read_thread_effort(int tid);
+// With the CPU time of the children that it has reaped, as `make` does its compilers.
+TaskEffort read_process_effort(int pid);
+
+// Remembers the other processes of the host, so that it reads only those that are new.
+class DescendantFinder {
+ public:
+  std::vector<Descendant> find();
+
+ private:
+  std::map<int, int> parents_;
+};
+
+}  // namespace memvigil

@@ -1,0 +1,161 @@
+#include "report/status_report.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+
+#include "alert/thread_words.h"
+#include "alert/wording.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "record/json.h"
+#include "report/table.h"
+
+namespace memvigil {
+namespace {
+
+constexpr size_t kStatusRows = 16;
+constexpr size_t kStatusStacks = 12;
+constexpr size_t kStatusLibraryFrames = 4;
+
+const ProcessView* answer_of(const ProcessRecord& process, const std::vector<ProcessView>& answers) {
+  const auto found = std::ranges::find_if(answers, [&](const ProcessView& view) {
+    return view.pid == process.identity.pid && view.host == process.identity.host;
+  });
+  return found == answers.end() || process.ending ? nullptr : &*found;
+}
+
+std::vector<ThreadGroup> groups_of(const std::vector<ProcessView>& answers) {
+  std::vector<const ProcessView*> views;
+  for (const ProcessView& view : answers) views.push_back(&view);
+  return group_threads(views);
+}
+
+std::string bytes_in(const Progress& progress, const std::string& series) {
+  const auto found = progress.bytes.find(series);
+  return found == progress.bytes.end() ? "" : format_bytes(static_cast<double>(found->second));
+}
+
+std::string device_bytes_in(const Progress& progress) {
+  int64_t total = 0;
+  for (const auto& [series, bytes] : progress.bytes)
+    total += series.starts_with("device:") && !contains(series, ".") ? bytes : 0;
+  return total == 0 ? "" : format_bytes(static_cast<double>(total));
+}
+
+std::vector<std::string> status_row(const ProcessRecord& process, const ProcessView* view) {
+  const Progress& progress = process.progress;
+  const auto limit = progress.limits.find("host");
+  const int64_t steps = view != nullptr ? view->steps : progress.steps;
+  const std::string doing(view != nullptr ? describe_wait(view->threads.front().wait) : "no answer");
+  return {describe_process(process.identity, progress.label),
+          steps > 0 ? format_count(steps) : "",
+          view != nullptr && view->seconds_since_step ? cat(format_seconds(*view->seconds_since_step), " ago")
+                                                      : "",
+          bytes_in(progress, "host.resident"),
+          limit == progress.limits.end() ? "" : format_bytes(static_cast<double>(limit->second.bytes)),
+          device_bytes_in(progress),
+          cat(doing, progress.phase.empty() ? "" : cat(" (", printable(progress.phase), ')'))};
+}
+
+std::string status_processes(const Run& run, const std::vector<ProcessView>& answers, const Style& style,
+                             bool in_full) {
+  std::vector<const ProcessRecord*> running;
+  for (const ProcessRecord& process : run.processes) {
+    if (!process.ending && process.identity.folded == 0) running.push_back(&process);
+  }
+  std::ranges::stable_sort(running, {}, [](const ProcessRecord* process) {
+    return std::pair(process->progress.steps == 0, process->identity.rank);
+  });
+  const size_t shown = in_full ? running.size() : std::min(running.size(), kStatusRows);
+  Table table("lrrrrrl", {"process", "step", "last", "resident", "limit", "device", "now"});
+  for (size_t index = 0; index < shown; ++index)
+    table.add(status_row(*running[index], answer_of(*running[index], answers)));
+  return cat(table.render(style),
+             shown < running.size() ? cat("and ", running.size() - shown, " more: --all\n") : "");
+}
+
+std::string status_findings(const Overview& overview, const Style& style) {
+  std::string text;
+  bool has_forecast = false;
+  for (const FindingGroup& group : overview.findings) {
+    if (!group.active()) continue;
+    Finding finding = group.annotated();
+    finding.threads.clear();  // the present ones follow
+    has_forecast = has_forecast || finding.kind == Kind::kOomForecast;
+    text += cat('\n', style.paint(Tone::kBad, cat(name_of(finding.kind), ':')), ' ',
+                printable(finding.message), " [", group.who, "]\n", describe_details(finding));
+  }
+  return has_forecast ? text : cat(text, "\nforecast: no limit is in sight\n");
+}
+
+// Of each run of libraries' frames, only the first few.
+std::string status_stack(const Stack& stack, const Style& style, bool in_full) {
+  std::string text;
+  size_t in_libraries = 0;
+  for (const Frame& frame : stack) {
+    in_libraries = frame.user ? 0 : in_libraries + 1;
+    if (in_full || in_libraries <= kStatusLibraryFrames) {
+      text +=
+          cat("    ", frame.user ? describe_frame(frame) : style.paint(Tone::kFaint, describe_frame(frame)),
+              '\n');
+    } else if (in_libraries == kStatusLibraryFrames + 1) {
+      text += "    ...\n";
+    }
+  }
+  return text;
+}
+
+std::string status_threads(const std::vector<ProcessView>& answers, const Style& style, bool in_full) {
+  const std::vector<ThreadGroup> groups = groups_of(answers);
+  std::string text;
+  size_t count = 0;
+  for (const ThreadGroup& group : groups) {
+    if (group.stack.empty() || (++count > kStatusStacks && !in_full)) continue;
+    text += cat('\n', style.paint(Tone::kStrong, group.who), ": ", describe_wait(group.wait), '\n',
+                status_stack(group.stack, style, in_full));
+  }
+  if (count > kStatusStacks && !in_full)
+    text += cat("\nand ", count - kStatusStacks, " more stacks: --all\n");
+  const std::string rest = describe_frameless(groups);
+  return rest.empty() ? text : cat(text, '\n', rest, '\n');
+}
+
+}  // namespace
+
+std::string status_text(const Overview& overview, const std::vector<ProcessView>& answers, const Style& style,
+                        bool in_full) {
+  return cat(style.paint(overview.tone(), overview.verdict()), '\n',
+             shortened(overview.command(), style.columns), '\n',
+             style.paint(Tone::kFaint,
+                         cat(overview.extent(), "; ", answers.empty() ? overview.ending() : "running")),
+             '\n', status_processes(overview.run, answers, style, in_full), status_findings(overview, style),
+             status_threads(answers, style, in_full));
+}
+
+std::string status_json(const Overview& overview, const std::vector<ProcessView>& answers) {
+  Json processes = Json::array();
+  Json findings = Json::array();
+  for (const ProcessRecord& process : overview.run.processes) {
+    for (const Finding& finding : process.findings) {
+      if (finding.active) findings.push_back(public_json(finding, process.identity));
+    }
+    if (process.ending || process.identity.folded > 0) continue;
+    const ProcessView* view = answer_of(process, answers);
+    Json entry = process.identity;
+    entry.erase("started");
+    entry.update(Json(process.progress));
+    entry["answered"] = view != nullptr;
+    if (view != nullptr) entry.update(Json(*view));
+    entry.erase("roll");
+    processes.push_back(std::move(entry));
+  }
+  return json_text({{"format", 1},
+                    {"processes", processes},
+                    {"findings", findings},
+                    {"stacks", groups_of(answers)}},
+                   1) +
+         '\n';
+}
+
+}  // namespace memvigil

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "detect/stall_detector.h"
+#include "probe/tasks.h"
+#include "watch/gauges.h"
+#include "watch/step_clock.h"
+
+namespace memvigil {
+
+// Tells what the job has done between one look and the next.
+class ActivityMeter {
+ public:
+  // Fills in the activity of a look whose time and wait are set. The first after a reset finds none.
+  void measure(const Anchor& driver, const Gauges& gauges, Look& look);
+  void reset();
+
+  std::vector<Descendant> find_descendants() { return finder_.find(); }
+  double major_faults_per_second() const { return major_faults_per_second_; }
+
+ private:
+  struct Reading {
+    double seconds = 0;
+    std::map<int, TaskEffort> threads;
+    std::map<int, TaskEffort> children;
+    bool has_helpers = false;
+    int64_t children_major_faults = 0;  // since the reading before
+    std::optional<size_t> allocation_countdown;
+    int64_t major_faults = 0;
+    int64_t reaped_cpu_ticks = 0;
+    std::optional<double> pressure;
+  };
+
+  void measure_driver(const Anchor& driver, Reading& reading, Look& look) const;
+  void measure_helpers(int driver, Reading& reading, Look& look);
+  void measure_thrashing(const Gauges& gauges, Reading& reading, Look& look);
+
+  std::optional<Reading> last_;
+  DescendantFinder finder_;
+  double major_faults_per_second_ = 0;
+};
+
+}  // namespace memvigil

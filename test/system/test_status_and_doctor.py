@@ -1,0 +1,105 @@
+"""`memvigil status` and `memvigil doctor`."""
+
+import json
+import os
+import re
+import sys
+
+from fake_gpu import FAKES, needs_fake_gpu
+from harness import LIBRARY, marked_lines, memvigil, system_library
+from live_jobs import LiveJob, wait_for
+
+WITH_WORKERS = """
+    import multiprocessing, os, time, memvigil
+    def rest():
+        time.sleep(600)  # BLAME
+    memvigil.step()
+    for _ in range(3):
+        multiprocessing.get_context("fork").Process(target=rest, daemon=True).start()
+    while not os.path.exists("stop"):
+        memvigil.step()
+        time.sleep(0.05)
+"""
+
+
+def test_status_of_a_running_job(watched):
+    script = watched.script(WITH_WORKERS)
+    with LiveJob(watched.folder, sys.executable, script, stall_after=5) as job:
+        assert wait_for(lambda: len(list(job.directory.glob("*.jsonl"))) == 5)
+        assert not (job.directory / ".live").exists()  # a healthy job writes nothing there by itself
+        status = json.loads(memvigil("status", "--json", "--wait", "60", job.directory).stdout)
+        assert [process["answered"] for process in status["processes"]] == [True] * 4
+        assert max(process["steps"] for process in status["processes"]) > 1
+        (workers,) = [group for group in status["stacks"] if group["count"] == 3]
+        assert (workers["wait"], {workers["stack"][0]["line"]}) == ("sleep", marked_lines(script))
+
+        for answer in (job.directory / ".live").iterdir():
+            answer.write_bytes(b'{"threads": [7]\xff')
+        text = memvigil("status", "--wait", "1 min", job.directory).stdout
+        assert re.search(r"pid \d+ +\d+ +\S+ s ago +\S+ MiB", text), text
+        assert re.search(r"3 processes .*: asleep\n +job.py:4 in rest", text), text
+        assert "forecast: no limit is in sight" in text
+        (watched.folder / "stop").touch()
+        assert job.finish().findings() == []
+    assert "exit status 0" in memvigil("status", job.directory).stdout
+
+
+def test_status_shows_a_forecast(watched):
+    script = watched.script("""
+        import time, memvigil
+        kept = []
+        for step in range(200):
+            kept.append(b"x" * 2**20)
+            memvigil.step()
+            time.sleep(0.02)
+        time.sleep(600)
+    """)
+    with LiveJob(watched.folder, sys.executable, script, env={"MEMVIGIL_LIMIT": "300M"}) as job:
+        assert wait_for(lambda: "memvigil: oom_forecast:" in job.outcome().stderr, 60)
+        assert wait_for(lambda: job.outcome().findings("oom_forecast"))
+        text = memvigil("status", job.directory).stdout
+    assert "\noom_forecast: " in text and "no limit is in sight" not in text
+
+
+def test_status_refuses_bad_input(tmp_path):
+    for arguments, cause in [([tmp_path / "none"], "No such file"), ([tmp_path, "--wait", "soon"], "--wait")]:
+        done = memvigil("status", *arguments)
+        assert (done.returncode, done.stdout) == (2, "") and cause in done.stderr
+
+
+def doctor(*arguments, **variables):
+    return memvigil("doctor", *arguments, env={**os.environ, **variables})
+
+
+def test_doctor_tries_the_hooks():
+    done = doctor("--python", sys.executable, MEMVIGIL_LIMIT="1G")
+    assert done.returncode == 0, done.stdout
+    for line in (
+        r"ok +limits +--limit: 1\S* GiB",
+        r"ok +host hooks +saw malloc, posix_memalign, operator new, mmap",
+        r"ok +python +3\..*trial stall was found",
+        r"ok +step hooks +torch .*was counted",
+        r"ok +step hooks +optax .*was counted",
+    ):
+        assert re.search(line, done.stdout), done.stdout
+
+
+def test_doctor_finds_faults():
+    preloads = f"{system_library('libtcmalloc_minimal.so.4')} {LIBRARY}"
+    done = doctor("--python", "/bin/false", LD_PRELOAD=preloads, MEMVIGIL_LIMIT="plenty")
+    assert done.returncode == 1
+    for line in (
+        r"warn +allocator +libtcmalloc.* comes before",
+        r"warn +settings .*plenty",
+        r"fail +python .*status 1",
+    ):
+        assert re.search(line, done.stdout), done.stdout
+
+
+@needs_fake_gpu
+def test_doctor_on_a_fake_gpu():
+    text = doctor(LD_LIBRARY_PATH=str(FAKES), PATH="/nonexistent").stdout
+    assert re.search(r"ok +cuda driver +CUDA \d+\.\d, \d+ device.*\nok +cuda hooks +saw cuMemAlloc", text), (
+        text
+    )
+    assert re.search(r"note +python +cannot run python3", text)

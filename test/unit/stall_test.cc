@@ -1,0 +1,214 @@
+#include <catch2/catch.hpp>
+#include <filesystem>
+#include <functional>
+#include <random>
+
+#include "alert/stall_words.h"
+#include "alert/thread_words.h"
+#include "detect/stall_detector.h"
+#include "detect/wait_reason.h"
+#include "probe/pressure.h"
+#include "record/live_folder.h"
+
+namespace memvigil {
+namespace {
+
+// Takes a hundred steps, and then looks as a monitor would. Gives the seconds until a stall, if any.
+struct QuietSpell {
+  explicit QuietSpell(std::optional<double> stall_after, double step_seconds = 0.1) : detector(stall_after) {
+    for (int step = 1; step <= 100; ++step) detector.note_steps(step, now += step_seconds);
+  }
+
+  std::optional<double> run(double seconds, const std::function<Look(double)>& look_at) {
+    for (const double start = now; now < start + seconds;) {
+      now += std::clamp(detector.seconds_left(), 0.25, detector.look_interval());
+      Look look = look_at(now - start);
+      look.seconds = now;
+      detector.observe(look);
+      if (detector.stall()) return now - start;
+    }
+    return std::nullopt;
+  }
+
+  std::optional<double> run(double seconds, const Look& look) {
+    return run(seconds, [&](double) { return look; });
+  }
+
+  StallDetector detector;
+  double now = 0;
+};
+
+constexpr Look kDeadlock{.wait = Wait::kLock, .placement = Placement::kInside};
+constexpr double kSpellOfADay = 86'400;
+
+Frame user_frame(int line, const char* function = "fit") { return {"job.py", line, function, "", 0, true}; }
+
+ProcessView rank_view(int rank, Wait wait, int line) {
+  return {.pid = 100 + rank,
+          .rank = rank,
+          .steps = 7,
+          .threads = {{100 + rank, "", wait, 0, {user_frame(line)}}}};
+}
+
+}  // namespace
+
+TEST_CASE("an idle job stalls on time, whatever ticks in the background") {
+  std::mt19937 random(5);
+  for (int trial = 0; trial < 200; ++trial) {
+    const double stall_after = std::uniform_real_distribution(1.0, 600.0)(random);
+    const int beat = std::uniform_int_distribution(4, 40)(random);
+    int looks = 0;
+    const auto found = QuietSpell(stall_after).run(kSpellOfADay, [&](double) {
+      Look look = kDeadlock;
+      look.helpers_computing = ++looks % beat == 0;
+      return look;
+    });
+    CHECK(found >= stall_after - 1e-6);
+    CHECK(found <= stall_after + 0.3);
+  }
+}
+
+TEST_CASE("patience follows the step time, and the pauses that a job has come back from") {
+  CHECK(*QuietSpell({}, 0.01).run(kSpellOfADay, kDeadlock) == Approx(60).margin(0.3));
+  CHECK(*QuietSpell({}, 30).run(kSpellOfADay, kDeadlock) == Approx(300).margin(0.3));
+  QuietSpell spell({}, 0.01);
+  CHECK_FALSE(spell.run(50, kDeadlock));
+  spell.detector.note_steps(101, spell.now);
+  CHECK(spell.run(kSpellOfADay, kDeadlock) > 90);
+}
+
+TEST_CASE("a busy job has far more patience, and an evaluation all that it needs") {
+  Look busy{.wait = Wait::kRunning, .placement = Placement::kInside, .computing = true};
+  QuietSpell spell(5);
+  CHECK(*spell.run(kSpellOfADay, busy) == Approx(150).margin(0.3));
+  CHECK(spell.detector.stall()->kind == StallKind::kBusy);
+  busy.side_work = true;
+  CHECK_FALSE(QuietSpell(5).run(kSpellOfADay, busy));
+}
+
+TEST_CASE("spinning is no progress, and is told before NCCL's timeout") {
+  Look spin{.wait = Wait::kCollective, .on_gpu = true, .computing = true, .helpers_computing = true};
+  CHECK(QuietSpell(5).run(kSpellOfADay, spin) < 5.3);
+  CHECK(QuietSpell({}, 50).run(kSpellOfADay, spin).value_or(600) < 600);
+  const Look in_any_call{
+      .wait = Wait::kRunning, .placement = Placement::kInside, .on_gpu = true, .computing = true};
+  QuietSpell spell({});
+  CHECK(spell.run(kSpellOfADay, in_any_call).value_or(600) < 600);
+  CHECK(spell.detector.stall()->kind == StallKind::kSpinning);
+  spin.ranks_working = true;
+  CHECK_FALSE(QuietSpell(5).run(kSpellOfADay, spin));
+}
+
+TEST_CASE("ranks that wait for each other do not take that for work") {
+  QuietSpell spell(5);
+  spell.run(100, {.wait = Wait::kCollective, .is_rank = true, .computing = true, .ranks_working = true});
+  CHECK(spell.detector.worked_at() < 11);
+}
+
+TEST_CASE("a rank that saves is waited for, but not for ever") {
+  QuietSpell spell(5);
+  spell.run(100, {.wait = Wait::kSleep, .position = 1, .side_work = true, .is_rank = true});
+  CHECK(spell.detector.worked_at() == Approx(10 + 25).margin(1));
+}
+
+TEST_CASE("thrashing is a stall however busy it looks, and ends with the pressure") {
+  Look look{.wait = Wait::kRunning, .placement = Placement::kInside, .computing = true, .thrashing = true};
+  QuietSpell spell(5);
+  CHECK(spell.run(kSpellOfADay, look) < 5.3);
+  CHECK(spell.detector.stall()->kind == StallKind::kThrashing);
+  look.thrashing = false;
+  for (int round = 0; round < 30; ++round) spell.run(1, look);
+  CHECK_FALSE(spell.detector.stall());
+}
+
+TEST_CASE("a job that has left its loop, waits for input, or was suspended has not stalled") {
+  for (const Wait wait : {Wait::kLock, Wait::kSignal, Wait::kSleep, Wait::kPoll, Wait::kJoin})
+    CHECK_FALSE(QuietSpell({}).run(kSpellOfADay, {.wait = wait}));
+  for (const Wait wait : {Wait::kInput, Wait::kServing})
+    CHECK_FALSE(QuietSpell({}).run(kSpellOfADay, {.wait = wait, .placement = Placement::kInside}));
+  QuietSpell spell(5);
+  spell.detector.note_suspension(spell.now += 1000);
+  CHECK(spell.run(kSpellOfADay, kDeadlock) >= 5);
+}
+
+TEST_CASE("a stack is placed by the loops of its source") {
+  const std::string source =
+      "def fit():\r\n"
+      "\twhile True:\r\n"
+      "\t\tjob = take()\r\n"
+      "\t\tfor epoch in range(9):  # it's (a comment\r\n"
+      "\t\t\tfor batch in load(\r\n"
+      "'''for x in y:\r\n"
+      "''', \")\"):\r\n"
+      "\t\t\t\tstep()\r\n"
+      "# at the margin\r\n"
+      "\t\t\t\tlog()\r\n"
+      "\t\t\tvalidate()\r\n"
+      "\tserve()";
+  const Outlines outlines{{"job.py", Outline(source)}};
+  const auto placed = [&](int line) { return place({user_frame(8)}, {user_frame(line)}, outlines); };
+  for (const int line : {5, 7, 8, 10}) CHECK(placed(line) == Placement::kInside);
+  CHECK(placed(11) == Placement::kBetween);
+  CHECK(placed(3) == Placement::kNear);
+  CHECK(placed(12) == Placement::kOutside);
+  CHECK(place({user_frame(8)}, {user_frame(8, "other")}, outlines) == Placement::kOutside);
+  CHECK(place({user_frame(8)}, {user_frame(5)}, {}) == Placement::kInside);
+  CHECK(place({user_frame(8)}, {user_frame(12)}, {}) == Placement::kNear);
+  for (size_t length = 0; length < source.size(); ++length)
+    CHECK(Outline(source.substr(0, length)).loops_around(12).size() <= 3);
+}
+
+TEST_CASE("a sync with the device is told from work on the host") {
+  const Outlines outlines{
+      {"job.py", Outline("loss.item()\nwhile not work.is_completed():\n  pass\nsvd('.item(')")}};
+  const auto reason = [&](int line, WaitSetting setting) {
+    return reason_for(Wait::kRunning, {user_frame(line)}, outlines, setting);
+  };
+  CHECK(reason(1, {.on_gpu = true}) == Wait::kDeviceSync);
+  CHECK(reason(1, {}) == Wait::kRunning);
+  CHECK(reason(3, {.is_rank = true}) == Wait::kCollective);
+  CHECK(reason(4, {true, true}) == Wait::kRunning);
+}
+
+TEST_CASE("among a thousand ranks, the odd one and the silent one are named") {
+  StallScene scene{.own = rank_view(0, Wait::kCollective, 20), .world_size = 1024};
+  for (int rank = 1; rank < 1023; ++rank)
+    scene.others.push_back(rank == 500 ? rank_view(rank, Wait::kDisk, 9)
+                                       : rank_view(rank, Wait::kCollective, 20));
+  Finding finding;
+  word_stall({.has_stepped = true}, scene, find_awaited(scene), finding);
+  REQUIRE(finding.notes.size() == 2);
+  CHECK_THAT(finding.notes[0].text,
+             Catch::Contains("rank 500, not in this call but waiting for a disk at job.py:9"));
+  CHECK_THAT(finding.notes[1].text, Catch::Contains("rank 1023"));
+  REQUIRE(finding.threads.size() == 2);
+  CHECK(finding.threads[0].who == "ranks 1-499, 501-1022");
+}
+
+TEST_CASE("the live folder tells of others' changes alone") {
+  std::string directory = std::filesystem::temp_directory_path() / "memvigil-live-XXXXXX";
+  REQUIRE(mkdtemp(directory.data()) != nullptr);
+  LiveFolder one(directory);
+  LiveFolder other(directory);
+  CHECK_FALSE(other.bell_has_rung());
+  CHECK(one.ring());
+  CHECK_FALSE(one.bell_has_rung());
+  CHECK(other.bell_has_rung());
+  CHECK_FALSE(other.bell_has_rung());
+  ProcessView view = rank_view(3, Wait::kLock, 9);
+  view.roll = one.call_roll().value();
+  other.answer(view);
+  CHECK(one.read_answers(one.list_answers(), view.roll).at(0).threads.at(0).stack == view.threads[0].stack);
+  CHECK(one.read_answers(one.list_answers(), view.roll + 1000).empty());
+  CHECK(one.list_answers().empty());
+  std::filesystem::remove_all(directory);
+  CHECK_FALSE(one.call_roll());
+}
+
+TEST_CASE("memory pressure is read in seconds") {
+  CHECK(*parse_pressure("some avg10=0.15 avg60=0.06 avg300=0.01 total=2500000\nfull total=1\n") ==
+        Approx(2.5));
+  CHECK_FALSE(parse_pressure(""));
+}
+
+}  // namespace memvigil
