@@ -16,10 +16,12 @@ from test_stalls import JOBS, STALLS
 
 def lateness(command, stall_after):
     """By the job's own clock where it prints when it hangs, and else by the alert's."""
-    with tempfile.TemporaryDirectory() as folder:
-        with LiveJob(Path(folder), sys.executable, *command, stall_after=stall_after) as job:
-            wait_for(lambda: "memvigil: stall:" in job.outcome().stderr, stall_after + 60)
-            now, outcome = time.monotonic(), job.outcome()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        LiveJob(Path(folder), sys.executable, *command, stall_after=stall_after) as job,
+    ):
+        wait_for(lambda: "memvigil: stall:" in job.outcome().stderr, stall_after + 60)
+        now, outcome = time.monotonic(), job.outcome()
     told = re.search(r"stall: no (?:step for|first step after) (\S+) s", outcome.stderr)
     if not told:
         return float("inf")
