@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <csignal>
 
-#include "record/fold.h"
-
 namespace memvigil {
 namespace {
 
@@ -134,7 +132,7 @@ class Inquest {
       const int root_code = root_ending ? root_ending->exit_code.value_or(0) : 0;
       if (is_violent(root_code - 128)) death.signal = root_code - 128;
       const bool is_own_fault = was_running_out(process, Domain::shm()) && root_code != 0;
-      const bool leads = process.progress.steps > 0 || (!is_worker(process) && parent_of(process) == nullptr);
+      const bool leads = process.progress.steps > 0 || &root_of(process) == &process;
       const bool run_failed = !root_ending || root_code != 0;
       if (!death.signal && !is_own_fault && !(leads && run_failed && !followed_a_failure(process))) continue;
       weigh_counter(death);

@@ -182,6 +182,29 @@ def test_device_and_pinned_leaks_are_told_apart(watched):
         assert leak["bytes_per_step"] == pytest.approx(rate, rel=0.05)
 
 
+def test_a_device_leak_is_forecast_from_its_peaks(watched):
+    outcome = cuda_job(
+        watched,
+        """
+        step = 0
+        while cuda.cudaMalloc(byref(out), 300 * MIB) == 0:
+            cuda.cudaFree(out)
+            cuda.cudaMalloc(byref(out), 4 * MIB)  # BLAME
+            memvigil.step(step := step + 1), memvigil.findings()
+            if step == 100:
+                memvigil.flush(), os.system("cp -r run halfway")
+        print(step)
+        """,
+    )
+    death = int(outcome.stdout.split()[-1])
+    outcome.directory = watched.folder / "halfway"
+    (finding,) = outcome.findings("oom_forecast", "active")
+    forecast = finding["forecast"]
+    assert finding["domain"] == "device:0" and finding["step"] < death / 4
+    assert forecast["step"] + forecast["steps_left"]["likely"] == pytest.approx(death, rel=0.1)
+    assert finding["blame"]["line"] in marked_lines(watched.folder / "job.py")
+
+
 LEAK = """
 for step in range(1000):
     if cuda.cudaMalloc(byref(out), 4 * MIB):  # BLAME

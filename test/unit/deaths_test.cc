@@ -78,6 +78,12 @@ TEST_CASE("ranks that are torn down after another has failed were not killed") {
         "3 unknown;");
 }
 
+TEST_CASE("a helper that is ended by signal is no cause of a job's failure") {
+  ProcessRecord started_by_a_shell = last_heard(3, 50, 0);
+  started_by_a_shell.identity.ppid = 2;
+  CHECK(deaths_in({ended_with(last_heard(1, 100, 5), {.exit_code = 1}), started_by_a_shell}).empty());
+}
+
 TEST_CASE("a process that runs, or may still run elsewhere, is not dead") {
   StatedWitness witness;
   witness.alive = GENERATE(std::optional(true), std::optional<bool>());
