@@ -31,7 +31,7 @@ void add_detail(std::string& out, std::string_view label, std::string_view text)
 void add_stack(std::string& out, const Finding& finding) {
   const Stack& stack = finding.stack;
   const auto blamed = finding.blame ? std::ranges::find(stack, *finding.blame) : stack.end();
-  if (finding.kind == Kind::kLeak || finding.kind == Kind::kOomForecast) {
+  if (finding.kind == Kind::kLeak || finding.kind == Kind::kOomForecast || finding.kind == Kind::kKilled) {
     if (blamed == stack.end()) return;
     const auto caller = std::find_if(blamed + 1, stack.end(), [](const Frame& frame) { return frame.user; });
     if (caller != stack.end()) add_detail(out, "from", describe_frame(*caller));

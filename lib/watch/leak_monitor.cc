@@ -38,7 +38,10 @@ void add_up(Leak& sum, const Leak& part) {
 }  // namespace
 
 LeakMonitor::LeakMonitor(WatchContext& context, const ForecastMonitor& forecasts)
-    : context_(context), forecasts_(forecasts), detector_(settings().leak_min), is_build_tool_(runs_a_build_tool()) {}
+    : context_(context),
+      forecasts_(forecasts),
+      detector_(settings().leak_min),
+      is_build_tool_(runs_a_build_tool()) {}
 
 void LeakMonitor::observe(const Observation& observation) {
   // An interpreter that shuts down frees everything, leaks too.
@@ -59,8 +62,12 @@ void LeakMonitor::set_figures(Finding& finding, const Leak& leak) const {
   finding.bytes_per_second = leak.bytes_per_second;
   word_leak_figures(finding, leak, context_.gauges.tightest_budget(leak.domain));
   // All that grows shares the headroom, and what is allocated need not all be touched.
-  if (auto left = forecasts_.describe_time_left(leak.domain, leak.bytes_per_second / 8); left && leak.active)
+  if (finding.left.empty()) return;
+  if (auto left = forecasts_.describe_time_left(leak.domain, leak.bytes_per_second / 8)) {
     finding.left = std::move(*left);
+  } else if (!leak.domain.is_device() && (is_forked_child() || context_.gauges.tree().size() > 1)) {
+    finding.left += ", if no other process grows";
+  }
 }
 
 // Leaks that are blamed on one place are one finding, however many stacks lead there.
