@@ -29,6 +29,17 @@ TaskEffort read_effort_in(const std::string& directory) {
           .wakes = keyed_number(status, "voluntary_ctxt_switches").value_or(0)};
 }
 
+// A child's watch thread names its first sites just when its parent begins to wait.
+double watch_thread_cpu_seconds(int pid) {
+  const std::string tasks = cat("/proc/", pid, "/task/");
+  for (const std::string& tid : list_directory(tasks)) {
+    if (tid == std::to_string(pid) || read_file(cat(tasks, tid, "/comm")) != "memvigil\n") continue;
+    const std::string figures = read_file(cat(tasks, tid, "/schedstat")).value_or("");
+    return static_cast<double>(parse_integer(figures.substr(0, figures.find(' '))).value_or(0)) * 1e-9;
+  }
+  return 0;
+}
+
 int int_at(uintptr_t address) {
   int value = 0;
   return copy_safely(&value, std::bit_cast<const void*>(address), sizeof value) ? value : 0;
@@ -80,7 +91,7 @@ TaskEffort read_process_effort(int pid) {
   TaskEffort effort = read_effort_in(cat("/proc/", pid, "/task/", pid));
   effort.io_bytes += keyed_number(read_file(cat("/proc/", pid, "/io")).value_or(""), "wchar").value_or(0);
   const ProcessStat stat = read_process_stat(pid).value_or(ProcessStat());
-  effort.cpu_seconds = cpu_seconds_of(pid, false) +
+  effort.cpu_seconds = cpu_seconds_of(pid, false) - watch_thread_cpu_seconds(pid) +
                        static_cast<double>(stat.reaped_cpu_ticks) / static_cast<double>(sysconf(_SC_CLK_TCK));
   effort.major_faults = stat.major_faults;
   return effort;

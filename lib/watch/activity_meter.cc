@@ -87,7 +87,7 @@ void ActivityMeter::measure_helpers(int driver, Reading& reading, Look& look) {
     look.helpers_transferring |= done.transferring;
   }
   look.helpers_computing |= shared >= kHelperShare;
-  // Children are judged one by one, since each has a watch thread that ticks.
+  // Children are judged one by one, since the polling of many spare workers adds up.
   for (const auto& [pid, effort] : reading.children) {
     const Exertion done = exertion_of(pid, effort, last_->children, seconds);
     look.helpers_computing |= done.starved || done.cpu_share >= kHelperShare;

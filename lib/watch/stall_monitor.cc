@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/clock.h"
 #include "base/hash.h"
 #include "watch/process_state.h"
 
@@ -34,12 +35,19 @@ std::shared_ptr<const Anchor> StallMonitor::find_driver() const {
   return std::make_shared<const Anchor>(ThreadViewer::main_thread());
 }
 
+// A round that was long because it named sites, on a loaded machine, has used the CPU meanwhile.
+bool StallMonitor::was_suspended() {
+  const double gap = context_.now - std::exchange(reviewed_at_, context_.now);
+  const double cpu = static_cast<double>(thread_cpu_nanoseconds()) * 1e-9;
+  const double used = cpu - std::exchange(cpu_at_review_, cpu);
+  return gap > kSuspensionGap && (used < gap / 20 || used > gap);
+}
+
 void StallMonitor::follow_steps() {
   const StepState& steps = context_.steps;
   const bool stepped = std::exchange(taken_, steps.taken) != steps.taken;
   const bool passed_a_milestone = std::exchange(milestones_, steps.milestones) != steps.milestones;
-  const bool was_suspended = context_.now - std::exchange(reviewed_at_, context_.now) > kSuspensionGap;
-  if (was_suspended) detector_.note_suspension(context_.now);
+  if (was_suspended()) detector_.note_suspension(context_.now);
   if (stepped) detector_.note_steps(steps.taken, steps.last_step_seconds.value_or(context_.now));
   if (passed_a_milestone) detector_.note_milestone(context_.now);
   if (!stepped && !passed_a_milestone) return;

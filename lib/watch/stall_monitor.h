@@ -22,6 +22,7 @@ class StallMonitor : public Monitor {
   void end_with_the_job() { reporter_.end(); }
 
  private:
+  bool was_suspended();
   void follow_steps();
   void talk_to_peers();
   bool look_is_due() const;
@@ -41,6 +42,7 @@ class StallMonitor : public Monitor {
   int64_t taken_ = 0;
   int64_t milestones_ = 0;
   double reviewed_at_ = 0;
+  double cpu_at_review_ = 0;
   double progressed_at_ = 0;  // by a step or a milestone
   double look_due_ = 0;
   double asked_until_ = 0;  // another process wants to know whether this one works

@@ -9,6 +9,7 @@
 
 #include "base/arena.h"
 #include "base/thread_id.h"
+#include "stack/modules.h"
 #include "stack/trace.h"
 #include "track/tracker.h"
 #include "watch/process_state.h"
@@ -93,12 +94,20 @@ std::vector<Observation> StepClock::take_observations(bool by_clock) {
 }
 
 void StepClock::drop_anchor(std::shared_ptr<const Anchor>& anchor) {
+  const auto is_known = [&](uint64_t key) {
+    return anchor && anchor->key == key && anchor->pthread == pthread_self();
+  };
+  const PythonThread python = calling_python_thread();
+  if (const uint64_t key = hash_python_trace(python); key != 0) {
+    if (is_known(key)) return;
+    anchor = std::make_shared<const Anchor>(Anchor{
+        own_tid(), pthread_self(), {python.state, false}, key, {.python = python_reader_.read(python)}});
+    return;
+  }
   const StackSample stack;
-  if (anchor && anchor->key == stack.key() && anchor->pthread == pthread_self()) return;
-  Trace trace = stack.keep(python_reader_);
-  if (trace.borrowed) trace = {trace.native, {}, false, trace.generation};
-  anchor = std::make_shared<const Anchor>(Anchor{
-      own_tid(), pthread_self(), {calling_python_thread().state, false}, stack.key(), std::move(trace)});
+  if (is_known(stack.key())) return;
+  const Trace native{.native = stack.keep(python_reader_).native, .generation = module_generation()};
+  anchor = std::make_shared<const Anchor>(Anchor{own_tid(), pthread_self(), {}, stack.key(), native});
 }
 
 void StepClock::disarm() {
