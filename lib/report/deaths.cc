@@ -1,6 +1,7 @@
 #include "report/deaths.h"
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 
 namespace memvigil {
@@ -15,7 +16,7 @@ double last_sign_of_life(const ProcessRecord& process) {
 }
 
 bool is_violent(std::optional<int> signal) {
-  return signal == SIGKILL || signal == SIGBUS || signal == SIGABRT;
+  return std::ranges::count(std::array{SIGKILL, SIGBUS, SIGABRT}, signal.value_or(0)) > 0;
 }
 
 int64_t recorded_bytes(const ProcessRecord& process, const std::string& series) {

@@ -94,7 +94,7 @@ ShellCommand::ShellCommand(const std::string& command, std::string_view input,
 std::string ShellCommand::wait(double seconds) const {
   constexpr useconds_t kPollMicroseconds = 20'000;
   if (error_ != 0) return cat("could not start: ", error_text(error_));
-  for (double waited = 0; waited < seconds; waited += kPollMicroseconds * 1e-6) {
+  for (int64_t waited = 0; static_cast<double>(waited) < seconds * 1e6; waited += kPollMicroseconds) {
     usleep(kPollMicroseconds);
     const bool is_gone = kill(-pid_, 0) != 0;
     if (const auto status = parse_integer(trim(start_of(status_, 8))))
