@@ -13,6 +13,7 @@
 #include "base/reentry.h"
 #include "heap.h"
 #include "next.h"
+#include "own_exports.h"
 
 namespace memvigil {
 namespace {
@@ -21,7 +22,7 @@ using NewFunction = void* (*)(size_t, size_t, size_t);
 using DeleteFunction = void (*)(void*, size_t, size_t);
 
 // A C++ runtime's operators call malloc, where they are counted, so they are simply forwarded to. Those of
-// tcmalloc and jemalloc do not, and in Python there may be none to forward to: then ours call malloc.
+// tcmalloc and jemalloc do not, and a linked program may have none to forward to: then ours call malloc.
 enum class OperatorRoute : uint8_t { kUnknown, kForward, kMalloc };
 
 constinit std::atomic<OperatorRoute> operator_route = OperatorRoute::kUnknown;
@@ -112,6 +113,13 @@ void choose_operator_route() {
   }
 #undef MEMVIGIL_RESOLVE
   dlerror();
+  // With no C++ runtime yet, as in Python, each library that is loaded later is best left with the
+  // operators that it would have had: they may be its own.
+#define MEMVIGIL_NAME(name, ...) #name,
+  constexpr std::string_view kNames[] = {MEMVIGIL_NEW_SYMBOLS(MEMVIGIL_NAME)
+                                             MEMVIGIL_DELETE_SYMBOLS(MEMVIGIL_NAME)};
+#undef MEMVIGIL_NAME
+  if (next_new == nullptr) withdraw_exports(kNames);
   operator_route = forward ? OperatorRoute::kForward : OperatorRoute::kMalloc;
 }
 

@@ -12,7 +12,8 @@ namespace {
 
 std::string time_left_at_own_pace(const Finding& finding, const Budget& budget) {
   const auto headroom = static_cast<double>(budget.headroom());
-  const auto steps = finding.bytes_per_step ? std::optional(headroom / *finding.bytes_per_step) : std::nullopt;
+  const auto steps =
+      finding.bytes_per_step ? std::optional(headroom / *finding.bytes_per_step) : std::nullopt;
   return describe_time_left(steps, headroom / finding.bytes_per_second.value_or(0), budget.limit);
 }
 
@@ -120,6 +121,10 @@ void word_leak_cause(Finding& finding, const LeakCircumstances& circumstances) {
   finding.advice = advice;
   finding.notes.clear();
   if (!why.empty()) finding.notes.push_back({"why", why});
+  if (circumstances.site.origin == Origin::kPythonArena && finding.leak_class == LeakClass::kHeap &&
+      !circumstances.objects_sampled) {
+    finding.notes.push_back({"note", "the line is a guess: Python's heap was fullest there"});
+  }
   if (circumstances.site.borrowed) {
     finding.notes.push_back(
         {"note", "a native thread allocates it; the Python line is where the main thread was then"});

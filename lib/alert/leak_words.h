@@ -24,6 +24,7 @@ struct LeakCircumstances {
   bool has_steps = false;
   bool interposed = true;
   bool glibc_allocator = true;
+  bool objects_sampled = false;  // the site is that of Python's objects, not of their arenas
 };
 
 // Fills in the notes and advice that the finding's class calls for.

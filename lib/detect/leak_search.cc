@@ -10,7 +10,8 @@ namespace memvigil {
 namespace {
 
 constexpr size_t kMaxSeries = 160;
-constexpr size_t kMaxLeaks = 32;
+constexpr size_t kMaxLeaks = 64;       // followed at once
+constexpr int kMaxNumbers = 500;       // in a whole run
 constexpr double kStandardErrors = 5;  // so that the luck of sampling is never a leak
 
 }  // namespace
@@ -225,7 +226,13 @@ void LeakSearch::raise(const SeriesKey& key, std::optional<LineId> line, Window 
   auto followed = std::ranges::find_if(
       followed_, [&](const Followed& old) { return old.leak.line == line && (line || old.series == key); });
   if (followed == followed_.end()) {
-    if (followed_.size() == kMaxLeaks) return;
+    if (followed_.size() == kMaxLeaks) {
+      const auto ended =
+          std::ranges::find_if(followed_, [](const Followed& old) { return !old.leak.active; });
+      if (ended == followed_.end() || next_number_ % kMaxNumbers == 0) return;
+      followed_.erase(ended);
+      followed = followed_.end();
+    }
     followed = followed_.insert(
         followed, {{.number = next_number_++, .domain = key.domain, .line = line, .raised = latest_.moment}});
   } else if (followed->leak.active) {

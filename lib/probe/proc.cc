@@ -1,5 +1,8 @@
 #include "probe/proc.h"
 
+#include <sys/resource.h>
+#include <unistd.h>
+
 #include "base/files.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -33,6 +36,12 @@ ProcessMemory read_own_memory() { return memory_in(read_file("/proc/thread-self/
 
 std::optional<int64_t> read_own_private_bytes() {
   return keyed_number(read_file("/proc/thread-self/smaps_rollup").value_or(""), "Private_Dirty");
+}
+
+int64_t read_own_faulted_bytes() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return usage.ru_minflt * getpagesize();
 }
 
 int64_t read_own_input_bytes() {

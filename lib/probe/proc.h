@@ -30,6 +30,8 @@ std::optional<ProcessMemory> read_process_memory(int pid);
 std::optional<int64_t> read_own_private_bytes();
 
 int64_t read_own_input_bytes();
+// A page for each minor fault since the process began.
+int64_t read_own_faulted_bytes();
 
 struct ProcessStat {
   std::string name;

@@ -10,6 +10,7 @@
 #include "base/files.h"
 #include "base/sync.h"
 #include "base/text.h"
+#include "stack/loader_gate.h"
 #include "stack/native_unwind.h"
 
 namespace memvigil {
@@ -26,7 +27,7 @@ constinit std::atomic<uint32_t> current_generation = 0;
 constinit Mutex unloaded_mutex;
 constinit std::vector<UnloadedModule>* unloaded_modules = nullptr;
 
-// Takes the loader's lock, as dlclose() itself is about to.
+// Empty while a fork is under way.
 std::vector<Module> ask_loader() {
   std::vector<Module> modules;
   const auto add = [](dl_phdr_info* info, size_t, void* list) noexcept {
@@ -42,7 +43,7 @@ std::vector<Module> ask_loader() {
       return 1;
     }
   };
-  dl_iterate_phdr(add, &modules);
+  if (const LoaderVisit visit; visit) dl_iterate_phdr(add, &modules);
   return modules;
 }
 
@@ -83,6 +84,7 @@ UnloadWatch::UnloadWatch() : before_(ask_loader()) {}
 
 void UnloadWatch::finish() {
   const std::vector<Module> after = ask_loader();
+  if (before_.empty() || after.empty()) return forget_unwind_rules();
   std::erase_if(before_, [&](const Module& module) {
     return std::ranges::find(after, module.start, &Module::start) != after.end();
   });

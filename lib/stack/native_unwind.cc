@@ -1,30 +1,16 @@
 #include "stack/native_unwind.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <unwind.h>
 
 #include <atomic>
 #include <bit>
 
-#include "base/clock.h"
 #include "base/files.h"
+#include "stack/loader_gate.h"
 
 namespace memvigil {
 namespace {
-
-constinit std::atomic<int> threads_in_libgcc = 0;
-constinit std::atomic<int> forks_under_way = 0;
-
-class LibgccVisit {
- public:
-  LibgccVisit() { ++threads_in_libgcc; }
-  LibgccVisit(const LibgccVisit&) = delete;
-  LibgccVisit& operator=(const LibgccVisit&) = delete;
-  ~LibgccVisit() { --threads_in_libgcc; }
-
-  static bool allowed() { return forks_under_way == 0; }
-};
 
 _Unwind_Reason_Code add_frame(_Unwind_Context* context, void* argument) {
   auto& trace = *static_cast<NativeTrace*>(argument);
@@ -38,23 +24,8 @@ _Unwind_Reason_Code add_frame(_Unwind_Context* context, void* argument) {
 
 void capture_native_trace_slowly(NativeTrace& trace) {
   trace.depth = 0;
-  const LibgccVisit visit;
-  if (LibgccVisit::allowed()) _Unwind_Backtrace(add_frame, &trace);
-}
-
-void hold_unwinding_for_fork() {
-  ++forks_under_way;
-  const double deadline = monotonic_seconds() + 0.05;
-  while (threads_in_libgcc > 0 && monotonic_seconds() < deadline) sched_yield();
-}
-
-void resume_unwinding(bool in_child) {
-  if (in_child) {
-    threads_in_libgcc = 0;
-    forks_under_way = 0;
-  } else {
-    --forks_under_way;
-  }
+  // Before glibc 2.35, libgcc takes the loader's lock.
+  if (const LoaderVisit visit; visit) _Unwind_Backtrace(add_frame, &trace);
 }
 
 }  // namespace memvigil
@@ -133,8 +104,8 @@ UnwindRule rule_for(uintptr_t address) {
   if (rule.tag == tag) [[likely]]
     return rule;
 
-  const LibgccVisit visit;
-  if (!LibgccVisit::allowed()) return {FrameBase::kOutermost};
+  const LoaderVisit visit;
+  if (!visit) return {FrameBase::kOutermost};
   rule = ask_libgcc(address);
   rule.tag = tag;
   slot.store(std::bit_cast<uint64_t>(rule), std::memory_order_relaxed);

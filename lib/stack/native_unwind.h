@@ -29,8 +29,4 @@ void capture_blocked_trace(uintptr_t stack_pointer, uintptr_t address, NativeTra
 // For when code was unloaded.
 void forget_unwind_rules();
 
-// Before glibc 2.35, libgcc takes the loader's lock, which a child must not inherit from us.
-void hold_unwinding_for_fork();
-void resume_unwinding(bool in_child);
-
 }  // namespace memvigil

@@ -28,6 +28,7 @@ namespace {
 constexpr size_t kMaxPythonDepth = 160;
 constexpr size_t kTypeOffset = 8;
 constexpr size_t kSizeOffset = 16;
+constexpr size_t kStateOffset = 32;  // of a str
 
 constinit std::atomic<const PythonLayout*> known_layout = nullptr;
 constinit std::atomic<bool> python_has_run = false;
@@ -82,11 +83,12 @@ struct RawFrame {
   int first_line;
   int offset;
   bool called_from_native;
+  uint64_t file_tail;
 
   // Code objects come and go, and their addresses are reused: no one pointer will do as a key.
   uint64_t key() const {
     const auto bits = [](const char* pointer) { return std::bit_cast<uint64_t>(pointer); };
-    return mix(mix(bits(file) + (bits(name) << 16), bits(line_table)),
+    return mix(mix(bits(file) + (bits(name) << 16), bits(line_table) + file_tail),
                static_cast<uint64_t>(first_line) << 32 | static_cast<uint32_t>(offset));
   }
 };
@@ -95,6 +97,15 @@ int instruction_offset(const PythonLayout& layout, const char* frame, const char
   if (layout.minor <= 10) return field<int>(frame, layout.frame_position) * (layout.minor == 10 ? 2 : 1);
   return static_cast<int>(field<const char*>(frame, layout.frame_position) -
                           (code + layout.code_instructions));
+}
+
+// A notebook's cells are compiled, run and freed in turn, and can match in every address.
+uint64_t hash_file_tail(const PythonLayout& layout, const char* file) {
+  constexpr size_t kTail = 16;
+  const bool is_compact_ascii = (field<uint32_t>(file, kStateOffset) & 0x60) == 0x60;
+  const size_t length = is_compact_ascii ? field<size_t>(file, kSizeOffset) : 0;
+  return hash_text(
+      std::string_view(file + layout.ascii_text, length).substr(length - std::min(length, kTail)));
 }
 
 // Calls `visit` with each frame, and `mark_entry` where 3.12 and later put a shim for a native caller.
@@ -123,10 +134,12 @@ void walk_frames(PythonThread thread, Visit visit, MarkEntry mark_entry) {
     const int offset = instruction_offset(*layout, frame, code_address);
     const char* code = viewer.view(code_address, layout->code_line_table + 8);
     if (code == nullptr || field<const char*>(code, kTypeOffset) != &PyCode_Type) return;
-    visit(RawFrame{field<const char*>(code, layout->code_file), field<const char*>(code, layout->code_name),
-                   field<const char*>(code, layout->code_line_table),
-                   field<int>(code, layout->code_first_line), std::max(offset, 0),
-                   layout->minor <= 11 && entry != 0});
+    const auto* file = field<const char*>(code, layout->code_file);
+    const int first_line = field<int>(code, layout->code_first_line);
+    visit(RawFrame{file, field<const char*>(code, layout->code_name),
+                   field<const char*>(code, layout->code_line_table), first_line, std::max(offset, 0),
+                   layout->minor <= 11 && entry != 0,
+                   thread.is_caller && first_line == 1 ? hash_file_tail(*layout, file) : 0});
   }
 }
 
@@ -142,7 +155,6 @@ void append_utf8(std::string& out, uint32_t code) {
 }
 
 std::string read_str(const PythonLayout& layout, ObjectViewer& viewer, const char* object) {
-  constexpr size_t kStateOffset = 32;
   constexpr size_t kMaxLength = 1024;
   const char* header = viewer.view(object, kStateOffset + 4);
   if (header == nullptr) return {};

@@ -216,6 +216,10 @@ std::vector<TracedSite> SiteTable::leading_sites(size_t count) const {
   return describe(handles);
 }
 
+std::vector<TracedSite> SiteTable::fastest_sites(size_t count) const {
+  return describe(best_sites(count, [](const SiteSlot& site) { return site.grown(); }));
+}
+
 std::vector<TracedSite> SiteTable::largest_sites(Domain domain, size_t count) const {
   return describe(best_sites(
       count, [&](const SiteSlot& site) { return lines_[site.line].domain == domain ? site.level.live : 0; }));

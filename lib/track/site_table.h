@@ -59,6 +59,7 @@ class SiteTable {
 
   // The sites that hold most and that grew most, `count` of each, largest first.
   std::vector<TracedSite> leading_sites(size_t count) const;
+  std::vector<TracedSite> fastest_sites(size_t count) const;
   std::vector<TracedSite> largest_sites(Domain domain, size_t count) const;
   // Those that grew most come first.
   std::vector<TracedSite> sites_of_line(LineId line, size_t count) const;

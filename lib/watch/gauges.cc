@@ -87,7 +87,9 @@ void Gauges::read_copied_pages(double now) {
   if (own) {
     const int64_t shared = std::max<int64_t>(memory_.resident - *own, 0);
     if (!shared_with_parent_) shared_with_parent_ = shared;
-    kernel_.copied = std::max(*shared_with_parent_ - shared, kernel_.copied);
+    // Sharing also ends when either side frees its copy, but only a write takes a fault.
+    kernel_.copied =
+        std::max(std::min({*shared_with_parent_ - shared, *own, read_own_faulted_bytes()}), kernel_.copied);
   }
   const bool worth_a_close_look = now < 1 || (kernel_.copied - before >= kMiB && now < 30);
   copied_due_ = now + std::max(0.25, cost * (worth_a_close_look ? 50 : 1000));

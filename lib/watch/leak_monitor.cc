@@ -20,9 +20,13 @@ constexpr double kHolderPatience = 1.5;
 bool runs_a_build_tool() {
   const std::string path = read_link("/proc/self/exe");
   const auto tools =
-      split("cc1 cc1plus lto1 as ld lld mold clang rustc cicc ptxas nvlink cudafe++ llc opt git", " ");
-  return std::ranges::any_of(split(base_name(path), "-."),
-                             [&](std::string_view word) { return std::ranges::count(tools, word) > 0; });
+      split("cc1 cc1plus lto1 as ld lld mold clang rustc cicc ptxas nvlink cudafe++ llc git", " ");
+  // As in "x86_64-linux-gnu-ld.bfd" and "clang-19".
+  std::string_view name = base_name(path);
+  if (const size_t target = name.rfind("-gnu-"); target != std::string_view::npos)
+    name.remove_prefix(target + 5);
+  return std::ranges::count(
+             tools, name.substr(0, std::min(name.find('.'), name.find_last_not_of("-0123456789") + 1))) > 0;
 }
 
 void add_up(Leak& sum, const Leak& part) {
@@ -48,6 +52,7 @@ void LeakMonitor::observe(const Observation& observation) {
   if (!observation.at_step && (is_build_tool_ || python_is_finalizing())) return;
   if (context_.steps.is_training()) detector_.expect_steps();
   detector_.observe(observation);
+  objects_.observe(observation);
 }
 
 void LeakMonitor::conclude() {
@@ -75,8 +80,11 @@ void LeakMonitor::publish(bool exact) {
   std::map<std::string, Leak> sums;
   for (const Leak& leak : detector_.leaks()) {
     auto known = finding_of_leak_.find(leak.number);
-    if (known == finding_of_leak_.end())
-      known = finding_of_leak_.emplace(leak.number, open_finding(leak)).first;
+    if (known == finding_of_leak_.end()) {
+      const auto evidence = settled_evidence(leak, exact);
+      if (!evidence) continue;
+      known = finding_of_leak_.emplace(leak.number, open_finding(leak, *evidence)).first;
+    }
     if (known->second.empty()) continue;
     if (const auto [sum, is_first] = sums.try_emplace(known->second, leak); !is_first)
       add_up(sum->second, leak);
@@ -84,8 +92,23 @@ void LeakMonitor::publish(bool exact) {
   for (const auto& [id, sum] : sums) refresh(id, sum, exact);
 }
 
-std::string LeakMonitor::open_finding(const Leak& leak) {
-  const LeakCircumstances evidence = gather_evidence(leak, context_);
+// None yet while Python's objects are being sampled.
+std::optional<LeakCircumstances> LeakMonitor::settled_evidence(const Leak& leak, bool at_once) {
+  const bool has_sampled = objects_.is_running();
+  if (has_sampled && !at_once && !objects_.has_seen_enough()) return std::nullopt;
+  if (auto site = has_sampled ? objects_.stop() : std::nullopt) {
+    keeper_of_objects_ = context_.name_sites({std::move(*site)}, NamingEffort::kThorough).front();
+  }
+  LeakCircumstances evidence = gather_evidence(leak, context_);
+  if (evidence.site.origin != Origin::kPythonArena || evidence.cause.leak_class != LeakClass::kHeap)
+    return evidence;
+  if (!has_sampled && !at_once && leak.active && objects_.start(leak.bytes_per_second)) return std::nullopt;
+  evidence.objects_sampled = keeper_of_objects_.has_value();
+  if (keeper_of_objects_) evidence.site.stack = keeper_of_objects_->stack;
+  return evidence;
+}
+
+std::string LeakMonitor::open_finding(const Leak& leak, const LeakCircumstances& evidence) {
   if (is_expected_growth(evidence.site, settings().ignore)) return {};
   Finding finding = context_.new_finding(Kind::kLeak, leak.domain);
   if (finding.step) finding.step = leak.raised.step;

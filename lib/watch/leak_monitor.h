@@ -5,9 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "alert/leak_words.h"
 #include "detect/leak_detector.h"
 #include "watch/forecast_monitor.h"
 #include "watch/monitor.h"
+#include "watch/object_probe.h"
 
 namespace memvigil {
 
@@ -24,7 +26,8 @@ class LeakMonitor : public Monitor {
 
  private:
   void publish(bool exact);
-  std::string open_finding(const Leak& leak);
+  std::optional<LeakCircumstances> settled_evidence(const Leak& leak, bool at_once);
+  std::string open_finding(const Leak& leak, const LeakCircumstances& evidence);
   void set_figures(Finding& finding, const Leak& leak) const;
   void refresh(const std::string& id, const Leak& leak, bool exact);
 
@@ -32,6 +35,8 @@ class LeakMonitor : public Monitor {
   const ForecastMonitor& forecasts_;
   LeakDetector detector_;
   bool is_build_tool_;
+  ObjectProbe objects_;
+  std::optional<Site> keeper_of_objects_;
   std::map<int, std::string> finding_of_leak_;  // empty for growth that is expected
 };
 

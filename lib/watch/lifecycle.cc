@@ -11,12 +11,15 @@
 #include "base/text.h"
 #include "probe/identity.h"
 #include "probe/proc.h"
+#include "stack/loader_gate.h"
 #include "stack/modules.h"
 #include "stack/trace.h"
 #include "track/sampler.h"
 #include "track/tracker.h"
 #include "watch/host_events.h"
+#include "watch/object_probe.h"
 #include "watch/process_state.h"
+#include "watch/undisturbed.h"
 #include "watch/watcher.h"
 
 namespace memvigil {
@@ -69,19 +72,20 @@ void before_fork() {
   });
   // Other handlers may allocate in the child before ours has run.
   inside_memvigil = true;
-  hold_unwinding_for_fork();
+  close_loader_gate();
 }
 
 void after_fork_in_parent() {
-  resume_unwinding(false);
+  open_loader_gate(false);
   inside_memvigil = fork_in_progress.was_inside;
 }
 
 void after_fork_in_child() {
   arena::reset_after_fork();
-  resume_unwinding(true);
+  open_loader_gate(true);
   reset_modules_after_fork();
   reset_tracker_after_fork();
+  forget_object_probe_after_fork();
   reset_process_state_after_fork();
   ServiceThread::forget_all_after_fork();
   reseed_sampler();
@@ -125,7 +129,10 @@ void on_redirect(int descriptor) noexcept {
 
 void on_abrupt_exit(int code) noexcept {
   Watcher* watcher = Watcher::if_made();
-  if (watcher != nullptr && owns_process_state()) watcher->journal().writer().append_exit_code(code);
+  if (watcher == nullptr || !owns_process_state()) return;
+  const Undisturbed undisturbed;
+  if (inside_memvigil || !watcher->finish_on_watch_thread(code))
+    watcher->journal().writer().append_exit_code(code);
 }
 
 bool pause_watching() noexcept {

@@ -11,8 +11,13 @@
 namespace memvigil {
 namespace {
 
-constexpr size_t kMaxRequestFindings = 32;
+constexpr size_t kMaxRequestFindings = 256;
 constexpr size_t kMaxRequestStacks = 1024;
+
+// A loader worker goes by its parent's steps.
+int64_t steps_of_job(const WatchContext& context) {
+  return context.steps.taken > 0 ? context.steps.taken : context.clock.parent_step().value_or(0);
+}
 
 }  // namespace
 
@@ -30,7 +35,8 @@ bool RequestMonitor::report(const Request& request, uint64_t stack_key, const Tr
   const uint64_t key = mix(stack_key, request.domain.index() << 8 | static_cast<int>(request.kind));
   auto known = finding_of_stack_.find(key);
   if (known == finding_of_stack_.end()) {
-    if (finding_of_stack_.size() == kMaxRequestStacks || repeats_.size() == kMaxRequestFindings) return false;
+    if (repeats_.size() == kMaxRequestFindings) return false;
+    if (finding_of_stack_.size() == kMaxRequestStacks) finding_of_stack_.clear();
     Finding finding = context_.new_finding(request.kind, request.domain);
     finding.bytes = request.bytes;
     finding.phase = context_.steps.phase;
@@ -42,7 +48,7 @@ bool RequestMonitor::report(const Request& request, uint64_t stack_key, const Tr
       context_.gauges.read_budgets();
       word(finding, context_);
       context_.journal.raise(finding);
-      repeats_[finding.id] = {1, context_.steps.taken};
+      repeats_[finding.id] = {1, steps_of_job(context_)};
     }
     known = finding_of_stack_.emplace(key, finding.id).first;
     if (is_new) return true;
@@ -50,7 +56,7 @@ bool RequestMonitor::report(const Request& request, uint64_t stack_key, const Tr
 
   Repeats& repeats = repeats_[known->second];
   ++repeats.count;
-  repeats.steps_taken = context_.steps.taken;
+  repeats.steps_taken = steps_of_job(context_);
   if (context_.journal.find(known->second)->active) return false;
   // The job lived through it before, but this time may be the last.
   Finding finding = *context_.journal.find(known->second);
@@ -69,7 +75,7 @@ bool RequestMonitor::report(const Request& request, uint64_t stack_key, const Tr
 void RequestMonitor::review() {
   for (auto& [id, repeats] : repeats_) {
     const Finding& known = *context_.journal.find(id);
-    const bool active = known.active && context_.steps.taken == repeats.steps_taken;
+    const bool active = known.active && steps_of_job(context_) == repeats.steps_taken;
     if (active == known.active && repeats.count == known.count) continue;
     Finding finding = known;
     finding.active = active;

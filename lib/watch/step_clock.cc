@@ -39,6 +39,7 @@ void StepClock::count(std::string_view source, int64_t number) {
   state_.taken += counted ? 0 : std::min<int64_t>(stride, 1'000'000);
   state_.step = number >= 0 ? number : state_.step + (counted || state_.step == INT64_MAX ? 0 : 1);
   numbered_ = number >= 0;
+  has_stepped_.store(true, std::memory_order_relaxed);
   if (shared_ != nullptr) {
     shared_->step.store(state_.step, std::memory_order_relaxed);
     shared_->taken.store(state_.taken, std::memory_order_relaxed);

@@ -69,6 +69,7 @@ class StepClock {
   void set_label(std::string_view label);
 
   StepState state();
+  bool has_stepped() const { return has_stepped_; }  // takes no lock
   // The steps of the process that forked this one, if it takes any.
   std::optional<int64_t> parent_step() const;
   void prepare_fork();
@@ -90,6 +91,7 @@ class StepClock {
   Mutex mutex_;
   StepState state_;
   PythonTraceReader python_reader_;
+  std::atomic<bool> has_stepped_ = false;
   bool numbered_ = false;
   std::vector<std::string> phases_;
   size_t unnamed_phases_ = 0;

@@ -141,7 +141,20 @@ bool Watcher::job_has_no_threads() const {
          read_own_memory().threads == ServiceThread::running_count() + 1;
 }
 
+bool Watcher::finish_on_watch_thread(int exit_code) {
+  if (!thread_.is_running() || is_passive() || (!context_.clock.has_stepped() && journal().revision() == 0))
+    return false;
+  abrupt_exit_code_ = exit_code & 0xff;
+  wake();
+  return abrupt_exit_done_.wait_until([&] { return abrupt_exit_code_ < 0; }, 2);
+}
+
 double Watcher::run_round() {
+  if (abrupt_exit_code_ >= 0) {
+    finish(abrupt_exit_code_, false);
+    abrupt_exit_code_ = -1;
+    abrupt_exit_done_.notify();
+  }
   if (!mutex_.try_lock_for(kTick)) return kTick;
   const std::lock_guard lock(mutex_, std::adopt_lock);
   const double now = process_age();
@@ -170,14 +183,14 @@ double Watcher::run_round() {
                     context_.gauges.is_looking_closely() ? kQuickTick : kTick);
 }
 
-int Watcher::finish(int exit_code) {
+int Watcher::finish(int exit_code, bool is_orderly) {
   borrow([&](Watcher&) {
     if (std::exchange(finished_, true)) return;
     catch_up(false);
     conclude();
     if (exit_code == 0) stalls_.end_with_the_job();
     // A worker's status is for its parent's eyes, which would take it for a crash.
-    if (exit_code == 0 && !is_worker(journal().record()) && has_failed(journal())) {
+    if (is_orderly && exit_code == 0 && !is_worker(journal().record()) && has_failed(journal())) {
       exit_code = kExitFinding;
       journal().release_due(INFINITY);
       journal().warn(cat("exiting with status ", kExitFinding, ", as MEMVIGIL_FAIL_ON asks"));
@@ -191,6 +204,7 @@ int Watcher::finish(int exit_code) {
     recorder_.record_end();
     context_.journal.flush(4);
   });
+  if (!is_orderly) return exit_code;
   journal().callbacks().flush(2);
   journal().actions().finish(2);
   return exit_code;

@@ -57,7 +57,9 @@ class Watcher {
   DeviceMonitor& devices() { return devices_; }
 
   // Returns the status to exit with.
-  int finish(int exit_code);
+  int finish(int exit_code, bool is_orderly = true);
+  // For _exit(), and safe in a signal handler. False if it is not worth the wait, or took too long.
+  bool finish_on_watch_thread(int exit_code);
 
  private:
   Watcher();
@@ -80,6 +82,8 @@ class Watcher {
   double next_thread_count_ = 0;
   std::atomic<bool> started_ = false;
   std::atomic<bool> burst_ = false;
+  std::atomic<int> abrupt_exit_code_ = -1;
+  Notifier abrupt_exit_done_;
   bool finished_ = false;
   ServiceThread thread_;
 };

@@ -169,10 +169,24 @@ void struct_sizes() {
 void forked_leak() {
   train(3, [](int) {});
   if (fork() == 0) {
-    train(100, [](int) { sink = malloc(2 * kMiB); });  // LEAK forked_leak
-    memvigil::flush();
+    train(50, [](int) { sink = malloc(2 * kMiB); });  // LEAK forked_leak
     _exit(7);
   }
+  wait(nullptr);
+}
+
+// The worker survives a bad request, while its parent frees what they shared.
+void healthy_worker() {
+  std::vector<void*> data(200);
+  for (void*& block : data) block = filled(mmap(nullptr, kMiB, kWritable, kAnonymous, -1, 0), kMiB);
+  train(3, [](int) {});
+  if (fork() == 0) {
+    sink = malloc(size_t{1} << 50);
+    sleep_ms(7500);
+    _exit(0);
+  }
+  train(
+      200, [&](int step) { munmap(data[step - 1], kMiB); }, 40);
   wait(nullptr);
 }
 
@@ -195,5 +209,6 @@ int main(int argc, char** argv) {
                        {"retries", retries},
                        {"stuck_callback", stuck_callback},
                        {"struct_sizes", struct_sizes},
-                       {"forked_leak", forked_leak}});
+                       {"forked_leak", forked_leak},
+                       {"healthy_worker", healthy_worker}});
 }

@@ -1,6 +1,7 @@
 // Things that jobs do and that a library inside them could spoil. Each scenario checks itself.
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <link.h>
 #include <pthread.h>
 #include <sched.h>
 #include <sys/resource.h>
@@ -59,6 +60,23 @@ void fork_storm() {
   }
   done = true;
   for (auto& thread : threads) thread.join();
+}
+
+void fork_during_dlclose() {
+  std::atomic<bool> done = false;
+  std::thread prober([&] {
+    while (!done) dlclose(dlopen("libc.so.6", RTLD_NOW));
+  });
+  for (int round = 0; round < 500; ++round) {
+    const pid_t child = fork();
+    if (child == 0) {
+      alarm(20);
+      _exit(dl_iterate_phdr([](dl_phdr_info*, size_t, void*) { return 0; }, nullptr));
+    }
+    require_clean_exit(child);
+  }
+  done = true;
+  prober.join();
 }
 
 void raw_fork() {
@@ -193,6 +211,7 @@ void signals_stay_with_the_job() {
 int main(int argc, char** argv) {
   return run_scenario(argc, argv,
                       {{"fork_storm", fork_storm},
+                       {"fork_during_dlclose", fork_during_dlclose},
                        {"raw_fork", raw_fork},
                        {"short_threads", short_threads},
                        {"tiny_stack", tiny_stack},

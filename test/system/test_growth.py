@@ -109,10 +109,15 @@ def test_older_and_newer_structs_and_null_arguments(watched):
 def test_a_forked_child_has_its_own_findings(watched):
     report = watched.bare(JOB, "forked_leak").report()
     parent, child = sorted(report["processes"], key=lambda process: process["steps"])
-    assert (parent["steps"], child["steps"], child["ppid"]) == (3, 100, parent["pid"])
+    assert (parent["steps"], child["steps"], child["ppid"]) == (3, 50, parent["pid"])
     assert parent["run_id"] == child["run_id"]
     (finding,) = report["findings"]
     assert (finding["pid"], finding["blame"]["line"]) == (child["pid"], line_of("forked_leak"))
+
+
+def test_a_worker_that_carries_on_leaves_nothing_active(watched):
+    findings = watched.bare(JOB, "healthy_worker").findings()
+    assert [(finding["kind"], finding["status"]) for finding in findings] == [("oversized", "ended")]
 
 
 def test_linked_and_preloaded_is_one_instance(watched):

@@ -32,7 +32,9 @@ def test_an_allocator_listed_first_gets_one_warning(watched, allocator):
     assert allocator in outcome.stderr
 
 
-@pytest.mark.parametrize("scenario", ["fork_storm", "raw_fork", "short_threads", "signals"])
+@pytest.mark.parametrize(
+    "scenario", ["fork_storm", "fork_during_dlclose", "raw_fork", "short_threads", "signals"]
+)
 @pytest.mark.parametrize("allocator", [None, *ALLOCATORS])
 def test_stress_leaves_no_trace(watched, scenario, allocator):
     preload = f"{LIBRARY}:{system_library(allocator)}" if allocator else None

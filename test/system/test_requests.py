@@ -105,6 +105,44 @@ def test_threads_that_allocate_through_shutdown_and_fork_are_unharmed(watched, p
     assert (outcome.status, outcome.stdout, outcome.stderr) == (0, "True 0 []\n", "")
 
 
+def test_a_leak_of_small_objects_is_blamed_on_the_line_that_keeps_them(watched, python):
+    script = watched.script(
+        """
+        import ctypes, time
+        step, kept = ctypes.CDLL(None).memvigil_step, []
+        for _ in range(170):
+            scratch = [(row, 0) for row in range(60_000)]
+            del scratch
+            kept += [bytes(400) for _ in range(1000)]  # BLAME
+            step()
+            time.sleep(0.015)
+        """
+    )
+    outcome = watched.preload(python, script, env={"MEMVIGIL_LEAK_MIN": "16M"})
+    assert outcome.status == 0
+    assert {finding["blame"]["line"] for finding in outcome.findings("leak")} == marked_lines(script)
+
+
+def test_short_lived_code_is_told_apart(watched):
+    job = """
+        for cell in range(20):
+            try:
+                exec(compile("bytearray(2**50 + cell)", f"cell{cell}.py", "exec"))
+            except MemoryError:
+                pass
+        """
+    assert len({finding["blame"]["file"] for finding in watched.python(job).findings("oversized")}) == 20
+
+
+def test_a_privately_loaded_library_keeps_its_own_operator_new(watched):
+    call = f"import ctypes; print(ctypes.CDLL('{JOBS}/libown_new.so').misaligned_blocks())"
+    assert (
+        watched.preload(sys.executable, "-c", call).stdout
+        == watched.bare(sys.executable, "-c", call).stdout
+        == "0\n"
+    )
+
+
 def test_an_unknown_python_gets_native_frames_only(watched):
     outcome = watched.run(find_python("3.8"), "-c", "bytearray(2**50)")
     assert outcome.status == 1
