@@ -55,8 +55,9 @@ void word_forecast(Finding& finding, const Forecast& forecast, const Limit& limi
 }
 
 void word_forecast_ended(Finding& finding, const Limit& limit) {
-  finding.message = cat(describe_domain(finding.domain), " grew by ", format_bytes(static_cast<double>(finding.bytes)),
-                        " towards ", describe_limit(limit), " and then stopped");
+  finding.message =
+      cat(describe_domain(finding.domain), " grew by ", format_bytes(static_cast<double>(finding.bytes)),
+          " towards ", describe_limit(limit), " and then stopped");
   finding.outlook.reset();
   finding.left.clear();
   finding.advice.clear();

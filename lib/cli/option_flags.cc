@@ -41,8 +41,8 @@ absl::StatusOr<Settings> OptionFlags::resolve(EnvironmentChanges& changes) const
 std::string option_reference() {
   std::string table = "| flag | variable | meaning |\n|---|---|---|\n";
   for (const Option& option : option_table()) {
-    table += cat("| `--", option.name, option.is_switch() ? "" : " ", option.placeholder, "` | `", option.variable(), "` | ",
-                 option.help, " |\n");
+    table += cat("| `--", option.name, option.is_switch() ? "" : " ", option.placeholder, "` | `",
+                 option.variable(), "` | ", option.help, " |\n");
   }
   return table;
 }

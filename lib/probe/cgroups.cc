@@ -109,8 +109,8 @@ std::string oom_kill_counter(const std::vector<MemoryCgroup>& cgroups) {
 }
 
 std::optional<int64_t> read_oom_kill_count(const std::string& counter) {
-  const bool is_counter =
-      counter == kMachineKillCounter || counter.ends_with(kV1KillCounter) || counter.ends_with(kV2KillCounter);
+  const bool is_counter = counter == kMachineKillCounter || counter.ends_with(kV1KillCounter) ||
+                          counter.ends_with(kV2KillCounter);
   return is_counter ? keyed_number(read_file(counter).value_or(""), "oom_kill") : std::nullopt;
 }
 

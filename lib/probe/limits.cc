@@ -58,7 +58,8 @@ std::optional<Budget> read_shm_budget() {
   struct statfs shm {};
   if (statfs("/dev/shm", &shm) != 0 || shm.f_blocks == 0) return std::nullopt;
   const auto bytes = [&](uint64_t blocks) { return static_cast<int64_t>(blocks) * shm.f_bsize; };
-  return Budget{{bytes(shm.f_blocks), "/dev/shm size"}, bytes(shm.f_blocks - shm.f_bavail), 0, Sharers::kFileSystem};
+  return Budget{
+      {bytes(shm.f_blocks), "/dev/shm size"}, bytes(shm.f_blocks - shm.f_bavail), 0, Sharers::kFileSystem};
 }
 
 std::optional<Budget> tightest(const std::vector<Budget>& budgets) {

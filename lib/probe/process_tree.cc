@@ -23,8 +23,8 @@ int find_root_of_job() {
   int pid = getpid();
   for (auto stat = read_process_stat(pid); stat && stat->ppid > 0; stat = read_process_stat(pid)) {
     // The parent of an orphan is a stranger.
-    const bool is_copy = stat->forked && read_link(cat("/proc/", pid, "/exe")) ==
-                                             read_link(cat("/proc/", stat->ppid, "/exe"));
+    const bool is_copy =
+        stat->forked && read_link(cat("/proc/", pid, "/exe")) == read_link(cat("/proc/", stat->ppid, "/exe"));
     if (!is_copy && !is_of_same_job(stat->ppid)) break;
     pid = stat->ppid;
   }
@@ -64,7 +64,8 @@ bool ProcessTree::read_member(int pid, Member& member) {
   member.mapped = memory->resident + memory->shared;
   // Until it has been measured, a fork is taken to have nothing of its own.
   if (!member.measured_at) {
-    const bool forked = members_.contains(member.ppid) && read_process_stat(pid).value_or(ProcessStat()).forked;
+    const bool forked =
+        members_.contains(member.ppid) && read_process_stat(pid).value_or(ProcessStat()).forked;
     member.counted_elsewhere = forked ? member.mapped : 0;
   }
   shared_or_written_ +=
@@ -85,7 +86,8 @@ void ProcessTree::measure_overlap(int pid, Member& member, double now) {
   };
   member.counted_elsewhere = memory.shared - figure("Pss_Shmem", memory.shared);
   if (forked)
-    member.counted_elsewhere += memory.resident - std::min(figure("Private_Dirty", 0), figure("Pss_Anon", memory.resident));
+    member.counted_elsewhere +=
+        memory.resident - std::min(figure("Private_Dirty", 0), figure("Pss_Anon", memory.resident));
 }
 
 void ProcessTree::read(double now, double share) {

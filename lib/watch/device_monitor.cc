@@ -84,7 +84,8 @@ void DeviceMonitor::publish(Domain device) {
     context_.gauges.set_device_budget(device, {pool_limit(totals.pool), totals.pool.live, totals.pool.live});
   } else if (capacity(device) > 0) {
     const int64_t besides = sharing ? sharing->others + sharing->share.overhead.value_or(0) : 0;
-    context_.gauges.set_device_budget(device, {{capacity(device), "capacity"}, totals.live + besides, totals.live});
+    context_.gauges.set_device_budget(device,
+                                      {{capacity(device), "capacity"}, totals.live + besides, totals.live});
   }
 }
 

@@ -28,19 +28,22 @@ bool is_own_limit(Domain domain, const Budget& budget) {
 
 // Its parent speaks for what they share, and outlives it.
 bool ForecastMonitor::is_worker() const {
-  return context_.steps.taken == 0 && (context_.clock.parent_step() || contains(context_.steps.label, "worker"));
+  return context_.steps.taken == 0 &&
+         (context_.clock.parent_step() || contains(context_.steps.label, "worker"));
 }
 
 void ForecastMonitor::observe(const Observation& observation) {
   for (const DomainLevel& level : observation.domains) {
-    if (level.domain.is_device()) device_peaks_[level.domain] = std::max(device_peaks_[level.domain], level.peak);
+    if (level.domain.is_device())
+      device_peaks_[level.domain] = std::max(device_peaks_[level.domain], level.peak);
   }
 }
 
 Usage ForecastMonitor::usage_of(Domain domain, const Budget& budget) {
   const Gauges& gauges = context_.gauges;
-  const int64_t surge = domain.is_device() ? std::max<int64_t>(std::exchange(device_peaks_[domain], 0) - budget.own, 0)
-                                           : budget.surge;
+  const int64_t surge = domain.is_device()
+                            ? std::max<int64_t>(std::exchange(device_peaks_[domain], 0) - budget.own, 0)
+                            : budget.surge;
   const bool counts_pages = domain == Domain::host() && budget.sharers != Sharers::kProcess;
   const int64_t promised = counts_pages ? gauges.memory().data + gauges.memory().shared : budget.own + surge;
   return {.moment = {context_.steps.step, context_.now},
@@ -62,8 +65,8 @@ void ForecastMonitor::follow_limits(Domain domain, const std::vector<Budget>& bu
     const Usage usage = usage_of(domain, budget);
     limits_[domain].insert(earlier.extract(key));
     if (!limits_[domain].contains(key)) {
-      limits_[domain].emplace(
-          key, WatchedLimit{.forecaster = Forecaster(budget.sharers == Sharers::kGroup), .highest = usage.job});
+      limits_[domain].emplace(key, WatchedLimit{.forecaster = Forecaster(budget.sharers == Sharers::kGroup),
+                                                .highest = usage.job});
     }
     WatchedLimit& limit = limits_[domain].at(key);
     limit.budget = budget;
@@ -80,7 +83,8 @@ void ForecastMonitor::follow_limits(Domain domain, const std::vector<Budget>& bu
 void ForecastMonitor::review() {
   // An interpreter that shuts down frees everything, which is no end of growth.
   if (python_is_finalizing()) return;
-  if (context_.steps.taken > 0 && !std::exchange(has_stepped_, true)) context_.gauges.look_closely(context_.now);
+  if (context_.steps.taken > 0 && !std::exchange(has_stepped_, true))
+    context_.gauges.look_closely(context_.now);
   if (!is_worker() || settings().limit) context_.gauges.follow_tree();
   for (const auto& [domain, budgets] : context_.gauges.budgets()) {
     follow_limits(domain, budgets);
@@ -123,11 +127,14 @@ void ForecastMonitor::warn(Domain domain, const WatchedLimit& limit) {
   const Finding* known = context_.journal.find(warning.finding_id);
   const auto headroom = static_cast<double>(forecast.outlook.headroom_bytes);
   const bool is_new = known == nullptr || !known->active;
-  const bool draws_near = warning.reminders < kMostReminders && headroom * kReminderFactor < warning.announced_headroom;
+  const bool draws_near =
+      warning.reminders < kMostReminders && headroom * kReminderFactor < warning.announced_headroom;
   if (!is_new && !draws_near) {
     // A finding is a long record, so it is written again only for a change that one would notice.
-    const double change = std::abs(forecast.outlook.seconds_left.likely - known->outlook->seconds_left.likely);
-    if (change <= forecast.outlook.seconds_left.likely / 50 || context_.now - warning.written_at < 0.1) return;
+    const double change =
+        std::abs(forecast.outlook.seconds_left.likely - known->outlook->seconds_left.likely);
+    if (change <= forecast.outlook.seconds_left.likely / 50 || context_.now - warning.written_at < 0.1)
+      return;
   }
 
   Finding finding = known != nullptr ? *known : context_.new_finding(Kind::kOomForecast, domain);
@@ -166,18 +173,20 @@ void ForecastMonitor::add_cause(Finding& finding, const Forecast& forecast) {
   finding.stack.clear();
   if (forecast.own_share < 0.75) {
     if (const auto grower = context_.gauges.tree().largest_grower()) {
-      finding.notes.push_back({"who", cat("the job's ", context_.gauges.tree().size(),
-                                          " processes share this limit; pid ", grower->pid, " has gained ",
-                                          format_bytes(static_cast<double>(grower->bytes)))});
+      finding.notes.push_back(
+          {"who", cat("the job's ", context_.gauges.tree().size(), " processes share this limit; pid ",
+                      grower->pid, " has gained ", format_bytes(static_cast<double>(grower->bytes)))});
     }
   }
   const auto counts = [&](Domain domain) {
     return domain == finding.domain || (finding.domain == Domain::host() && !domain.is_device());
   };
-  const double enough = forecast.grows_here() ? forecast.grown * std::min(forecast.own_share, 1.0) / 8 : INFINITY;
+  const double enough =
+      forecast.grows_here() ? forecast.grown * std::min(forecast.own_share, 1.0) / 8 : INFINITY;
   double most = enough;
   for (const Finding& leak : context_.journal.record().findings) {
-    if (leak.kind != Kind::kLeak || !leak.active || !counts(leak.domain) || static_cast<double>(leak.bytes) < most)
+    if (leak.kind != Kind::kLeak || !leak.active || !counts(leak.domain) ||
+        static_cast<double>(leak.bytes) < most)
       continue;
     most = static_cast<double>(leak.bytes);
     finding.stack = leak.stack;
@@ -193,12 +202,14 @@ void ForecastMonitor::add_cause(Finding& finding, const Forecast& forecast) {
       finding.stack = context_.namer.name(leader->trace);
   }
   finding.blame = blame_of(finding.stack);
-  finding.advice = settings().checkpoint_and_stop || !forecast.bytes_per_step
-                       ? ""
-                       : "save a checkpoint before then; --checkpoint-and-stop does so in Trainer and Lightning";
+  finding.advice =
+      settings().checkpoint_and_stop || !forecast.bytes_per_step
+          ? ""
+          : "save a checkpoint before then; --checkpoint-and-stop does so in Trainer and Lightning";
 }
 
-std::optional<std::string> ForecastMonitor::describe_time_left(Domain domain, double least_bytes_per_second) const {
+std::optional<std::string> ForecastMonitor::describe_time_left(Domain domain,
+                                                               double least_bytes_per_second) const {
   std::optional<std::pair<Outlook, Limit>> first;
   for (const auto& [other, limits] : limits_) {
     if (other != domain && (domain.is_device() || other != Domain::host())) continue;
@@ -223,8 +234,8 @@ void ForecastMonitor::publish_room() {
       if (!forecast || !forecast->bytes_per_step) continue;
       // Near a limit the kernel thrashes and allocators fragment, so the last of it is not to be used.
       const auto headroom = static_cast<double>(forecast->outlook.headroom_bytes);
-      rooms.push_back({domain == Domain::host(), context_.steps.taken, headroom - (headroom + forecast->grown) / 10,
-                       *forecast->bytes_per_step});
+      rooms.push_back({domain == Domain::host(), context_.steps.taken,
+                       headroom - (headroom + forecast->grown) / 10, *forecast->bytes_per_step});
     }
   }
   const std::lock_guard lock(room_mutex_);
