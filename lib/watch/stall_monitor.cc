@@ -81,7 +81,9 @@ void StallMonitor::locate(const Anchor& driver, const ThreadView& thread, Look& 
     return applies ? place(viewer_.stack_of(*anchor), thread.stack, viewer_.outlines()) : Placement::kOutside;
   };
   const bool is_native = driver.python.state == nullptr;
-  if (steps.armed_at && steps.arming == Arming::kPromised && (is_native || has_user_frame(thread.stack))) {
+  const bool is_promised =
+      steps.armed_at && steps.arming == Arming::kPromised && (is_native || has_user_frame(thread.stack));
+  if (is_promised || (!steps.stepped_at && is_handling_a_batch(thread.stack))) {
     look.placement = Placement::kInside;
   } else if (is_native && !has_user_frame(thread.stack)) {
     look.placement =
@@ -94,8 +96,6 @@ void StallMonitor::locate(const Anchor& driver, const ThreadView& thread, Look& 
       look.placement = Placement::kInside;
       look.side_work = true;
     }
-  } else if (is_handling_a_batch(thread.stack)) {
-    look.placement = Placement::kInside;
   } else {
     const bool iterates = look.wait != Wait::kJoin && is_in_counted_loop(thread.stack, viewer_.outlines());
     look.placement = std::max(place_from(steps.armed_at), iterates ? Placement::kBetween : Placement::kNear);
