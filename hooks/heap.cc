@@ -167,7 +167,6 @@ bool malloc_reaches_hooks() {
 
 using namespace memvigil;  // NOLINT(google-build-using-namespace): the hooks themselves are global
 
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): glibc's are reserved names
 MEMVIGIL_HOOK void* malloc(size_t size) noexcept { return hooked_malloc(size); }
 MEMVIGIL_HOOK void free(void* block) noexcept { hooked_free(block); }
 MEMVIGIL_HOOK void* realloc(void* block, size_t size) noexcept { return hooked_realloc(block, size); }
@@ -208,4 +207,3 @@ MEMVIGIL_HOOK void* valloc(size_t size) noexcept {
 MEMVIGIL_HOOK void* pvalloc(size_t size) noexcept {
   return allocate_rarely(size, [=] { return next.pvalloc(size); });
 }
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -33,7 +33,6 @@ void* hooked_mmap(const void* caller, void* hint, size_t size, int protection, i
 
 using namespace memvigil;  // NOLINT(google-build-using-namespace): the hooks themselves are global
 
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): glibc's are reserved names
 MEMVIGIL_HOOK void* mmap(void* hint, size_t size, int protection, int flags, int descriptor,
                          off_t offset) noexcept {
   return hooked_mmap(__builtin_return_address(0), hint, size, protection, flags, descriptor, offset);
@@ -63,4 +62,3 @@ MEMVIGIL_HOOK void* mremap(void* start, size_t size, size_t new_size, int flags,
     after_remap(*charge, moved == MAP_FAILED ? start : moved, moved == MAP_FAILED ? size : new_size);
   return moved;
 }
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -53,7 +53,7 @@ int without_own_threads(Call call) {
 
 using namespace memvigil;  // NOLINT(google-build-using-namespace): the hooks themselves are global
 
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,bugprone-reserved-identifier)
+// NOLINTBEGIN(bugprone-reserved-identifier)
 MEMVIGIL_HOOK int dlclose(void* handle) noexcept {
   next_is_ready();
   std::optional<UnloadWatch> watch;
@@ -81,4 +81,4 @@ MEMVIGIL_HOOK void _exit(int code) {
 }
 
 MEMVIGIL_HOOK void _Exit(int code) noexcept { _exit(code); }
-// NOLINTEND(readability-inconsistent-declaration-parameter-name,bugprone-reserved-identifier)
+// NOLINTEND(bugprone-reserved-identifier)

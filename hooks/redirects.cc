@@ -8,7 +8,6 @@
 
 using namespace memvigil;  // NOLINT(google-build-using-namespace): the hooks themselves are global
 
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): glibc's are reserved names
 MEMVIGIL_HOOK int dup2(int from, int to) noexcept {
   next_is_ready();
   const int result = next.dup2(from, to);
@@ -32,4 +31,3 @@ MEMVIGIL_HOOK FILE* freopen(const char* path, const char* mode, FILE* stream) {
 
 MEMVIGIL_HOOK FILE* freopen64(const char* path, const char* mode, FILE* stream)
     __attribute__((alias("freopen")));
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -53,8 +53,7 @@ bool is_interpreter_loop(const Frame& frame) {
 
 std::string short_function_name(const std::string& symbol) {
   // Versions follow an at sign, and the compiler's clones a dot.
-  const std::string plain =
-      symbol.substr(0, symbol.find_first_of(symbol.starts_with("_GLOBAL_") ? "@" : "@."));
+  std::string plain = symbol.substr(0, symbol.find_first_of(symbol.starts_with("_GLOBAL_") ? "@" : "@."));
   if (!plain.starts_with("_Z")) return plain;
   const std::unique_ptr<char, decltype(&std::free)> name(
       abi::__cxa_demangle(plain.c_str(), nullptr, nullptr, nullptr), std::free);

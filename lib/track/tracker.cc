@@ -12,7 +12,6 @@ LockedTracker::LockedTracker() : lock_(tracker_mutex) {
   if (process_tracker == nullptr) process_tracker = new Tracker;
 }
 
-// NOLINTNEXTLINE(readability-convert-member-functions-to-static): an operator cannot be
 Tracker* LockedTracker::operator->() const { return process_tracker; }
 
 void reset_tracker_after_fork() {

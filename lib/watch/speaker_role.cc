@@ -35,10 +35,10 @@ bool take_first_free_link(const std::string& stem) {
 }  // namespace
 
 bool SpeakerRole::claim(Journal& journal, const std::string& limit_name, double now) {
-  constexpr double kDiskPatience = 1;
+  constexpr double kClaimPatience = 1;
   constexpr double kAskingInterval = 0.5;
   if (is_held()) return true;
-  if (is_asking()) return now - asked_at_ > kDiskPatience;
+  if (is_asking()) return now - asked_at_ > kClaimPatience;
   if (now - asked_at_ < kAskingInterval) return false;
   asked_at_ = now;
   *answer_ = Answer::kAsking;

@@ -1,7 +1,6 @@
 # Programs and fakes for test/system/test_device_*.py, which skip what is not built here.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-set(CMAKE_EXPORT_COMPILE_COMMANDS OFF) # no lint: the fakes define CUDA's functions under CUDA's own headers
 add_custom_target(device_jobs)
 
 # add_device_job(EXECUTABLE|SHARED NAME SOURCE... [LINK LIBRARY...] [DEFINE MACRO...])

@@ -12,7 +12,8 @@ int live_blocks = 0;
 
 void* operator new(size_t size) {
   ++live_blocks;
-  return static_cast<char*>(std::malloc(size + kHeader)) + kHeader;
+  auto* header = static_cast<char*>(std::malloc(size + kHeader));
+  return header + kHeader;
 }
 
 void operator delete(void* block) noexcept {

@@ -101,13 +101,13 @@ TEST_CASE("spinning is no progress, and is told before NCCL's timeout") {
 
 TEST_CASE("ranks that wait for each other do not take that for work") {
   QuietSpell spell(5);
-  spell.run(100, {.wait = Wait::kCollective, .is_rank = true, .computing = true, .ranks_working = true});
+  spell.run(100, Look{.wait = Wait::kCollective, .is_rank = true, .computing = true, .ranks_working = true});
   CHECK(spell.detector.worked_at() < 11);
 }
 
 TEST_CASE("a rank that saves is waited for, but not for ever") {
   QuietSpell spell(5);
-  spell.run(100, {.wait = Wait::kSleep, .position = 1, .side_work = true, .is_rank = true});
+  spell.run(100, Look{.wait = Wait::kSleep, .position = 1, .side_work = true, .is_rank = true});
   CHECK(spell.detector.worked_at() == Approx(10 + 25).margin(1));
 }
 
@@ -123,9 +123,9 @@ TEST_CASE("thrashing is a stall however busy it looks, and ends with the pressur
 
 TEST_CASE("a job that has left its loop, waits for input, or was suspended has not stalled") {
   for (const Wait wait : {Wait::kLock, Wait::kSignal, Wait::kSleep, Wait::kPoll, Wait::kJoin})
-    CHECK_FALSE(QuietSpell({}).run(kSpellOfADay, {.wait = wait}));
+    CHECK_FALSE(QuietSpell({}).run(kSpellOfADay, Look{.wait = wait}));
   for (const Wait wait : {Wait::kInput, Wait::kServing})
-    CHECK_FALSE(QuietSpell({}).run(kSpellOfADay, {.wait = wait, .placement = Placement::kInside}));
+    CHECK_FALSE(QuietSpell({}).run(kSpellOfADay, Look{.wait = wait, .placement = Placement::kInside}));
   QuietSpell spell(5);
   spell.detector.note_suspension(spell.now += 1000);
   CHECK(spell.run(kSpellOfADay, kDeadlock) >= 5);
