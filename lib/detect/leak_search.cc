@@ -202,7 +202,7 @@ bool LeakSearch::attribute(const SeriesKey& key, Window window, const Rise& rise
   // Live bytes that grow in leaps, as a vector's do, rise steadily only in the kernel's count.
   // A leap at the very start explains nothing: that is the end of an import, or of loading.
   if (key.signal != Signal::kDomain) window.size -= window.size / 4;
-  const bool explained = key.signal == Signal::kDomain || gain(total, window) >= rise.growth / 2;
+  const bool explained = key.signal == Signal::kDomain || gain(total, window) >= rise.growth / 4;
   if (explained) line = fastest_new_line(key.domain, window);
   return line || !explained || key.signal == Signal::kDomain;
 }

@@ -20,6 +20,7 @@ constexpr double kFinestInterval = 256 * kKiB;
 constexpr double kCoarsestInterval = 16 * kMiB;
 constexpr double kCertainIntervals = 8;  // a block of this many intervals is always sampled
 constexpr double kTimeShare = 0.001;
+constexpr double kTimeShareWhileGrowing = 0.02;
 constexpr double kSamplesPerHeap = 8192;
 
 // The time budget decides the interval of the sizes that are allocated most. Other sizes cost little to
@@ -39,6 +40,7 @@ struct ThreadSampler {
 __thread ThreadSampler thread_sampler __attribute__((tls_model("initial-exec")));
 // The first samples are not budgeted, so that a job of a few quick steps is still seen clearly.
 constinit std::atomic<int64_t> free_nanoseconds = 5'000'000;
+constinit std::atomic<double> time_share = kTimeShare;
 constinit std::atomic<double> finest_interval = kFinestInterval;
 constinit std::atomic<double> coarsest_interval = kCoarsestInterval;
 
@@ -105,8 +107,9 @@ void account_sample(int64_t start_nanoseconds, int64_t end_nanoseconds) {
   sampler.period_cost += spent;
   const int64_t elapsed = end_nanoseconds - sampler.period_start;
   const auto cost = static_cast<double>(sampler.period_cost);
-  if (elapsed < kPeriod && cost < kPeriod * kTimeShare * 2) return;
-  const double excess = cost / (static_cast<double>(elapsed) * kTimeShare);
+  const double share = time_share.load(std::memory_order_relaxed);
+  if (elapsed < kPeriod && cost < kPeriod * share * 2) return;
+  const double excess = cost / (static_cast<double>(elapsed) * share);
   sampler.busy_interval =
       std::clamp(sampler.busy_interval * std::min(excess, 4.0), kFinestInterval, kCoarsestInterval);
   if (elapsed >= kPeriod) {
@@ -119,6 +122,8 @@ void account_sample(int64_t start_nanoseconds, int64_t end_nanoseconds) {
 void fit_sampler_to_heap(int64_t live_bytes) {
   finest_interval = std::max(static_cast<double>(live_bytes) / kSamplesPerHeap, kFinestInterval);
 }
+
+void fit_sampler_to_growth(bool is_growing) { time_share = is_growing ? kTimeShareWhileGrowing : kTimeShare; }
 
 void fit_sampler_to_limit(int64_t limit_bytes) {
   coarsest_interval = std::min(static_cast<double>(limit_bytes) / kCertainIntervals, kCoarsestInterval);

@@ -35,6 +35,8 @@ void account_sample(int64_t start_nanoseconds, int64_t end_nanoseconds);
 // A large heap needs fewer samples. A small limit needs more, so that no oversized request slips by.
 void fit_sampler_to_heap(int64_t live_bytes);
 void fit_sampler_to_limit(int64_t limit_bytes);
+// While memory grows, the samples decide a leak's line and rate, and are worth more time.
+void fit_sampler_to_growth(bool is_growing);
 
 // So that a forked child does not sample the same blocks as its siblings.
 void reseed_sampler();

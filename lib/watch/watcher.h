@@ -65,6 +65,7 @@ class Watcher {
   Watcher();
   double run_round();
   void read_clock();
+  void steer_sampler(const Observation& observation);
   bool job_has_no_threads() const;
 
   Mutex mutex_;
@@ -79,6 +80,8 @@ class Watcher {
   std::vector<Monitor*> monitors_{&devices_,  &leaks_,  &forecasts_, &holders_,
                                   &requests_, &stalls_, &recorder_};  // the recorder last
   double next_tick_ = 0;
+  int64_t resident_high_ = 0;
+  double growing_until_ = 0;
   double next_thread_count_ = 0;
   std::atomic<bool> started_ = false;
   std::atomic<bool> burst_ = false;

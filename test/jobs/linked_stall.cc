@@ -14,7 +14,7 @@ std::mutex batches;
 
 [[gnu::noinline]] void prefetch() {
   const std::lock_guard first(batches);
-  sleep(1);
+  usleep(100'000);
   const std::lock_guard second(weights);
 }
 

@@ -130,6 +130,12 @@ TEST_CASE("growth that only the kernel sees has no line, unless a known leak exp
   CurveJob doubled({rising(2)});
   doubled.unseen = rising(2);
   CHECK(doubled.run(300).leaks().size() == 1);
+
+  // Here the kernel's count is large enough long before live bytes are.
+  CurveJob slow({rising(0.3)});
+  slow.unseen = rising(0.45);
+  REQUIRE(slow.run(500).leaks().size() == 1);
+  CHECK(slow.leaks()[0].bytes_per_step == Approx(0.3 * kMebi).epsilon(0.01));
 }
 
 TEST_CASE("a small leak is reported at the end") {
