@@ -38,8 +38,7 @@ struct ThreadSampler {
 };
 
 __thread ThreadSampler thread_sampler __attribute__((tls_model("initial-exec")));
-// The first samples are not budgeted, so that a job of a few quick steps is still seen clearly.
-constinit std::atomic<int64_t> free_nanoseconds = 5'000'000;
+constinit std::atomic<int64_t> free_nanoseconds = 0;
 constinit std::atomic<double> time_share = kTimeShare;
 constinit std::atomic<double> finest_interval = kFinestInterval;
 constinit std::atomic<double> coarsest_interval = kCoarsestInterval;
@@ -102,6 +101,7 @@ void account_sample(int64_t start_nanoseconds, int64_t end_nanoseconds) {
   if (free_nanoseconds.load(std::memory_order_relaxed) > 0) {
     free_nanoseconds -= spent;
     sampler.period_start = end_nanoseconds;
+    sampler.busy_interval = kFinestInterval;
     return;
   }
   sampler.period_cost += spent;
@@ -124,6 +124,8 @@ void fit_sampler_to_heap(int64_t live_bytes) {
 }
 
 void fit_sampler_to_growth(bool is_growing) { time_share = is_growing ? kTimeShareWhileGrowing : kTimeShare; }
+
+void grant_free_samples() { free_nanoseconds = 5'000'000; }
 
 void fit_sampler_to_limit(int64_t limit_bytes) {
   coarsest_interval = std::min(static_cast<double>(limit_bytes) / kCertainIntervals, kCoarsestInterval);

@@ -119,6 +119,7 @@ void begin_watching() {
   Watcher::instance().start();
   if (early_exit_handler_set.load(std::memory_order_relaxed) || early_exit_handler_set.exchange(true)) return;
   warn_if_blind();
+  grant_free_samples();
   // The last callbacks must run before the job's own static objects are destroyed.
   on_exit(finish_at_exit, nullptr);
 }

@@ -11,9 +11,10 @@ from overhead import BUILD
 
 
 def long_run(*arguments):
+    """Goes through a small parent, since a child starts with its parent's peak."""
     with tempfile.TemporaryDirectory() as folder:
         output = subprocess.check_output(
-            [BUILD / "bench/linked_long_run", *map(str, arguments)],
+            ["/usr/bin/time", "-o", os.devnull, BUILD / "bench/linked_long_run", *map(str, arguments)],
             env={"MEMVIGIL_DIR": folder},
             stderr=subprocess.DEVNULL,
         )
