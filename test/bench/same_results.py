@@ -8,6 +8,7 @@ import ctypes.util
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -95,6 +96,9 @@ def main():
     parser.add_argument("names", nargs="*", help="run only the comparisons whose names start so")
     parser.add_argument("--python", default=sys.executable, help="the CPython whose own tests are run")
     arguments = parser.parse_args()
+    # A shell's background job ignores these, which hangs some of CPython's tests.
+    for number in (signal.SIGINT, signal.SIGQUIT):
+        signal.signal(number, signal.SIG_DFL)
     total = 0
     for name, command, without, with_memvigil in comparisons(arguments.python):
         if not name.startswith(tuple(arguments.names) or ""):
