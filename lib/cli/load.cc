@@ -64,12 +64,13 @@ void name_other_runs(const Run& run, std::string_view run_flag) {
 
 std::optional<Run> load_for_command(const std::string& directory, const std::string& run_id,
                                     std::string_view run_flag) {
+  const LocalWitness witness;
   auto run = load_with_progress(directory, run_id);
   if (!run.ok()) {
     usage_error(std::string(run.status().message()));
     return std::nullopt;
   }
-  add_post_mortems(*run, LocalWitness());
+  add_post_mortems(*run, witness);
   warn_of_problems(*run);
   if (run_id.empty() && !run->other_runs.empty()) name_other_runs(*run, run_flag);
   return std::move(*run);

@@ -137,6 +137,7 @@ int exit_status(int job_status, const Run& run, const Settings& settings) {
 // A job that is launched once for each rank or host gets one summary, from the launcher of rank 0.
 // A launcher with a terminal was started by hand, and gives it too.
 std::string summary_for_launcher(const Run& launch) {
+  const LocalWitness witness;
   const auto has_peers = [](const ProcessRecord& process) {
     return process.identity.rank && !process.identity.job.empty();
   };
@@ -144,7 +145,7 @@ std::string summary_for_launcher(const Run& launch) {
   if (std::ranges::none_of(launch.processes, has_peers)) return closing_summary(launch);
   if (std::ranges::none_of(launch.processes, is_first) && !is_terminal(STDERR_FILENO)) return "";
   Run whole = load_run(launch.directory, launch.id).value_or(launch);
-  add_post_mortems(whole, LocalWitness());
+  add_post_mortems(whole, witness);
   return closing_summary(whole);
 }
 
@@ -182,10 +183,11 @@ int run_job(const RunArguments& arguments) {
   record.end(ending);
   const int status = ending.signal ? 128 + *ending.signal : ending.exit_code.value_or(0);
 
+  const LocalWitness witness;
   auto run = load_launch(settings->directory, settings->run_id);
   if (run.ok() && record.keep_oom_counters(*run)) run = load_launch(settings->directory, settings->run_id);
   if (!run.ok()) return status;
-  add_post_mortems(*run, LocalWitness());
+  add_post_mortems(*run, witness);
   tell_of_deaths(*run);
   if (!arguments.quiet) write_log(summary_for_launcher(*run));
   return exit_status(status, *run, *settings);
