@@ -24,7 +24,7 @@ class CurveJob {
       const auto x = static_cast<double>(++ticks_);
       steps_ += stepping ? 1 : 0;
       Observation observation{{steps_, x / 10}, stepping, steps_};
-      DomainLevel host{.headroom = 16 * kGiB};
+      DomainLevel host{.error = std::llround(total_error(x)), .headroom = 16 * kGiB};
       for (LineId line = 0; line < curves_.size(); ++line) {
         host.floor +=
             observation.lines.emplace_back(LineLevel{line, Domain::host(), std::llround(curves_[line](x))})
@@ -42,6 +42,7 @@ class CurveJob {
 
   LeakDetector detector;
   Curve unseen = [](double) { return 0; };
+  Curve total_error = [](double) { return 0; };
   Curve input = [](double) { return 0; };
 
  private:
@@ -92,6 +93,20 @@ TEST_CASE("warm-up, jumps, spikes, sawtooth and moved memory are no leaks") {
   CurveJob job(curves);
   job.run(1000).detector.conclude();
   CHECK(job.leaks().empty());
+}
+
+TEST_CASE("the sampling error of blocks that are replaced is no leak, and hides none") {
+  // A pool of 400 MiB was sampled coarsely, and taken for 200. Its successors are sampled finely.
+  const Curve old_pool = [](double x) { return 200 * kMebi - rising(1, 0, 200)(x); };
+  CurveJob replaced({old_pool, rising(2, 0, 200)});
+  replaced.total_error = [&](double x) { return std::sqrt(old_pool(x) * 16 * kMebi); };
+  replaced.unseen = old_pool;
+  replaced.run(400).detector.conclude();
+  CHECK(replaced.leaks().empty());
+
+  CurveJob leaking({[](double) { return 400 * kMebi; }, rising(2)});
+  leaking.total_error = [](double) { return 80 * kMebi; };
+  CHECK(leaking.run(80).leaks().size() == 1);
 }
 
 TEST_CASE("only the first of an epoch's teeth is taken for a leak") {
