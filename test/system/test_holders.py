@@ -4,11 +4,13 @@ import collections
 import contextlib
 import functools
 import gc
+import itertools
 import logging
+import math
 import random
+import re
 import sys
 import threading
-import time
 import types
 import weakref
 import zlib
@@ -33,6 +35,13 @@ def holders():
     yield
     for name in [name for name in sys.modules if name.partition(".")[0] == "memvigil"]:
         del sys.modules[name]
+
+
+@pytest.fixture(autouse=True)
+def unhurried(monkeypatch):
+    """What a census finds must not depend on how fast this machine is."""
+    for budget in ("NEAR_SECONDS", "WHOLE_SECONDS", "NAMING_SECONDS"):
+        monkeypatch.setattr(census, budget, math.inf)
 
 
 @pytest.fixture(autouse=True)
@@ -164,7 +173,10 @@ def in_hooks():
         (in_linked_list, ["chain.head`", "chain of Box objects"]),
         (in_concatenation, ["state.all`", "tensor of 2.6 MiB, +64 KiB per step"]),
         (in_text, ["log.text`", "+64 KiB per step"]),
-        (in_many_lists, ["by_class`", "dict of 8 lists, +6"]),
+        (
+            in_many_lists,
+            ["by_class[", "list of 42 arrays, +1 per step; other parts of", "by_class` grow too"],
+        ),
         (in_small_objects, ["rows`", "list of 9,660 dicts, +230 per step"]),
         (in_rows_of_batches, ["predictions`", "arrays, +64 per step"]),
         (in_hooks, ["model.encoder._forward_hooks`", "+1 per step"]),
@@ -175,6 +187,55 @@ def test_kinds_of_holder(make, expected):
     found = holder(step, 64 * KIB)
     assert all(text in found for text in expected), found
     assert "views" not in found
+
+
+def test_a_leak_in_every_layer_is_named_by_one_of_them():
+    model = torch.nn.Sequential(*(torch.nn.Linear(64, 64) for _ in range(48)))
+    for layer in model:
+        layer.norms = []
+    (found,) = search(lambda: [layer.norms.append(block(4 * KIB)) for layer in model], 192 * KIB)
+    assert re.match(r"`model\[\d+\]\.norms` .* \+1 per step; other parts of `model` grow too", found.holder)
+    assert re.match(r"clear `model\[\d+\]\.norms`", found.advice)
+
+
+def test_exceptions_keep_their_frames():
+    stored, failures = ValueError(), []
+
+    def caught(error):
+        batch = block()  # noqa: F841
+        try:
+            raise error
+        except ValueError:
+            return error
+
+    (again,) = search(lambda: caught(stored), 64 * KIB)
+    (anew,) = search(lambda: failures.append(caught(ValueError())), 64 * KIB)
+    assert re.match("`stored` .*: exception of", again.holder)
+    assert re.match("`failures` .*: list of 42 exceptions", anew.holder)
+    assert "traceback keeps" in again.advice
+    assert "traceback keeps" in anew.advice
+
+
+def test_a_cycled_iterator_keeps_its_items():
+    batches = itertools.cycle(block() for _ in itertools.count())
+    (found,) = search(lambda: next(batches), 64 * KIB)
+    assert found.holder.startswith("`batches`")
+    assert "itertools.cycle" in found.advice
+
+
+def test_cycles_through_gradients_are_a_guess_from_the_source():
+    assert "perhaps" in holder(lambda: None, 64 * KIB, source="loss.backward(create_graph=True)")
+    assert holder(lambda: None, 64 * KIB, source="autograd.grad(loss, x, create_graph=True)") is None
+
+
+def test_a_view_that_autograd_rejects_does_not_end_the_search():
+    weight, kept = torch.ones(4, 4, requires_grad=True), []
+    with torch.no_grad():
+        row = weight[0]
+        weight.add_(1)
+    with pytest.raises(RuntimeError):
+        row.grad_fn  # noqa: B018
+    assert holder(lambda: kept.append(block()), 64 * KIB).startswith("`kept`")
 
 
 def test_holder_in_a_suspended_generator():
@@ -222,12 +283,13 @@ def test_holder_in_another_thread():
 
 
 def test_holder_that_only_a_library_can_reach(monkeypatch):
-    monkeypatch.setattr(census, "WHOLE_SECONDS", 10)
     library = types.ModuleType("plots")
     library.__file__ = "/venv/site-packages/plots.py"
     exec("class Figures:\n    open = []", vars(library))
     monkeypatch.setitem(sys.modules, "plots", library)
-    assert holder(lambda: library.Figures.open.append(block()), 64 * KIB).startswith("`plots.Figures.open`:")
+    (found,) = search(lambda: library.Figures.open.append(block()), 64 * KIB)
+    assert found.holder.startswith("`plots.Figures.open`:")
+    assert found.advice.startswith("plots keeps these")
 
 
 @pytest.mark.parametrize("layers", [1, 100])  # the second has more nodes than are walked
@@ -364,11 +426,44 @@ def test_locals_that_the_job_holds_are_left_alone():
     assert passed_to_a_callback["answer"] == answer
 
 
+def test_a_census_within_a_debuggers_function_leaves_the_arguments_alone():
+    def tracer(frame, event, _):
+        census.take_census("host", KIB)
+
+    before = sys.gettrace()
+    sys.settrace(tracer)
+    try:
+        assert (lambda argument: argument)(42) == 42
+    finally:
+        sys.settrace(before)
+
+
+def test_a_tuple_that_another_thread_is_building_is_never_held():
+    """CPython raises SystemError in that thread. Here it runs at every line of the search's."""
+    building, counts = [], set()
+
+    def tracer(*_):
+        counts.add(sys.getrefcount(building[0]))
+        return tracer
+
+    found = roots.Roots()
+    building.append(([],))
+    alone, before = sys.getrefcount(building[0]), sys.gettrace()
+    sys.settrace(tracer)
+    try:
+        list(found.generators()), list(found.users_instances())
+    finally:
+        sys.settrace(before)
+    assert counts == {alone}
+
+
 def test_a_heap_past_the_budget_is_cut_short(monkeypatch):
-    monkeypatch.setattr(census, "NEAR_SECONDS", 0.02)
+    clock = itertools.count()  # a second passes at each look
+    monkeypatch.setattr("time.thread_time", lambda: next(clock))
+    monkeypatch.setattr(census, "NEAR_SECONDS", 20)
+    monkeypatch.setattr(census, "NAMING_SECONDS", 20)
     chain = None
-    for _ in range(300_000):
+    for _ in range(50_000):
         chain = [chain]
-    began = time.thread_time()
     assert not census.take_census("host", KIB).complete
-    assert time.thread_time() - began < 2
+    assert next(clock) < 100  # it looks once in 64 objects

@@ -9,7 +9,7 @@ from harness import BUILD, MIB, ROOT, marked_lines
 IMPORTABLE = {"PYTHONPATH": BUILD / "lib/memvigil/python"}
 
 LEAKING = """
-    import json, time
+    import json
     import memvigil
 
     def broken(_):
@@ -22,8 +22,7 @@ LEAKING = """
         memvigil.on_finding(removed.append).remove()
         for _ in memvigil.watch(range(150)):
             kept.append(bytearray(b"x") * 2**21)  # BLAME
-            time.sleep(0.02)
-        assert memvigil.flush(30)
+            assert memvigil.flush(60)
         (leak,) = [found for found in memvigil.findings() if found.kind == "leak"]
         with memvigil.phase("eval"), memvigil.phase("metrics"):
             now = memvigil.snapshot()
@@ -121,6 +120,44 @@ def test_a_callback_that_hangs_does_not_hold_up_exit(watched):
             assert entered.wait(60)
     """)
     assert (outcome.status, outcome.stdout) == (0, "oversized\n"), outcome.stderr
+
+
+def test_nothing_calls_into_python_after_it_has_shut_down(watched):
+    """Not when Ctrl-C cuts the wait for callbacks short, nor when a late exit handler subscribes."""
+    outcome = watched.python("""
+        import atexit, ctypes
+
+        atexit.register(lambda: memvigil.on_finding(print))
+        import memvigil
+
+        def interrupted(_seconds):
+            raise KeyboardInterrupt
+
+        memvigil.on_finding(print)
+        memvigil._callbacks.COURIER.wait = interrupted
+        libc = ctypes.CDLL(None)
+        libc.__cxa_atexit(libc.malloc, ctypes.c_size_t(2**50), None)
+    """)
+    assert (outcome.status, outcome.stdout) == (0, ""), outcome.stderr
+    assert "memvigil: oversized" in outcome.stderr
+
+
+def test_an_exception_passes_through_a_phase_untouched(watched):
+    outcome = watched.python("""
+        import dataclasses
+        import memvigil
+
+        @dataclasses.dataclass(frozen=True)
+        class Preempted(Exception):
+            step: int
+
+        try:
+            with memvigil.phase("eval"):
+                raise Preempted(7)
+        except Preempted as error:
+            print(error.step)
+    """)
+    assert outcome.stdout == "7\n", outcome.stderr
 
 
 def test_the_test_helper_tells_leaks_from_warm_up_and_garbage(watched):

@@ -44,6 +44,13 @@ def test_a_hook_that_fails_is_dropped_with_one_warning(watched):
     assert outcome.stderr.count("memvigil: warning: dropped the pytorch hooks") == 1
 
 
+def test_a_warning_stays_out_of_a_file_that_took_the_place_of_stderr(watched):
+    watched.script(STRANGE_TORCH, "torch.py")
+    source = "data = open('data', 'w'); import torch; print(data.fileno())"
+    outcome = watched.run("sh", "-c", 'exec "$@" < /dev/null 2>&-', "sh", sys.executable, "-c", source)
+    assert (outcome.stdout, (watched.folder / "data").read_text()) == ("2\n", "")
+
+
 def test_a_signal_handlers_exception_is_not_taken_for_a_hooks_failure(watched):
     outcome = watched.python("""
         import signal

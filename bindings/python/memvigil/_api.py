@@ -60,7 +60,7 @@ def disarm() -> None:
     _library().disarm()
 
 
-def phase(name: str) -> contextlib._GeneratorContextManager[None]:
+def phase(name: str) -> _steps.Span:
     """Names what the process is doing, such as "eval", as a `with` block or a decorator. Phases nest."""
     if not isinstance(name, str):
         raise _wrong_type("phase", 'a name, such as "eval"', name)

@@ -60,6 +60,7 @@ class Subscription:
 class _Courier:
     def __init__(self) -> None:
         self._receiver = FindingCallback(self._receive)  # the library holds its address
+        self._has_stopped = False
         self.reset()
 
     def reset(self) -> None:
@@ -71,7 +72,7 @@ class _Courier:
 
     def subscribe(self, callback: Callable[[Finding], object]) -> Subscription:
         with self._lock:
-            if not self._handle:
+            if not self._handle and not self._has_stopped:
                 self._start()
             self.subscriptions.append(Subscription(callback))
             return self.subscriptions[-1]
@@ -95,13 +96,16 @@ class _Courier:
             raise MemvigilError("memvigil is passive in this process, and calls nothing back")
         self._thread = threading.Thread(target=self._run, name="memvigil-callbacks", daemon=True)
         self._thread.start()
-        atexit.register(self._stop)
 
-    def _stop(self) -> None:
-        if self._handle:
+    def stop(self) -> None:
+        """The library has findings after the interpreter is gone, and a call to Python would then crash."""
+        self._has_stopped = True
+        if not self._handle:
+            return
+        try:
             self.wait(_SECONDS_AT_EXIT)
+        finally:  # Ctrl-C may cut the wait short
             library().remove_callback(self._handle)
-            self._handle = 0
 
     def _receive(self, finding: Any, _context: object) -> None:
         self._queue.put(finding.contents.json)
@@ -118,4 +122,5 @@ class _Courier:
 
 
 COURIER = _Courier()
+atexit.register(COURIER.stop)
 os.register_at_fork(after_in_child=COURIER.after_fork)

@@ -1,89 +1,24 @@
-"""Saves a checkpoint while there is still room for it, and stops every rank at the same step."""
+"""Saves a checkpoint while there is still room for it, and stops the job."""
 
 from __future__ import annotations
 
 import abc
-import contextlib
 import os
 import sys
-import time
-from collections import deque
 from collections.abc import Iterable
 from typing import Any
 
-from ._guard import guarded, warn
+from ._agreement import Agreement, is_due
+from ._guard import guarded, say, warn
 from ._native import library
 
 EXIT_REQUEUE = 75  # EX_TEMPFAIL
 
 _LEAST_RESERVE = 16 * 2**20
-_STEPS_TO_STOP = 3  # a forecast is a step old, and the ranks take another to agree
 
 
 def tensor_bytes(values: Iterable[Any]) -> int:
     return sum(value.numel() * value.element_size() for value in values if hasattr(value, "element_size"))
-
-
-class Agreement:
-    """Gets the ranks to one verdict for a step, through the process group's store.
-
-    Whoever reaches a poll first writes its verdict and the step of the next poll, and the others read that.
-    No rank waits for another and no collective is added, so asking cannot deadlock.
-    """
-
-    _JOINED, _DUE, _NEAR = 2**40, 2**20, 1  # three counts of ranks in one number
-    _STOP = "stop"
-    _POLL_SECONDS = 0.5
-    _VERDICTS_KEPT = 256
-
-    def __init__(self, store: Any, name: str, world_size: int) -> None:
-        self._store, self._name, self._world_size = store, name, world_size
-        self._told = 0
-        self._gap = 1
-        self._polled_at = time.monotonic()
-        self._own_keys: deque[str] = deque()
-        self.next_poll = 0
-
-    def stops_at(self, step: int, steps_of_room: int | None) -> bool:
-        is_near = steps_of_room is not None and steps_of_room <= 16 * self._gap + 64
-        is_due = steps_of_room is not None and steps_of_room <= _STEPS_TO_STOP
-        news = self._JOINED + is_due * self._DUE + is_near * self._NEAR
-        counts = self._store.add(f"{self._name}/ranks", news - self._told)
-        self._told = news
-
-        key, own = f"{self._name}/{step}", f"{self._propose(counts)} {os.getpid()}"
-        verdict = self._store.compare_set(key, "", own).decode()
-        if verdict == own:
-            self._remember(key)
-        if verdict.startswith(self._STOP):
-            return True
-        self._gap = int(verdict.split()[0])
-        self.next_poll, self._polled_at = step + self._gap, time.monotonic()
-        return False
-
-    def _propose(self, counts: int) -> str:
-        joined, alarms = divmod(counts, self._JOINED)
-        if alarms >= self._DUE and joined == self._world_size:
-            return self._STOP
-        if alarms >= self._DUE:
-            _say_once(f"warning: only {joined} of {self._world_size} ranks have --checkpoint-and-stop")
-        is_soon = time.monotonic() - self._polled_at < self._POLL_SECONDS / 2
-        return str(1 if alarms else 2 * self._gap if is_soon else max(self._gap * 3 // 4, 1))
-
-    def _remember(self, key: str) -> None:
-        self._own_keys.append(key)
-        if len(self._own_keys) > self._VERDICTS_KEPT:
-            self._store.delete_key(self._own_keys.popleft())
-
-
-_said: set[str] = set()
-
-
-def _say_once(text: str) -> None:
-    if text not in _said:
-        _said.add(text)
-        with contextlib.suppress(OSError):
-            os.write(2, f"memvigil: {text}\n".encode(errors="backslashreplace"))
 
 
 class Stopper(abc.ABC):
@@ -132,7 +67,7 @@ class Stopper(abc.ABC):
         if self._agreement is not None:
             distributed.barrier()  # or a launcher would kill the rank that writes, at the first exit
         if self._agreement is None or distributed.get_rank() == 0:
-            _say_once(
+            say(
                 f"checkpoint: memory is about to run out, so the job stops after step {self._step} "
                 f"with status {EXIT_REQUEUE}. Saved {saved}"
             )
@@ -148,8 +83,7 @@ class Stopper(abc.ABC):
         self._step = step
         if self._agreement is not None:
             return step >= self._agreement.next_poll and self._agreement.stops_at(step, self._room(trainer))
-        room = self._room(trainer)
-        return room is not None and room <= _STEPS_TO_STOP
+        return is_due(self._room(trainer))
 
     def _room(self, trainer: Any) -> int | None:
         if self._reserve is None:

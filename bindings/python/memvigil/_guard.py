@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import sys
 from collections.abc import Callable
 from types import FrameType
 from typing import Any
@@ -14,10 +15,16 @@ _CO_VARARGS = 4
 dropped: set[str] = set()
 
 
-def warn(text: str) -> None:
-    # Not the warnings module, which the job may have turned into exceptions.
+def say(text: str) -> None:
+    if sys.__stderr__ is None:  # the process began without one, so that descriptor is some file of the job's
+        return
     with contextlib.suppress(OSError):
-        os.write(2, f"memvigil: warning: {text}\n".encode(errors="backslashreplace"))
+        os.write(2, f"memvigil: {text}\n".encode(errors="backslashreplace"))
+
+
+def warn(text: str) -> None:
+    """Not through the warnings module, which the job may have turned into exceptions."""
+    say(f"warning: {text}")
 
 
 def is_own_frame(frame: FrameType) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import atexit
 import contextlib
 import sys
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 
 from ._guard import guarded
 from ._native import encode, library
@@ -50,6 +50,8 @@ def _look_for_holders(findings_changed: bool) -> None:
 @_search_guard
 def search_between_steps() -> bool:
     """Returns whether the library should call again."""
+    if sys.is_finalizing():  # a late call runs within some object's __del__
+        return False
     from ._holders import search
 
     return search.between_steps()
@@ -87,22 +89,25 @@ def end_training(source: bytes) -> None:
         owner = None
 
 
-@contextlib.contextmanager
-def training_with(source: bytes) -> Iterator[None]:
-    begin_training(source)
-    try:
-        yield
-    finally:
-        end_training(source)
+class Span(contextlib.ContextDecorator):
+    """Not @contextmanager, which writes to an exception that passes through, and so fails on a frozen one."""
+
+    def __init__(self, begin: Callable[[], object], end: Callable[[], object]) -> None:
+        self._begin, self._end = begin, end
+
+    def __enter__(self) -> None:
+        self._begin()
+
+    def __exit__(self, *_: object) -> None:
+        self._end()
 
 
-@contextlib.contextmanager
-def phase(name: str) -> Iterator[None]:
-    library().phase_begin(encode(name))
-    try:
-        yield
-    finally:
-        library().phase_end()
+def training_with(source: bytes) -> Span:
+    return Span(lambda: begin_training(source), lambda: end_training(source))
+
+
+def phase(name: str) -> Span:
+    return Span(lambda: library().phase_begin(encode(name)), library().phase_end)
 
 
 class Rounds:

@@ -79,9 +79,9 @@ def _domain(leak: growth.Leak) -> str:
 
 def _explain(leak: growth.Leak, step: Callable[[], object], steps: int) -> wording.Explanation | None:
     for whole in (False, True):
-        before = take_census(_domain(leak), leak.size / 16, whole)
+        before = take_census(_domain(leak), growth.least_bytes([leak]), whole)
         _repeat(step, steps)
-        after = take_census(_domain(leak), leak.size / 16, whole)
+        after = take_census(_domain(leak), growth.least_bytes([leak]), whole)
         if assigned := growth.assign([leak], growth.growers(before, after, steps, growth.size_of)):
             return wording.explain_growth(assigned[leak.id], "step")
         if cache := growth.growing_cache(before, after):

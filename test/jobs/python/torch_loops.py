@@ -108,8 +108,10 @@ class TellsLabel:
         return memvigil._native.library().query("snapshot")["label"]
 
 
-optimizer = torch.optim.SGD(model.parameters(), lr=0)
+replaced, optimizer = (torch.optim.SGD(model.parameters(), lr=0) for _ in range(2))
+replaced.step()
 optimizer.step()
+del replaced  # the model is still being trained
 seen["phases"] = []
 for change in (torch.nn.Linear(1, 1).eval, model.eval, model.train, model.eval, optimizer.step, model.eval):
     change()

@@ -2,7 +2,6 @@
 
 import inspect
 import json
-import time
 
 import lightning
 import memvigil
@@ -25,13 +24,13 @@ class Regression(torch.nn.Linear):
     def forward(self, inputs, labels):
         if self.kept is not None and not self.training:
             self.kept.append(torch.ones(2**21))  # BLAME
-            time.sleep(0.05)
         return {"loss": (super().forward(inputs) - labels).square().mean()}
 
 
 class Notes(TrainerCallback):
     def on_evaluate(self, *_, **__):
         note("trainer eval")
+        assert memvigil.flush(60)  # or quick steps could outrun the verdict
 
     def on_log(self, *_, logs, **__):
         if "train_runtime" in logs:

@@ -52,6 +52,13 @@ class Buffers:
         """An attribute as torch's C++ class defines it, whatever a subclass puts in its place."""
         return list(definitions(type(tensor), name))[-1].__get__(tensor)
 
+    def last_node(self, tensor: Any) -> Any:
+        """Of a tensor's autograd graph, or None."""
+        try:
+            return self.tensor_field(tensor, "grad_fn")
+        except RuntimeError:  # a view made under no_grad(), whose base has changed since
+            return None
+
     def _storage(self, tensor: Any) -> Any:
         """None for a tensor of another domain, and for one with no plain storage."""
         try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import heapq
 import time
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,12 +15,13 @@ from .roots import Roots
 
 NEAR_SECONDS = 0.25  # of CPU, for what the job's own variables and running functions reach
 WHOLE_SECONDS = 1.5  # with the variables of every library
+NAMING_SECONDS = 0.1
 DEEPEST = 24
 
 _MOST_PATHS = 2_000
 _MOST_BRANCHES = 64
 _FEWEST_OPAQUE = 8
-_NAMING_SECONDS = 0.1
+_NOUNS = {Role.TENSOR: "tensor", Role.NUMPY: "array", Role.JAX: "array", Role.EXCEPTION: "exception"}
 
 Path = tuple[str, ...]  # the function of a local variable, the variable, and each edge from it
 
@@ -33,6 +35,7 @@ class Holding:
     graph_size: float
     view_size: float
     opaque: float  # how many objects may own native memory
+    library: str = ""  # the package whose variable the path begins at
 
 
 @dataclass
@@ -70,7 +73,7 @@ def _compiled(jitted: list[Any]) -> dict[str, int]:
 
 
 def _noun(kind: Kind) -> str:
-    return {Role.TENSOR: "tensor", Role.NUMPY: "array", Role.JAX: "array"}.get(kind.role, kind.name)
+    return _NOUNS.get(kind.role, kind.name)
 
 
 class _Namer:
@@ -80,27 +83,31 @@ class _Namer:
         self._sizes, self._graphs, self._views, self._opaque = (
             heap.totals(own, weights) for own in (heap.sizes, heap.graphs, heap.views, heap.opaque)
         )
+        self._heft = [
+            max(size / least_bytes, opaque / _FEWEST_OPAQUE)
+            for size, opaque in zip(self._sizes, self._opaque)
+        ]
         self._heavy: dict[int, list[int]] = collections.defaultdict(list)  # by parent
         for at, parent in enumerate(heap.parents):
             # An item of a sample has the weight of many, and is no holder by itself.
-            heavy = self._sizes[at] >= least_bytes or self._opaque[at] >= _FEWEST_OPAQUE
-            if heavy and weights[at] == 1:
+            if self._heft[at] >= 1 and weights[at] == 1:
                 self._heavy[parent].append(at)
 
     def holdings(self) -> dict[Path, Holding]:
-        deadline = time.thread_time() + _NAMING_SECONDS
-        roots = ((self._heap.roots[at], at) for at in self._largest(self._heavy[NO_PARENT], _MOST_PATHS))
-        queue = collections.deque[tuple[Path, int]](((root.scope, root.name), at) for root, at in roots)
+        """The heaviest first, so that the limits cut off what matters least."""
+        deadline = time.thread_time() + NAMING_SECONDS
+        roots = ((self._heap.roots[at], at) for at in self._heavy[NO_PARENT])
+        queue: list[tuple[float, Path, int, str]] = sorted(
+            (-self._heft[at], (root.scope, root.name), at, root.library) for root, at in roots
+        )
         found: dict[Path, Holding] = {}
         while queue and len(found) < _MOST_PATHS:
-            path, at = queue.popleft()
-            found.setdefault(path, self._holding(at))
+            _, path, at, library = heapq.heappop(queue)
+            found.setdefault(path, self._holding(at, library))
             if len(path) < DEEPEST and time.thread_time() < deadline:
-                queue.extend(((*path, edge), child) for edge, child in self._branches(at))
+                for edge, child in self._branches(at):
+                    heapq.heappush(queue, (-self._heft[child], (*path, edge), child, library))
         return found
-
-    def _largest(self, positions: list[int], most: int) -> list[int]:
-        return sorted(positions, key=self._sizes.__getitem__, reverse=True)[:most]
 
     def _branches(self, at: int) -> list[tuple[str, int]]:
         if not self._heavy.get(at):
@@ -113,16 +120,18 @@ class _Namer:
         for edge, child in named_edges(value, self._heap.kinds.of(value)):
             if (position := self._heap.position(child)) in below:
                 names.setdefault(position, edge)
-        return [(names[child], child) for child in self._largest(list(names), _MOST_BRANCHES)]
+        return [
+            (names[child], child) for child in heapq.nlargest(_MOST_BRANCHES, names, self._heft.__getitem__)
+        ]
 
-    def _holding(self, at: int) -> Holding:
+    def _holding(self, at: int, library: str) -> Holding:
         value = self._heap.objects[at]
         kind = self._heap.kinds.of(value)
         length = kind.length(value) if kind.role is Role.CONTAINER else None
         noun = f"class {name_of(value)}" if kind.role is Role.CLASS else _noun(kind)
         item_noun = self._item_noun(value, kind, length) if length else None
-        sizes = (totals[at] for totals in (self._sizes, self._graphs, self._views, self._opaque))
-        return Holding(noun, length, item_noun, *sizes)
+        sizes = self._sizes[at], self._graphs[at], self._views[at], self._opaque[at]
+        return Holding(noun, length, item_noun, *sizes, library)
 
     def _item_noun(self, container: Any, kind: Kind, length: int) -> str | None:
         items = kind.every(container, (length // 8) | 1)

@@ -6,11 +6,12 @@ import collections
 import math
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .census import DEEPEST, Census, Holding, Path
 
 _MOST = 0.7  # of a path's growth: what one branch needs to be named in its place
+_LEAST_NAMED = 0.25  # likewise, what its branches need together for one to stand as an example
 _LEAST_RATE = 0.3  # of a leak's. Allocators and small objects cost more than a census sees.
 _LEAST_RETAINED = 0.2  # of the bytes leaked so far
 
@@ -30,6 +31,7 @@ class Growth:
     after: Holding
     span: float  # steps or seconds between them
     chain: bool = False  # a linked list
+    example: Growth | None = None  # the fastest of several branches that share the growth
 
     def per_unit(self, measure: Callable[[Holding], float]) -> float:
         return (measure(self.after) - measure(self.before)) / self.span
@@ -39,8 +41,17 @@ class Growth:
         return self.per_unit(size_of)
 
 
+def least_bytes(leaks: list[Leak]) -> float:
+    """What a path must retain for a census to list it. A leak may be spread over every layer of a model."""
+    return max(min(leak.size for leak in leaks) / 256, 4096)
+
+
 def size_of(holding: Holding) -> float:
     return holding.size
+
+
+def length_of(holding: Holding) -> float:
+    return holding.length or 0
 
 
 def opaque_of(holding: Holding) -> float:
@@ -56,15 +67,25 @@ def growers(before: Census, after: Census, span: float, measure: Callable[[Holdi
     }
     branches = collections.defaultdict(list)
     for path, growth in grown.items():
-        branches[path[:-1]].append(growth.per_unit(measure))
+        branches[path[:-1]].append(growth)
     found = []
     for path, growth in grown.items():
         if len(path) >= DEEPEST:
             if head := grown.get(_head_of_chain(path)):
-                found.append(Growth(head.path, head.before, head.after, span, chain=True))
-        elif max(branches.get(path, [0])) < _MOST * growth.per_unit(measure):
-            found.append(growth)
+                found.append(replace(head, chain=True))
+        elif all(branch.per_unit(measure) < _MOST * growth.per_unit(measure) for branch in branches[path]):
+            found.append(replace(growth, example=_example_within(growth, branches)))
     return found
+
+
+def _example_within(growth: Growth, branches: dict[Path, list[Growth]]) -> Growth | None:
+    """A model gains no layers when each of them keeps a list: it is the lists that need clearing."""
+    inner = growth
+    while (parts := branches.get(inner.path)) and inner.per_unit(length_of) <= 0:
+        if sum(part.rate for part in parts) < _LEAST_NAMED * inner.rate:
+            break
+        inner = max(parts, key=lambda part: part.rate)
+    return inner if inner is not growth and len(inner.path) < DEEPEST else None
 
 
 def _head_of_chain(path: Path) -> Path:

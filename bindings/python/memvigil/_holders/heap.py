@@ -73,7 +73,7 @@ class Heap:
         allowance = max(_MOST_GRAPH_NODES >> (len(self._with_graph) - 1).bit_length(), 32)
         seen: set[int] = set()
         for at in self._with_graph[: _MOST_GRAPH_NODES // 32]:
-            root = self.buffers.tensor_field(self.objects[at], "grad_fn")
+            root = self.buffers.last_node(self.objects[at])
             self.graphs[at] = self.buffers.graph(root, allowance, seen) if root is not None else 0
             self.sizes[at] = self.sizes.get(at, 0) + self.graphs[at]
 
@@ -161,7 +161,7 @@ class Heap:
             if kind.finalised or (kind.foreign and children <= 1) or kind.name == "PyCapsule":
                 self.opaque[at] = 1
         elif kind.role is Role.TENSOR:
-            if not self.buffers.tensor_field(value, "is_leaf"):
+            if self.buffers.last_node(value) is not None:
                 self._with_graph.append(at)
             return self._charge(at, self.buffers.tensor(value))
         elif kind.role is Role.NUMPY:

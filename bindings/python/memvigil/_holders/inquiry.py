@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ _FIRST_GAP = 2  # steps or seconds
 _MOST_CENSUSES = 12
 _NEAR_TRIES = 2  # comparisons before libraries' variables are searched too
 _MOST_WHOLE = 4  # such censuses, which cost far more
+_MAKES_GRADIENT_CYCLES = re.compile(r"\bbackward\(.*\bcreate_graph *= *True")
 
 
 @dataclass(frozen=True)
@@ -34,10 +36,6 @@ class _Taken(NamedTuple):
     census: Census
 
 
-def least_bytes(leaks: list[Leak]) -> float:
-    return max(min(leak.size for leak in leaks) / 16, 4096)
-
-
 class Inquiry:
     """Gaps between censuses double until one has seen a stretch as long as the leak's own history."""
 
@@ -48,7 +46,7 @@ class Inquiry:
         self._domain = domain
         self._cases = cases  # explained ones too, whose holders must not be given to another
         self._open = set(unexplained)
-        self._least = least_bytes([case.leak for case in cases])
+        self._least = growth.least_bytes([case.leak for case in cases])
         self._history = max(max(case.age for case in cases), 8 * _FIRST_GAP)
         self._gap = max(_FIRST_GAP, self._history / 2 ** (_MOST_CENSUSES - 4))
         self._near: _Taken | None = None
@@ -111,6 +109,8 @@ class Inquiry:
                 continue
             if owner := growth.likeliest_owner(case.leak, owners):
                 found[case.leak.id] = wording.explain_owner(owner, self.unit)
+            elif _MAKES_GRADIENT_CYCLES.search(case.leak.source):
+                found[case.leak.id] = wording.GRADIENT_CYCLES
             elif not gc.isenabled():
                 found[case.leak.id] = wording.COLLECTOR_OFF
         return found

@@ -15,6 +15,7 @@ from typing import Any
 mro_of: Callable[[type], tuple[type, ...]] = vars(type)["__mro__"].__get__
 namespace_of: Callable[[type], Any] = vars(type)["__dict__"].__get__
 name_of: Callable[[type], str] = vars(type)["__name__"].__get__
+subclasses_of: Callable[[type], list[type]] = vars(type)["__subclasses__"]
 _module_of: Callable[[type], object] = vars(type)["__module__"].__get__
 
 _GC_HEADER_BYTES = 16
@@ -34,6 +35,7 @@ class Role:
     JAX = "jax"
     JITTED = "jitted"
     MMAP = "mmap"
+    EXCEPTION = "exception"
     OBJECT = "object"
 
 
@@ -51,6 +53,7 @@ _BUILTIN_ROLES = {
     id(types.BuiltinFunctionType): Role.OBJECT,
     id(type): Role.CLASS,
     id(mmap.mmap): Role.MMAP,
+    id(BaseException): Role.EXCEPTION,
 }
 _NAMED_ROLES = {
     ("builtins", "instancemethod"): Role.IGNORED,

@@ -10,12 +10,13 @@ import re
 import sys
 import sysconfig
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain, compress, starmap
 from types import FrameType, GeneratorType, ModuleType
 from typing import Any, NamedTuple
 
 from .._guard import is_own_frame
-from .kinds import module_of, mro_of, name_of
+from .kinds import module_of, mro_of, name_of, subclasses_of
 
 _CO_OPTIMIZED = 1
 _globals_of = vars(ModuleType)["__dict__"].__get__  # a lazy module would import on any attribute
@@ -25,6 +26,7 @@ class Root(NamedTuple):
     name: str
     scope: str  # the function, for a local variable
     value: Any
+    library: str = ""  # the package, for a variable that is not the job's to change
 
 
 @functools.cache
@@ -50,7 +52,32 @@ def locals_of(frame: FrameType) -> dict[str, Any]:
 
 
 def _is_traced(frame: FrameType) -> bool:
-    return bool(frame.f_trace or sys.getprofile() or getattr(threading, "_profile_hook", None))
+    for_threads = (vars(threading).get(name) for name in ("_trace_hook", "_profile_hook"))
+    return any(hook is not None for hook in (frame.f_trace, sys.gettrace(), sys.getprofile(), *for_threads))
+
+
+def _objects_of(classes: Iterable[type]) -> list[Any]:
+    """Picks from the collector's objects within one call to C, so that no other thread runs meanwhile.
+
+    They include any tuple that a thread is building, and CPython raises if it finds that one shared.
+    """
+    wanted = set(map(id, classes))
+    everything: list[Any] = []
+    gather = map(everything.extend, starmap(gc.get_objects, [()]))
+    pick = compress(everything, map(wanted.__contains__, map(id, map(type, everything))))
+    release = starmap(everything.clear, [()])
+    return list(chain(gather, pick, release))[1:-1]
+
+
+def _all_classes() -> list[type]:
+    classes: list[type] = [object]
+    seen = set()
+    for kind in classes:
+        for subclass in subclasses_of(kind):
+            if id(subclass) not in seen:
+                seen.add(id(subclass))
+                classes.append(subclass)
+    return classes
 
 
 def _running_frames() -> Iterator[FrameType]:
@@ -74,11 +101,11 @@ def _frame_roots(frame: FrameType, users: bool) -> Iterator[Root]:
             yield Root(name, scope, value)
 
 
-def _module_roots(name: str, variables: dict[Any, Any]) -> Iterator[Root]:
+def _module_roots(name: str, variables: dict[Any, Any], library: str = "") -> Iterator[Root]:
     prefix = "" if name in ("__main__", "__mp_main__") else name + "."
     for key, value in list(variables.items()):
         if type(key) is str and not key.startswith("__"):
-            yield Root(prefix + key, "", value)
+            yield Root(prefix + key, "", value, library)
 
 
 class Roots:
@@ -114,19 +141,18 @@ class Roots:
 
     def generators(self) -> Iterator[Root]:
         """No variable need refer to one that a `for` loop is running."""
-        for value in [value for value in gc.get_objects() if type(value) is GeneratorType]:
-            if is_users(value.gi_code.co_filename) and value.gi_frame and not is_own_frame(value.gi_frame):
-                yield from _frame_roots(value.gi_frame, users=True)
+        for value in _objects_of([GeneratorType]):
+            frame = value.gi_frame if is_users(value.gi_code.co_filename) else None
+            if frame is not None and not is_own_frame(frame):
+                yield from _frame_roots(frame, users=True)
 
     def users_instances(self) -> Iterator[Root]:
         """Likewise an iterator, or an object that only native code refers to."""
-        everything = gc.get_objects()
-        classes = dict(zip(map(id, map(type, everything)), map(type, everything)))
-        wanted = {key for key, kind in classes.items() if module_of(kind) in self.users_modules}
-        instances = [value for value in everything if id(type(value)) in wanted]
+        instances = _objects_of(kind for kind in _all_classes() if module_of(kind) in self.users_modules)
         return (Root(f"<{name_of(type(value))} object>", "", value) for value in instances)
 
     def library_modules(self) -> Iterator[Root]:
         for name, variables in self.namespaces.items():
-            if name not in self.users_modules and name.partition(".")[0] != "memvigil":
-                yield from _module_roots(name, variables)
+            package = name.partition(".")[0]
+            if name not in self.users_modules and package != "memvigil":
+                yield from _module_roots(name, variables, package)

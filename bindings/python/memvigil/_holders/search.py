@@ -13,7 +13,7 @@ from .._records import snapshot_from
 from . import growth, wording
 from .census import take_census
 from .growth import Leak
-from .inquiry import Case, Inquiry, least_bytes
+from .inquiry import Case, Inquiry
 
 _UNHELD_CLASSES = ("fragmentation", "late_touch", "copy_on_write")  # no object is added
 _ROOM_BYTES = 256 * 2**20  # four times what the largest census takes
@@ -120,7 +120,7 @@ def conclude() -> None:
     leaks = [leak for leak in _held_leaks() if not leak["holder"] and leak["class"] != "cache"]
     for domain in {leak["domain"] for leak in leaks}:
         here = [_case(leak, "second").leak for leak in leaks if leak["domain"] == domain]
-        census = take_census(domain, least_bytes(here))
+        census = take_census(domain, growth.least_bytes(here))
         for leak in here:
             if guess := growth.heaviest(leak, census):
                 _report(leak.id, wording.explain_size(*guess))

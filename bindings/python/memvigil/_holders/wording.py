@@ -6,12 +6,16 @@ import re
 from typing import NamedTuple
 
 from .census import Holding, Path
-from .growth import Growth, opaque_of
+from .growth import Growth, length_of, opaque_of
 
 _PLURALS = {"str": "strings", "bytes": "bytes objects"}
-_COMMON_NOUNS = {"tensor", "array", "dict", "list", "tuple", "set", "float", "int"}
+_COMMON_NOUNS = {"tensor", "array", "dict", "list", "tuple", "set", "float", "int", "exception"}
 _GRAPH_ADVICE = "keep .item() or .detach() of the tensor, or compute it under torch.no_grad()"
 _VIEW_ADVICE = "keep a copy of the slice (.clone() or .copy()), so that the rest can be freed"
+_EXCEPTION_ADVICE = (
+    "keep str(error) or error.with_traceback(None): a traceback keeps the variables of its frames"
+)
+_CYCLE_ADVICE = "itertools.cycle() keeps every item: use `while True: yield from loader` in a generator"
 
 
 class Explanation(NamedTuple):
@@ -23,6 +27,11 @@ class Explanation(NamedTuple):
 COLLECTOR_OFF = Explanation(
     "reference cycles, perhaps: no variable grows, and the garbage collector is off",
     "call gc.collect() every few steps",
+)
+
+GRADIENT_CYCLES = Explanation(
+    "cycles between tensors and their .grad, perhaps: no variable grows, and backward() has create_graph=True",
+    "use torch.autograd.grad(..., create_graph=True), or set each .grad to None after use",
 )
 
 
@@ -68,6 +77,14 @@ def _advice(path: Path, holding: Holding) -> str:
         return f"give {_variable(path)} a maxsize, or call its cache_clear()"
     if path[-1].endswith("_hooks"):
         return "register the hook once, or call remove() on its handle"
+    if "exception" in (holding.noun, holding.item_noun):
+        return _EXCEPTION_ADVICE
+    if holding.noun == "cycle":
+        return _CYCLE_ADVICE
+    if holding.library == "matplotlib" and path[-1] == ".figs":
+        return "call plt.close(figure) once it is saved"
+    if holding.library:
+        return f"{holding.library} keeps these: look for its call that closes or releases them"
     if holding.noun == "list":
         return f"clear {_variable(path)} once it is used, keep a summary, or use collections.deque(maxlen=N)"
     return f"clear {_variable(path)} once it is used, or bound its size"
@@ -88,11 +105,15 @@ def _explain(path: Path, holding: Holding, gain: str, graphs: float, views: floa
 
 
 def explain_growth(growth: Growth, unit: str) -> Explanation:
+    if growth.example:
+        found = explain_growth(growth.example, unit)
+        whole = growth.path[:-1] if growth.path[-1] == "._modules" else growth.path
+        return found._replace(holder=f"{found.holder}; other parts of {_variable(whole)} grow too")
     gain = f", +{format_bytes(growth.rate)} per {unit}"
     if growth.chain:
         text = f"{_place(growth.path)}: chain of {_plural(growth.after.noun)}, each linked to the next{gain}"
         return Explanation(text, "drop the link to older objects, or make it a weakref")
-    if (items := growth.per_unit(lambda holding: holding.length or 0)) > 0:
+    if (items := growth.per_unit(length_of)) > 0:
         gain = ", " + _gain(items, unit)
     graphs = growth.per_unit(lambda holding: holding.graph_size) / growth.rate
     views = growth.per_unit(lambda holding: holding.view_size) / growth.rate
@@ -100,7 +121,7 @@ def explain_growth(growth: Growth, unit: str) -> Explanation:
 
 
 def explain_owner(growth: Growth, unit: str) -> Explanation:
-    items = growth.per_unit(lambda holding: holding.length or 0)
+    items = growth.per_unit(length_of)
     gain = _gain(items if items > 0 else growth.per_unit(opaque_of), unit)
     return Explanation(
         f"{_place(growth.path)}, perhaps: {_contents(growth.after)}, {gain}, which may own native memory",

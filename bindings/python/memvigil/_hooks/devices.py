@@ -47,10 +47,10 @@ class _Poller:
     def add(self, reader: Callable[[], list[_Pool]]) -> None:
         self._readers.append(reader)
         if len(self._readers) == 1:
+            self._thread.start()
             _steps.after_step.append(lambda: self.poll(_LEAST_SECONDS_AT_STEPS))
             atexit.register(self._stop)
             os.register_at_fork(after_in_child=self._readers.clear)  # a child may not touch the devices
-            self._thread.start()
 
     @_guard
     def poll(self, unless_within: float = 0) -> list[_Pool]:

@@ -24,7 +24,7 @@ def install(module: Any) -> None:
     loops = module.loops
     patch.before(loops._TrainingEpochLoop, "on_advance_end", _on_batch_end)
     # Not Trainer.fit, which a spawned rank never enters.
-    patch.around(loops._FitLoop, "run", lambda: _steps.training_with(_SOURCE))
+    patch.around(loops._FitLoop, "run", _steps.training_with(_SOURCE))
     patch.as_phase(loops._EvaluationLoop, "run", "eval")
     patch.as_phase(loops._PredictionLoop, "run", "eval")
     patch.as_phase(module.Trainer, "save_checkpoint", "checkpoint")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from typing import Any
 
 from .. import _steps
@@ -40,20 +39,20 @@ def on_result(owner: Any, name: str, notify: Callable[..., object]) -> None:
     _replace(owner, name, wrapper)
 
 
-def around(owner: Any, name: str, context: Callable[[], AbstractContextManager[object]]) -> None:
-    """Runs each call within a new `context()`."""
+def around(owner: Any, name: str, span: _steps.Span) -> None:
+    """Runs each call within `span`."""
     original = getattr(owner, name)
 
     @functools.wraps(original)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        with context():
+        with span:
             return original(*args, **kwargs)
 
     _replace(owner, name, wrapper)
 
 
 def as_phase(owner: Any, name: str, phase: str) -> None:
-    around(owner, name, lambda: _steps.phase(phase))
+    around(owner, name, _steps.phase(phase))
 
 
 def _replace(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:

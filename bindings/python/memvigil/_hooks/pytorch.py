@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 import weakref
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -20,9 +21,15 @@ class _Evaluation:
     """The phase from eval() on a model that is being trained, to its train()."""
 
     def __init__(self) -> None:
-        self.trained: set[int] = set()  # the ids of parameters
+        self.trained = Counter[int]()  # how many optimizers train each parameter, by its id
         self._model: int | None = None
         self._trusted = True
+
+    def forget(self, weights: list[int]) -> None:
+        for weight in weights:
+            self.trained[weight] -= 1
+            if not self.trained[weight]:
+                del self.trained[weight]
 
     def on_eval(self, model: Any) -> None:
         guessing = self._trusted and _steps.owner is None and not _steps.job_names_phases
@@ -71,7 +78,7 @@ class _OptimizerSteps:
         def forget(_: object) -> None:
             del self._alive[key]
             self._rounds.forget(key)
-            self._evaluation.trained.difference_update(weights)
+            self._evaluation.forget(weights)
 
         self._alive[key] = weakref.ref(optimizer, forget)
 

@@ -21,7 +21,7 @@ def install(module: Any) -> None:
     library().expect_steps()
     # Not a TrainerCallback, which would show in the job's list of them and in its checkpoints.
     patch.after(module.CallbackHandler, "on_step_end", _on_step_end)
-    patch.around(module.Trainer, "train", lambda: _steps.training_with(_SOURCE))
+    patch.around(module.Trainer, "train", _steps.training_with(_SOURCE))
     # Some subclasses have a train() of their own.
     patch.before(module.CallbackHandler, "on_train_begin", lambda *_, **__: _steps.begin_training(_SOURCE))
     patch.after(module.CallbackHandler, "on_train_end", lambda *_, **__: _steps.end_training(_SOURCE))
