@@ -9,7 +9,8 @@
 #include <utility>
 
 #include "next.h"
-#include "watch/host_events.h"
+#include "watch/heap_events.h"
+#include "watch/host_limit.h"
 
 namespace memvigil {
 namespace {

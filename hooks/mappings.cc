@@ -8,7 +8,7 @@
 
 #include "base/arena.h"
 #include "next.h"
-#include "watch/host_events.h"
+#include "watch/mapping_events.h"
 
 namespace memvigil {
 namespace {

@@ -9,7 +9,7 @@
 #include "stack/modules.h"
 #include "track/tracker.h"
 #include "watch/device_watch.h"
-#include "watch/host_events.h"
+#include "watch/host_limit.h"
 #include "watch/request_monitor.h"
 
 namespace memvigil::device {

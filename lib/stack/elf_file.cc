@@ -3,9 +3,32 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <bitset>
 #include <cstring>
 
 namespace memvigil {
+namespace {
+
+// Rules out nearly all of a large binary's symbols, several times faster than a search would.
+class PageFilter {
+ public:
+  explicit PageFilter(std::span<const uint64_t> addresses) {
+    for (const uint64_t address : addresses) pages_[bit_of(address)] = true;
+  }
+
+  bool may_hold(uint64_t start, uint64_t size) const {
+    return size > kPage || pages_[bit_of(start)] || pages_[bit_of(start + size)];
+  }
+
+ private:
+  static constexpr uint64_t kPage = 4096;
+  static constexpr size_t kBits = 16384;
+  static size_t bit_of(uint64_t address) { return address / kPage % kBits; }
+
+  std::bitset<kBits> pages_;
+};
+
+}  // namespace
 
 template <typename T>
 std::vector<T> ElfFile::read_array(uint64_t offset, size_t count) const {
@@ -44,6 +67,7 @@ std::vector<std::string> ElfFile::functions_at(std::span<const uint64_t> address
     table = std::ranges::find(sections_, Elf64_Word{SHT_DYNSYM}, &Elf64_Shdr::sh_type);
   if (table == sections_.end() || table->sh_link >= sections_.size()) return names;
 
+  const PageFilter wanted(addresses);
   size_t unnamed = addresses.size();
   const size_t count = table->sh_size / sizeof(Elf64_Sym);
   for (size_t first = 0; first < count && unnamed > 0; first += kSymbolsAtOnce) {
@@ -51,7 +75,8 @@ std::vector<std::string> ElfFile::functions_at(std::span<const uint64_t> address
                                                std::min(kSymbolsAtOnce, count - first));
     if (symbols.empty()) break;
     for (const Elf64_Sym& symbol : symbols) {
-      if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC) continue;
+      if (!wanted.may_hold(symbol.st_value, symbol.st_size) || ELF64_ST_TYPE(symbol.st_info) != STT_FUNC)
+        continue;
       auto address = std::ranges::lower_bound(addresses, symbol.st_value);
       for (; address != addresses.end() && *address - symbol.st_value < symbol.st_size; ++address) {
         std::string& name = names[address - addresses.begin()];

@@ -62,15 +62,16 @@ enum FrameBase : uint8_t { kStackPointer, kFramePointer, kOutermost, kUnusual };
 // One word, so that threads share the cache without a lock.
 struct UnwindRule {
   uint64_t base : 2;
-  uint64_t frame_words : 20;
+  uint64_t frame_words : 18;
   uint64_t saved_rbp_words : 6;  // below the frame's top; 0 if rbp is unchanged
-  uint64_t tag : 36;             // the bits of the address that its slot does not tell
+  uint64_t tag : 38;             // the bits of the address that its set does not tell
 };
 
 // libgcc finds unwind tables without the loader's lock from GCC 12 and glibc 2.35 on.
 constexpr bool kUnwindingIsLockFree = __GLIBC_PREREQ(2, 35) && _GLIBCXX_RELEASE >= 12;
-constexpr int kRuleSlotBits = 13;
-constinit std::array<std::atomic<uint64_t>, 1 << kRuleSlotBits> unwind_rules{};
+constexpr int kRuleSetBits = 11;
+constexpr size_t kRuleWays = 4;
+alignas(64) constinit std::array<std::atomic<uint64_t>, kRuleWays << kRuleSetBits> unwind_rules{};
 
 UnwindRule ask_libgcc(uintptr_t address) {
   constexpr int kRbp = 6;
@@ -88,7 +89,7 @@ UnwindRule ask_libgcc(uintptr_t address) {
 
   const long rbp_words = state.saved_how[kRbp] == kAtOffset ? -state.saved_at[kRbp] / 8 : 0;
   const bool usual = (state.cfa_register == kRsp || state.cfa_register == kRbp) && state.cfa_offset > 0 &&
-                     state.cfa_offset < (8 << 20) && state.cfa_offset % 8 == 0 &&
+                     state.cfa_offset < (2 << 20) && state.cfa_offset % 8 == 0 &&
                      state.saved_at[kReturnAddress] == -8 &&
                      (state.saved_how[kRbp] == kUnsaved || (rbp_words > 0 && rbp_words < 64));
   if (!usual) return {FrameBase::kUnusual};
@@ -97,18 +98,21 @@ UnwindRule ask_libgcc(uintptr_t address) {
 }
 
 UnwindRule rule_for(uintptr_t address) {
-  const uint64_t tag = address >> kRuleSlotBits;
-  if (tag == 0 || tag >> 36 != 0) return {FrameBase::kOutermost};
-  auto& slot = unwind_rules[(address ^ tag) % unwind_rules.size()];
-  auto rule = std::bit_cast<UnwindRule>(slot.load(std::memory_order_relaxed));
-  if (rule.tag == tag) [[likely]]
-    return rule;
+  const uint64_t tag = address >> kRuleSetBits;
+  if (tag == 0 || tag >> 38 != 0) return {FrameBase::kOutermost};
+  const auto ways =
+      std::span(unwind_rules).subspan((address ^ tag) % (1 << kRuleSetBits) * kRuleWays, kRuleWays);
+  for (const auto& way : ways) {
+    const auto rule = std::bit_cast<UnwindRule>(way.load(std::memory_order_relaxed));
+    if (rule.tag == tag) return rule;
+  }
 
   const LoaderVisit visit;
   if (!visit) return {FrameBase::kOutermost};
-  rule = ask_libgcc(address);
+  UnwindRule rule = ask_libgcc(address);
   rule.tag = tag;
-  slot.store(std::bit_cast<uint64_t>(rule), std::memory_order_relaxed);
+  auto entry = std::bit_cast<uint64_t>(rule);
+  for (auto& way : ways) entry = way.exchange(entry, std::memory_order_relaxed);  // the oldest drops out
   return rule;
 }
 

@@ -7,16 +7,17 @@
 
 namespace memvigil {
 
-constinit std::array<std::atomic<uint8_t>, 1 << 18> sample_filter{};
+constinit std::array<std::atomic<uint8_t>, 1 << 15> sample_filter{};
 
 namespace {
 
 constexpr size_t kBucketSlots = 8;  // one cache line of addresses
 constexpr size_t kSampleSlots = 16384;
-constexpr uint8_t kPinnedEntry = 255;
+constexpr uint8_t kPinnedCount = 255;
 
 alignas(64) constinit std::array<std::atomic<const void*>, kSampleSlots> sampled_blocks{};
 constinit std::array<Charge, kSampleSlots> sampled_charges{};
+constinit std::array<std::atomic<uint8_t>, 8 * sample_filter.size()> samples_per_bit{};
 
 size_t bucket_of(const void* block) {
   return mix(0, std::bit_cast<uintptr_t>(block)) >> 32 & (kSampleSlots - kBucketSlots);
@@ -29,10 +30,19 @@ std::optional<size_t> slot_holding(size_t bucket, const void* block) {
   return std::nullopt;
 }
 
+size_t bit_number(const void* block) {
+  return (std::bit_cast<uintptr_t>(block) >> 4) % samples_per_bit.size();
+}
+uint8_t bit_mask(const void* block) { return 1 << bit_number(block) % 8; }
+
 void count_in_filter(const void* block, int change) {
-  auto& entry = filter_entry(block);
-  const uint8_t count = entry.load(std::memory_order_relaxed);
-  if (count != kPinnedEntry) entry.store(count + change, std::memory_order_relaxed);
+  auto& count = samples_per_bit[bit_number(block)];
+  if (count == kPinnedCount) return;
+  if ((count += change) == 0) {
+    filter_entry(block) &= ~bit_mask(block);
+  } else {
+    filter_entry(block) |= bit_mask(block);
+  }
 }
 
 Charge empty_slot(size_t slot) {
@@ -43,9 +53,15 @@ Charge empty_slot(size_t slot) {
 
 }  // namespace
 
-void pin_filter_entry(const void* block) { filter_entry(block) = kPinnedEntry; }
+void pin_filter_entry(const void* block) {
+  samples_per_bit[bit_number(block)] = kPinnedCount;
+  filter_entry(block) |= bit_mask(block);
+}
 
-bool is_sampled(const void* block) { return block != nullptr && slot_holding(bucket_of(block), block); }
+bool is_sampled(const void* block) {
+  return (filter_entry(block).load(std::memory_order_relaxed) & bit_mask(block)) != 0 && block != nullptr &&
+         slot_holding(bucket_of(block), block);
+}
 
 void forget_heap_samples() {
   for (size_t slot = 0; slot < kSampleSlots; ++slot) {

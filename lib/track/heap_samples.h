@@ -11,14 +11,14 @@
 
 namespace memvigil {
 
-// Counts the samples whose addresses fall on each entry. Neighbouring blocks share a cache line here.
-extern std::array<std::atomic<uint8_t>, 1 << 18> sample_filter __attribute__((visibility("hidden")));
+// A bit for each 16 bytes of address, set where a sample falls. Small, so that it stays in the cache.
+extern std::array<std::atomic<uint8_t>, 1 << 15> sample_filter __attribute__((visibility("hidden")));
 
 [[gnu::always_inline]] inline std::atomic<uint8_t>& filter_entry(const void* block) {
-  return sample_filter[(std::bit_cast<uintptr_t>(block) >> 4) % sample_filter.size()];
+  return sample_filter[(std::bit_cast<uintptr_t>(block) >> 7) % sample_filter.size()];
 }
 
-// The whole fast path of a free.
+// The whole fast path of a free. It tests eight bits at once, which takes fewer instructions than one.
 [[gnu::always_inline]] inline bool may_be_sampled(const void* block) {
 #ifdef __x86_64__
   // One instruction, where an atomic load would take two.

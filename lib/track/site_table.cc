@@ -34,10 +34,20 @@ uint64_t line_key(const Trace& trace) {
 
 }  // namespace
 
-void SiteTable::Level::change(int64_t bytes, double added_variance) {
+void SiteTable::Level::change(uint64_t period, int64_t bytes, double added_variance) {
+  if (changed_in != period) {
+    floor_before = last_floor(period);
+    floor = live;
+    changed_in = period;
+  }
   live += bytes;
   variance += added_variance;
   floor = std::min(floor, live);
+}
+
+int64_t SiteTable::Level::last_floor(uint64_t period) const {
+  if (changed_in == period) return floor_before;
+  return changed_in + 1 == period ? floor : live;
 }
 
 int64_t SiteTable::Level::error() const { return static_cast<int64_t>(std::sqrt(std::max(variance, 0.0))); }
@@ -102,7 +112,10 @@ void SiteTable::make_room() {
     traces_ -= site.trace ? 1 : 0;
     site.trace.reset();
     if (site.blocks > 0) continue;
-    if (LineSlot& line = lines_[site.line]; --line.sites == 0) lines_.release(line.id, site.line);
+    if (LineSlot& line = lines_[site.line]; --line.sites == 0) {
+      if (line.is_large) std::erase(large_lines_, site.line);
+      lines_.release(line.id, site.line);
+    }
     sites_.release(site.key, handle);
   }
 }
@@ -116,7 +129,7 @@ void SiteTable::apply(const Charge& charge, int sign) {
 
 void SiteTable::shift_domain(Domain domain, int64_t bytes, double variance) {
   Level& level = domains_[domain.index()];
-  level.change(bytes, variance);
+  level.change(period_, bytes, variance);
   peaks_[domain.index()] = std::max(peaks_[domain.index()], level.live);
   domain_seen_[domain.index()] = true;
 }
@@ -136,8 +149,10 @@ double SiteTable::apply_to_line(const Charge& charge, int sign) {
   const int64_t bytes = sign * charge.weight;
   const double variance = static_cast<double>(bytes) * static_cast<double>(charge.weight - charge.size);
   site.blocks += sign;
-  site.level.change(bytes, 0);
-  line.level.change(bytes, variance);
+  site.level.change(period_, bytes, 0);
+  line.level.change(period_, bytes, variance);
+  if (line.level.live >= kSmallestObservedLine && !std::exchange(line.is_large, true))
+    large_lines_.push_back(site.line);
   if (sign > 0 && line.domain == Domain::host() && site.origin == Origin::kHeap &&
       charge.size <= kLargestHeapBlock)
     line.heap_traffic += bytes;
@@ -151,18 +166,21 @@ void SiteTable::set_phase(const std::string& phase) {
 }
 
 void SiteTable::observe(Observation& observation) {
+  ++period_;
   for (int index = 0; index < Domain::kCount; ++index) {
     if (!domain_seen_[index]) continue;
-    Level& level = domains_[index];
-    observation.domains.push_back({Domain::from_index(index), level.close_floor(),
+    const Level& level = domains_[index];
+    observation.domains.push_back({Domain::from_index(index), level.last_floor(period_),
                                    std::exchange(peaks_[index], level.live), level.error()});
   }
-  for (SiteSlot& site : sites_) site.settled = site.level.close_floor();
   auto& levels = observation.lines;
-  for (LineSlot& line : lines_) {
-    const int64_t floor = line.level.close_floor();
+  std::erase_if(large_lines_, [&](uint32_t index) {
+    LineSlot& line = lines_[index];
+    const int64_t floor = line.level.last_floor(period_);
     if (floor >= kSmallestObservedLine) levels.push_back({line.id, line.domain, floor, line.level.error()});
-  }
+    line.is_large = line.level.live >= kSmallestObservedLine;
+    return !line.is_large;
+  });
   if (levels.size() > kObservedLines) {
     std::ranges::nth_element(levels, levels.begin() + kObservedLines, std::greater(), &LineLevel::floor);
     levels = {levels.begin(), levels.begin() + kObservedLines};
@@ -170,7 +188,7 @@ void SiteTable::observe(Observation& observation) {
 }
 
 void SiteTable::mark_baseline() {
-  for (SiteSlot& site : sites_) site.baseline = site.settled;
+  for (SiteSlot& site : sites_) site.baseline = site.level.last_floor(period_);
   for (LineSlot& line : lines_) line.heap_traffic = 0;
 }
 
@@ -200,7 +218,7 @@ std::vector<TracedSite> SiteTable::describe(const std::vector<SiteHandle>& handl
                           .phase = phases_[site.phase],
                           .borrowed = site.trace->borrowed,
                           .live_bytes = site.level.live,
-                          .grown_bytes = site.grown()},
+                          .grown_bytes = grown(site)},
                          line.id,
                          *site.trace});
   }
@@ -210,14 +228,14 @@ std::vector<TracedSite> SiteTable::describe(const std::vector<SiteHandle>& handl
 std::vector<TracedSite> SiteTable::leading_sites(size_t count) const {
   auto handles = best_sites(count, [](const SiteSlot& site) { return site.level.live - kMiB + 1; });
   for (const SiteHandle handle :
-       best_sites(count, [](const SiteSlot& site) { return site.grown() - kMiB + 1; })) {
+       best_sites(count, [&](const SiteSlot& site) { return grown(site) - kMiB + 1; })) {
     if (std::ranges::count(handles, handle) == 0) handles.push_back(handle);
   }
   return describe(handles);
 }
 
 std::vector<TracedSite> SiteTable::fastest_sites(size_t count) const {
-  return describe(best_sites(count, [](const SiteSlot& site) { return site.grown(); }));
+  return describe(best_sites(count, [&](const SiteSlot& site) { return grown(site); }));
 }
 
 std::vector<TracedSite> SiteTable::largest_sites(Domain domain, size_t count) const {
@@ -227,7 +245,7 @@ std::vector<TracedSite> SiteTable::largest_sites(Domain domain, size_t count) co
 
 std::vector<TracedSite> SiteTable::sites_of_line(LineId line, size_t count) const {
   return describe(best_sites(count, [&](const SiteSlot& site) {
-    return lines_[site.line].id == line ? 1 + std::max<int64_t>(site.grown(), 0) + site.level.live / kKiB : 0;
+    return lines_[site.line].id == line ? 1 + std::max<int64_t>(grown(site), 0) + site.level.live / kKiB : 0;
   }));
 }
 

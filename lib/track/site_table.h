@@ -67,13 +67,17 @@ class SiteTable {
   std::optional<LineId> busiest_heap_line() const;
 
  private:
+  // A period lasts from one observation to the next. A level catches up when it changes, so that an
+  // observation need not visit it.
   struct Level {
     int64_t live = 0;
-    int64_t floor = 0;
     double variance = 0;
+    uint64_t changed_in = 0;
+    int64_t floor = 0;  // in that period
+    int64_t floor_before = 0;
 
-    void change(int64_t bytes, double added_variance);
-    int64_t close_floor() { return std::exchange(floor, live); }
+    void change(uint64_t period, int64_t bytes, double added_variance);
+    int64_t last_floor(uint64_t period) const;  // of the period before
     int64_t error() const;
   };
 
@@ -82,21 +86,19 @@ class SiteTable {
     Level level;
     int64_t heap_traffic = 0;
     uint32_t sites = 0;
+    bool is_large = false;  // listed in large_lines_
     Domain domain;
   };
 
   struct SiteSlot {
     uint64_t key = 0;  // 0 in a free slot
     Level level;
-    int64_t settled = 0;  // the last closed floor
     int64_t baseline = 0;
     uint32_t blocks = 0;
     uint32_t line = 0;
     uint16_t phase = 0;
     Origin origin = Origin::kHeap;
     std::unique_ptr<Trace> trace;  // dropped from small sites when there are too many
-
-    int64_t grown() const { return settled - baseline; }
   };
 
   // Slots that keep their index, found by key.
@@ -109,6 +111,7 @@ class SiteTable {
     void release(uint64_t key, uint32_t index);
   };
 
+  int64_t grown(const SiteSlot& site) const { return site.level.last_floor(period_) - site.baseline; }
   void apply(const Charge& charge, int sign);
   double apply_to_line(const Charge& charge, int sign);
   void attach_line(SiteSlot& site, Domain domain);
@@ -119,6 +122,8 @@ class SiteTable {
 
   Slots<SiteSlot> sites_;
   Slots<LineSlot> lines_;
+  std::vector<uint32_t> large_lines_;
+  uint64_t period_ = 1;
   std::array<Level, Domain::kCount> domains_;
   std::array<int64_t, Domain::kCount> peaks_{};
   std::array<bool, Domain::kCount> domain_seen_{true};

@@ -16,7 +16,7 @@
 #include "stack/trace.h"
 #include "track/sampler.h"
 #include "track/tracker.h"
-#include "watch/host_events.h"
+#include "watch/block_tracking.h"
 #include "watch/object_probe.h"
 #include "watch/process_state.h"
 #include "watch/undisturbed.h"

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "track/tracker.h"
-#include "watch/host_events.h"
+#include "watch/block_tracking.h"
 
 namespace memvigil {
 namespace {

@@ -21,7 +21,6 @@ constexpr std::string_view kApiSource = "api";
 constexpr size_t kLongestName = 100;
 constexpr size_t kDeepestPhase = 64;
 constexpr size_t kMaxQueuedObservations = 1024;
-constexpr int64_t kWarmUpSteps = 8;
 
 }  // namespace
 

@@ -14,6 +14,8 @@
 
 namespace memvigil {
 
+inline constexpr int64_t kWarmUpSteps = 8;
+
 // Where a thread was when it took a step, or armed training.
 struct Anchor {
   int tid = 0;

@@ -11,7 +11,6 @@
 #include "base/units.h"
 #include "probe/identity.h"
 #include "record/fold.h"
-#include "track/sampler.h"
 #include "watch/process_state.h"
 #include "watch/undisturbed.h"
 
@@ -102,18 +101,6 @@ bool Watcher::borrow(const std::function<void(Watcher&)>& work) {
   return true;
 }
 
-void Watcher::steer_sampler(const Observation& observation) {
-  constexpr int64_t kNoticeableGrowth = 4 * kMiB;
-  constexpr double kLingering = 1.5;
-  fit_sampler_to_heap(observation.domains.front().floor);
-  // Only a new high counts, so a steady job or a sawtooth soon costs no more than before.
-  if (observation.kernel.resident_floor >= resident_high_ + kNoticeableGrowth) {
-    resident_high_ = observation.kernel.resident_floor;
-    growing_until_ = context_.now + kLingering;
-  }
-  fit_sampler_to_growth(context_.now < growing_until_);
-}
-
 void Watcher::catch_up(bool by_clock) {
   std::vector<Observation> observations = context_.clock.take_observations(by_clock);
   read_clock();
@@ -122,7 +109,6 @@ void Watcher::catch_up(bool by_clock) {
     context_.gauges.complete(observation);
     for (Monitor* monitor : monitors_) monitor->observe(observation);
   }
-  if (!observations.empty()) steer_sampler(observations.back());
   for (Monitor* monitor : monitors_) monitor->review();
   context_.journal.release_due(context_.now);
   if (journal().callbacks().newly_hangs(settings().action_timeout)) {

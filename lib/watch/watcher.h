@@ -11,6 +11,7 @@
 #include "watch/monitor.h"
 #include "watch/recorder.h"
 #include "watch/request_monitor.h"
+#include "watch/sampler_steering.h"
 #include "watch/service_thread.h"
 #include "watch/stall_monitor.h"
 
@@ -50,7 +51,6 @@ class Watcher {
   LeakMonitor& leaks() { return leaks_; }
   RequestMonitor& requests() { return requests_; }
   Recorder& recorder() { return recorder_; }
-  void add_monitor(Monitor& monitor) { monitors_.insert(monitors_.end() - 1, &monitor); }
 
   // For the calls that the journal allows on any thread.
   Journal& journal() { return context_.journal; }
@@ -65,7 +65,6 @@ class Watcher {
   Watcher();
   double run_round();
   void read_clock();
-  void steer_sampler(const Observation& observation);
   bool job_has_no_threads() const;
 
   Mutex mutex_;
@@ -75,13 +74,12 @@ class Watcher {
   HolderPrompter holders_{context_};
   RequestMonitor requests_{context_};
   StallMonitor stalls_{context_};
+  SamplerSteering steering_{context_};
   Recorder recorder_{context_};
   DeviceMonitor devices_{context_, requests_, recorder_};
   std::vector<Monitor*> monitors_{&devices_,  &leaks_,  &forecasts_, &holders_,
-                                  &requests_, &stalls_, &recorder_};  // the recorder last
+                                  &requests_, &stalls_, &steering_,  &recorder_};  // the recorder last
   double next_tick_ = 0;
-  int64_t resident_high_ = 0;
-  double growing_until_ = 0;
   double next_thread_count_ = 0;
   std::atomic<bool> started_ = false;
   std::atomic<bool> burst_ = false;

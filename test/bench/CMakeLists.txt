@@ -10,6 +10,11 @@ target_link_libraries(churn PRIVATE pthread)
 add_library(forward_only SHARED forward_only.cc)
 target_compile_options(forward_only PRIVATE -fno-plt)
 
+find_path(CALLGRIND_HEADERS valgrind/callgrind.h)
+if(CALLGRIND_HEADERS)
+  add_library(counting SHARED counting.cc)
+endif()
+
 add_executable(linked_long_run linked_long_run.cc)
 target_compile_options(linked_long_run PRIVATE -fno-builtin)
 target_link_libraries(linked_long_run PRIVATE memvigil::memvigil)

@@ -1,44 +1,69 @@
-"""Counts the instructions that memvigil adds to a workload, where timing is too noisy to tell.
+"""Counts the instructions that each tool adds to a training step, where timing is too noisy to tell.
 
-Valgrind runs the workload at two lengths, and the difference leaves out start-up. It slows the job about
-twenty times but not the clock, so the watch thread's ticks count about twenty times too much.
+Callgrind counts every thread's instructions over the steps that the workload times. It leaves out the
+kernel's. See counting.cc for how memvigil's clock is kept in step.
 """
 
 import argparse
-import os
 import re
-import subprocess
+import sys
 import tempfile
+from pathlib import Path
 
-from overhead import BUILD, WORKLOADS
+from overhead import BUILD, WORKLOADS, Setup, installed_setups, measure
+
+COUNTING = BUILD / "bench/libcounting.so"
+
+# A workload reads the clock twice: before and after the steps that it times.
+DRIVER = f"""
+import ctypes, runpy, sys, time
+counting = ctypes.CDLL({str(COUNTING)!r})
+switches, clock = [counting.stop_counting, counting.start_counting], time.perf_counter
+def perf_counter():
+    if sys._getframe(1).f_globals["__name__"] == "__main__":
+        switches.pop()()
+    return clock()
+time.perf_counter = perf_counter
+runpy.run_path(sys.argv.pop(1), run_name="__main__")
+"""
 
 
-def count(command, watched):
-    prefix = [BUILD / "bin/memvigil", "run", "--"] if watched else []
+def count(workload, steps, setup, slowdown=1):
+    """Instructions and milliseconds a step."""
     with tempfile.TemporaryDirectory() as folder:
-        done = subprocess.run(
-            [*prefix, "valgrind", "--tool=cachegrind", "--cache-sim=no", *command],
-            cwd=folder,
-            env={**os.environ, "PYTHONHASHSEED": "0"},
-            capture_output=True,
-            text=True,
-            check=True,
-        )
-    return int(re.findall(r"I\s+refs:\s+([\d,]+)", done.stderr)[-1].replace(",", ""))
+        counts = Path(folder, "counts")
+        callgrind = ["valgrind", "--tool=callgrind", "--instr-atstart=no", f"--callgrind-out-file={counts}"]
+        variables = {
+            **setup.variables,
+            "LD_PRELOAD": f"{setup.variables.get('LD_PRELOAD', '')} {COUNTING}".strip(),
+            "COUNTING_SLOWDOWN": str(slowdown),
+            "PYTHONHASHSEED": "0",
+        }
+        command = [sys.executable, "-c", DRIVER, WORKLOADS[workload][1], str(steps)]
+        milliseconds, _ = measure(command, Setup(prefix=[*setup.prefix, *callgrind], variables=variables))
+        total = re.search(r"^totals: (\d+)", counts.with_suffix(".1").read_text(), re.MULTILINE)
+        return int(total[1]) / steps, milliseconds
 
 
 def main():
+    # heaptrack and memray start the job themselves, and cost enough for a clock to tell.
+    setups = {
+        name: setup for name, setup in installed_setups().items() if name not in ("heaptrack", "memray")
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workload", choices=["train", "trainer", "jax"])
-    parser.add_argument("--steps", type=int, default=40)
+    parser.add_argument("--steps", type=int, default=100)
+    parser.add_argument("--tool", action="append", choices=[name for name in setups if setups[name].baseline])
     arguments = parser.parse_args()
-    command = WORKLOADS[arguments.workload]
-    bare, watched = (
-        (count([*command, str(1 + arguments.steps)], watched) - count([*command, "1"], watched))
-        / arguments.steps
-        for watched in (False, True)
-    )
-    print(f"{bare:,.0f} instructions a step bare, {watched:,.0f} watched: {watched / bare:.4f}")
+    workload, steps = arguments.workload, arguments.steps
+
+    bare, slowed = count(workload, steps, Setup())
+    slowdown = round(slowed / measure(WORKLOADS[workload], Setup())[0])
+    print(f"bare: {bare:,.0f} instructions a step, {slowdown} times slower under callgrind", flush=True)
+    for name in arguments.tool or ["memvigil"]:
+        setup = setups[name]
+        baseline = bare if setup.baseline == "bare" else count(workload, steps, setups[setup.baseline])[0]
+        print(f"{name}: {count(workload, steps, setup, slowdown)[0] / baseline:.4f}", flush=True)
 
 
 if __name__ == "__main__":

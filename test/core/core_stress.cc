@@ -11,8 +11,9 @@
 #include "memvigil/integration.h"
 #include "track/heap_samples.h"
 #include "track/sampler.h"
-#include "watch/host_events.h"
+#include "watch/heap_events.h"
 #include "watch/lifecycle.h"
+#include "watch/mapping_events.h"
 
 namespace memvigil {
 namespace {

@@ -108,6 +108,29 @@ TEST_CASE("full tables lose no bytes, and keep the largest site's stack") {
   CHECK_FALSE(may_be_sampled(address(0)));
 }
 
+TEST_CASE("floors match a model that looks at every change") {
+  std::mt19937 random(5);
+  SiteTable sites;
+  const SiteHandle site = sites.find_site(StackSample(), Domain::host(), Origin::kHeap);
+  const Charge block{site, 100 * kKiB, 100 * kKiB};
+  int64_t live = 0;
+  for (int period = 0; period < 2000; ++period) {
+    int64_t floor = live;
+    for (size_t changes = random() % 2 * (random() % 6); changes > 0; --changes) {
+      const bool frees = live > 0 && random() % 5 < 3;
+      frees ? sites.remove(block) : sites.add(block);
+      floor = std::min(floor, live += frees ? -block.size : block.size);
+    }
+    Observation observation;
+    sites.observe(observation);
+    REQUIRE(observation.domains.at(0).floor == floor);
+    REQUIRE(observation.lines.size() == (floor > block.size ? 1 : 0));
+    for (const LineLevel& line : observation.lines) REQUIRE(line.floor == floor);
+    for (const TracedSite& traced : sites.largest_sites(Domain::host(), 1))
+      REQUIRE(traced.site.grown_bytes == floor);
+  }
+}
+
 TEST_CASE("function names lose their types and keep their scope") {
   CHECK(short_function_name("_ZN9tokenizer15load_vocabularyEv") == "tokenizer::load_vocabulary");
   CHECK(short_function_name(

@@ -14,8 +14,9 @@ ends = []
 
 
 class Stopwatch(transformers.TrainerCallback):
-    def on_step_end(self, *args, **kwargs):
-        ends.append(time.perf_counter())
+    def on_step_end(self, args, state, control, **kwargs):
+        if state.global_step in (warm_up, warm_up + steps):
+            ends.append(time.perf_counter())
 
 
 config = transformers.RobertaConfig(
@@ -28,4 +29,4 @@ with tempfile.TemporaryDirectory() as out:
     )
     model = transformers.RobertaForSequenceClassification(config)
     transformers.Trainer(model, args, train_dataset=rows, callbacks=[Stopwatch()]).train()
-print(f"{(ends[-1] - ends[warm_up - 1]) / steps * 1e3:.3f}")
+print(f"{(ends[1] - ends[0]) / steps * 1e3:.3f}")

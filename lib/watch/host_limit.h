@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "base/units.h"
+#include "model/domain.h"
+
+// The host's limit as a hook needs it: at once, and with no watcher. Call these within guarded().
+namespace memvigil {
+
+// A process that stays below this reads no limit.
+inline constexpr int64_t kSizeWorthChecking = 32 * kMiB;
+
+int64_t host_limit();
+
+// Each reports a request that is too large, and says whether it did.
+bool report_if_beyond_host(Domain domain, size_t size);
+bool report_if_over_cap(size_t size);
+
+// Looks now and then, by the bytes allocated, for an rlimit that the job has set.
+void check_rlimits(int64_t allocated_bytes);
+// True once even a small request can fail, so that the hooks must look at every result.
+bool small_requests_can_fail() noexcept;
+
+}  // namespace memvigil
