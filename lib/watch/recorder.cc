@@ -15,6 +15,15 @@ constexpr double kRecordInterval = 0.5;
 constexpr size_t kRecordedSites = 12;
 constexpr const char* kResidentSeries = "host.resident";
 
+int64_t live_bytes_of(const Progress& progress) {
+  int64_t live = 0;
+  for (const auto& [series, bytes] : progress.bytes) live += contains(series, ".") ? 0 : bytes;
+  return live;
+}
+
+// Within a step live bytes swing widely, so only a new high is news.
+bool has_grown(int64_t live, int64_t high) { return live > high + std::max(high / 16, 4 * kMiB); }
+
 }  // namespace
 
 void Recorder::observe(const Observation& observation) {
@@ -43,8 +52,17 @@ void Recorder::close_point() {
 }
 
 void Recorder::review() {
-  const bool first_steps = context_.steps.taken > 0 && sites_due_ == 0;
+  // What the sites had gained by then was the job's loading.
+  const bool first_steps = context_.steps.taken > 0 && !std::exchange(has_stepped_, true);
+  if (first_steps) sites_due_ = 0;
   if (context_.now >= record_due_ || first_steps) record(false);
+}
+
+// A quick job may have done all its growing since the last write.
+void Recorder::conclude() {
+  if (!has_stepped_) return;
+  const Progress now = progress();
+  if (has_grown(live_bytes_of(now), live_at_sites_)) record_sites(now, false);
 }
 
 Progress Recorder::progress() const {
@@ -70,12 +88,10 @@ Progress Recorder::progress() const {
 }
 
 void Recorder::record_sites(const Progress& progress, bool force) {
-  int64_t live = 0;
-  for (const auto& [series, bytes] : progress.bytes) live += contains(series, ".") ? 0 : bytes;
-  // Within a step live bytes swing widely, so only a new high is news.
-  const bool has_grown = live > live_at_sites_ + std::max(live_at_sites_ / 16, 4 * kMiB);
-  if (!force && ((!has_grown && context_.now < sites_due_) || python_is_finalizing())) return;
-  live_at_sites_ = has_grown ? live : std::max(live, live_at_sites_ - live_at_sites_ / 8);
+  const int64_t live = live_bytes_of(progress);
+  const bool grown = has_grown(live, live_at_sites_);
+  if (!force && ((!grown && context_.now < sites_due_) || python_is_finalizing())) return;
+  live_at_sites_ = grown ? live : std::max(live, live_at_sites_ - live_at_sites_ / 8);
   sites_due_ = context_.now + std::clamp(context_.now / 4, 2.0, 30.0);
   auto traced = LockedTracker()->sites.leading_sites(kRecordedSites);
   context_.journal.writer().encoder().set_sites(

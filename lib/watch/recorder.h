@@ -14,6 +14,7 @@ class Recorder : public Monitor {
 
   void observe(const Observation& observation) override;
   void review() override;
+  void conclude() override;
 
   // Writes now. The sites are listed again if they must be, or have changed enough.
   void record(bool force_sites);
@@ -35,6 +36,7 @@ class Recorder : public Monitor {
   std::map<std::string, int64_t> extra_series_;
   double record_due_ = 1;  // a process that ends sooner leaves no file
   double sites_due_ = 0;
+  bool has_stepped_ = false;
   int64_t host_peak_ = 0;
   int64_t live_at_sites_ = 0;
 };
