@@ -70,6 +70,19 @@ void read_name(const Json& json, const char* key, T& value, Parse parse) {
   value = *parsed;
 }
 
+// For a detail: a name that a later version adds is no reason to drop the record.
+template <typename Enum, size_t N>
+std::optional<Enum> read_detail(const Json& json, const char* key,
+                                const std::array<std::string_view, N>& names) {
+  std::string name;
+  read_key(json, key, name);
+  return enum_named<Enum>(names, name);
+}
+
+Wait read_wait(const Json& json) {
+  return read_detail<Wait>(json, "wait", kWaitNames).value_or(Wait::kUnknown);
+}
+
 }  // namespace
 
 static void to_json(Json& json, const Note& note) { json = {{"label", note.label}, {"text", note.text}}; }
@@ -169,7 +182,7 @@ void to_json(Json& json, const Site& site) {
 void from_json(const Json& json, Site& site) {
   read_key(json, "id", site.id);
   read_name(json, "domain", site.domain, Domain::parse);
-  read_name(json, "origin", site.origin, [](auto name) { return enum_named<Origin>(kOriginNames, name); });
+  site.origin = read_detail<Origin>(json, "origin", kOriginNames).value_or(Origin::kHeap);
   read_key(json, "phase", site.phase);
   read_key(json, "stack", site.stack);
   read_key(json, "borrowed", site.borrowed);
@@ -210,8 +223,7 @@ void to_json(Json& json, const Finding& finding) {
 void from_json(const Json& json, Finding& finding) {
   json.at("id").get_to(finding.id);
   read_name(json, "kind", finding.kind, [](auto name) { return enum_named<Kind>(kKindNames, name); });
-  read_name(json, "class", finding.leak_class,
-            [](auto name) { return enum_named<LeakClass>(kLeakClassNames, name); });
+  finding.leak_class = read_detail<LeakClass>(json, "class", kLeakClassNames);
   read_name(json, "domain", finding.domain, Domain::parse);
   finding.active = json.at("status") != "ended";
   read_key(json, "step", finding.step);
@@ -307,13 +319,6 @@ void from_json(const Json& json, Ending& ending) {
   read_key(json, "exit_code", ending.exit_code);
   read_key(json, "signal", ending.signal);
   read_key(json, "oom_kills", ending.oom_kills);
-}
-
-// A wait that a later version adds is no reason to drop a stack.
-static Wait read_wait(const Json& json) {
-  std::string name;
-  read_key(json, "wait", name);
-  return enum_named<Wait>(kWaitNames, name).value_or(Wait::kUnknown);
 }
 
 void to_json(Json& json, const ThreadGroup& group) {

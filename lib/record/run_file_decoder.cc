@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <array>
 #include <stdexcept>
 
 #include "base/text.h"
@@ -101,6 +102,30 @@ class RecordFolder {
   std::map<std::string, size_t> finding_index_;
 };
 
+// Most of what is appended to a file is progress and levels, of which only the last counts.
+class ReplacedLines {
+ public:
+  explicit ReplacedLines(std::string_view text) {
+    std::ranges::transform(kEndings, last_.begin(), [&](std::string_view ending) {
+      const size_t at = text.rfind(cat(ending, '\n'));
+      return at == std::string_view::npos ? text.data() : text.data() + at;
+    });
+  }
+
+  // `line` lies within that text.
+  bool contains(std::string_view line) const {
+    for (size_t type = 0; type < kEndings.size(); ++type) {
+      if (line.data() + line.size() < last_[type] && line.ends_with(kEndings[type])) return true;
+    }
+    return false;
+  }
+
+ private:
+  static constexpr std::array<std::string_view, 2> kEndings{R"(,"type":"progress"})", R"(,"type":"levels"})"};
+
+  std::array<const char*, kEndings.size()> last_{};
+};
+
 std::string_view take_line(std::string_view& text) {
   const std::string_view line = text.substr(0, text.find('\n'));
   text.remove_prefix(std::min(line.size() + 1, text.size()));
@@ -135,9 +160,8 @@ Identity decode_header(std::string_view line) {
   }
 }
 
-}  // namespace
-
-DecodedRunFile decode_run_file(std::string_view text, ParsedStacks* parsed_stacks) {
+DecodedRunFile decode_lines(std::string_view text, ParsedStacks* parsed_stacks,
+                            const ReplacedLines* replaced) {
   text = text.substr(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
   if (text.empty()) return {.problems = {"the file is empty"}};
   std::optional<RecordFolder> folder;
@@ -152,7 +176,7 @@ DecodedRunFile decode_run_file(std::string_view text, ParsedStacks* parsed_stack
   size_t corrupt = 0;
   for (size_t number = 2; !text.empty(); ++number) {
     const std::string_view line = trim(take_line(text));
-    if (line.empty()) continue;
+    if (line.empty() || (replaced != nullptr && replaced->contains(line))) continue;
     try {
       folder->add(line, parsed_stacks);
     } catch (const std::exception& error) {
@@ -165,6 +189,16 @@ DecodedRunFile decode_run_file(std::string_view text, ParsedStacks* parsed_stack
   if (corrupt > kMaxProblems)
     decoded.problems.push_back(cat(corrupt - kMaxProblems, " more lines are corrupt"));
   decoded.record = folder->finish();
+  return decoded;
+}
+
+}  // namespace
+
+DecodedRunFile decode_run_file(std::string_view text, ParsedStacks* parsed_stacks) {
+  const ReplacedLines replaced(text);
+  DecodedRunFile decoded = decode_lines(text, parsed_stacks, &replaced);
+  // A line that is corrupt replaces nothing.
+  if (!decoded.problems.empty()) return decode_lines(text, parsed_stacks, nullptr);
   return decoded;
 }
 

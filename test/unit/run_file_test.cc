@@ -64,6 +64,25 @@ TEST_CASE("a number that its field cannot hold makes the line corrupt") {
   CHECK_THAT(decoded.problems[0], Catch::Contains("line 3") && Catch::Contains("out of range"));
 }
 
+TEST_CASE("the last sound progress counts") {
+  const std::string text =
+      encode_run_file({.progress = {.steps = 1}}) + R"({"steps":2,"type":"progress"})" + '\n';
+  const auto steps_in = [](const std::string& file) {
+    return decode_run_file(file).record.value_or(ProcessRecord()).progress.steps;
+  };
+  CHECK(steps_in(text) == 2);
+  CHECK(steps_in(text + R"({"steps":3,"type":"progress"})") == 3);
+  CHECK(steps_in(text + R"({"steps":three,"type":"progress"})" + '\n') == 2);
+}
+
+TEST_CASE("a class or an origin that a later version adds does not cost the record") {
+  const DecodedRunFile decoded = decode_run_file(encode_run_file({}) + R"(
+      {"type":"finding","id":"a","status":"active","class":"novel"}
+      {"type":"site","id":1,"origin":"novel"})");
+  const ProcessRecord record = decoded.record.value_or(ProcessRecord());
+  CHECK((record.findings.size() == 1 && record.sites.size() == 1));
+}
+
 TEST_CASE("damaged run files break no report") {
   std::mt19937 random(1);
   const std::string files = samples_in("format1", "\f");
