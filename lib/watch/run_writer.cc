@@ -54,9 +54,9 @@ void RunWriter::commit() {
   if (update_lost_.exchange(false)) encoder_.start_over();
   RunFileUpdate update = encoder_.take_update();
   if (update.text.empty()) return;
-  const bool posted = lane_.post([this, update = std::move(update)] {
+  // A copy, since the rank may change meanwhile.
+  const bool posted = lane_.post([this, update = std::move(update), identity = encoder_.record().identity] {
     if (write(update)) {
-      const Identity& identity = encoder_.record().identity;
       if (!has_written_.exchange(true) && is_child_of_watched_process(identity)) {
         enrol_run_file(directory_, std::string(base_name(path_)), identity);
       }

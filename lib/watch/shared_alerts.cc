@@ -14,7 +14,9 @@ namespace memvigil {
 namespace {
 
 constexpr double kRollCallSeconds = 2;
-constexpr double kDiskPatience = 1;
+// How long the disk may take to say who speaks. An alert that can wait need not give up on a busy one.
+constexpr double kDiskPatience = 2;
+constexpr double kLongDiskPatience = 10;
 
 }  // namespace
 
@@ -23,6 +25,7 @@ struct SharedAlerts::Alert {
   std::string process;
   RollCall roll_call;
   double due = 0;
+  double patience = 0;
   bool claim_posted = false;
   std::atomic<bool> settled = false;
   std::atomic<bool> spoken = false;
@@ -55,7 +58,8 @@ bool SharedAlerts::offer(const Finding& finding, const std::string& label, doubl
   // A worker may end at any moment, and the other kinds mean that the job may.
   const bool can_wait = !worker && (finding.kind == Kind::kLeak || finding.kind == Kind::kStall);
   const auto alert = std::shared_ptr<Alert>(new Alert{finding, describe_process(identity_, label), roll_call,
-                                                      now + (can_wait ? kRollCallSeconds : 0)});
+                                                      now + (can_wait ? kRollCallSeconds : 0),
+                                                      can_wait ? kLongDiskPatience : kDiskPatience});
   alerts_[finding.id] = alert;
   disk_lane_.post([alert] { alert->roll_call.answer(); });
   release_due(now);
@@ -88,7 +92,7 @@ void SharedAlerts::release_due(double now) {
     if (!alert->claim_posted) alert->due = now;
     post_claim(alert);
     if (std::isinf(now)) disk_lane_.flush(kDiskPatience);
-    if (now < alert->due + kDiskPatience || alert->settled.exchange(true)) continue;
+    if (now < alert->due + alert->patience || alert->settled.exchange(true)) continue;
     alert->spoken = true;
     say_(alert->text_for({}));
   }
