@@ -40,6 +40,11 @@ add_executable(memvigil_cli lib/cli/main.cc)
 set_target_properties(memvigil_cli PROPERTIES OUTPUT_NAME memvigil)
 target_link_libraries(memvigil_cli PRIVATE room_cli)
 
+add_executable(signal-listener lib/cli/signal_listener/main.cc)
+set_target_properties(signal-listener PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/memvigil)
+target_link_options(signal-listener PRIVATE LINKER:--as-needed)
+add_dependencies(memvigil_cli signal-listener)
+
 include(cmake/install.cmake)
 
 if(BUILD_TESTING)

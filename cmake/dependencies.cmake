@@ -8,7 +8,10 @@ macro(require_package package repository tag)
   find_package(${package} ${ARGN} QUIET CONFIG)
   if(NOT ${package}_FOUND)
     message(STATUS "${package} is not installed: fetching ${repository} ${tag}")
-    FetchContent_Populate(${package} QUIET URL https://github.com/${repository}/archive/refs/tags/${tag}.tar.gz)
+    # With a SOURCE_SUBDIR that is not there, this only fetches, and the install rules can be left out below.
+    FetchContent_Declare(${package} URL https://github.com/${repository}/archive/refs/tags/${tag}.tar.gz
+                         SOURCE_SUBDIR fetch-only)
+    FetchContent_MakeAvailable(${package})
     string(TOLOWER ${package} lower_name)
     add_subdirectory(${${lower_name}_SOURCE_DIR} ${${lower_name}_BINARY_DIR} EXCLUDE_FROM_ALL)
   endif()

@@ -3,6 +3,7 @@ include(CMakePackageConfigHelpers)
 # Always lib/, never lib64/: the command finds the library and the Python hooks beside itself.
 install(TARGETS memvigil EXPORT memvigil LIBRARY DESTINATION lib)
 install(TARGETS memvigil_cli RUNTIME DESTINATION bin)
+install(TARGETS signal-listener RUNTIME DESTINATION lib/memvigil)
 install(DIRECTORY include/memvigil DESTINATION include)
 if(NOT SKBUILD) # a wheel is the package, and has the prefix inside
   install(DIRECTORY bindings/python/memvigil DESTINATION lib/memvigil/python PATTERN __pycache__ EXCLUDE)

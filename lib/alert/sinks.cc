@@ -38,6 +38,7 @@ std::string syslog_message(const Finding& finding, const Identity& identity, con
 }  // namespace
 
 bool append_alert_line(const std::string& path, std::string_view line) {
+  make_directories(path.substr(0, path.size() - base_name(path).size()));
   const File file(path, O_WRONLY | O_APPEND | O_CREAT | O_NONBLOCK);
   return file && write_all(file.descriptor(), line);
 }

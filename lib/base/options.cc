@@ -4,6 +4,7 @@
 #include <array>
 #include <climits>
 #include <csignal>
+#include <cstdlib>
 
 #include "base/text.h"
 #include "base/units.h"
@@ -98,12 +99,16 @@ bool set_text(std::string_view value, std::string& text) {
   return true;
 }
 
+// No shell expands the tilde in --dir=~/runs, nor in an env file.
+bool set_path(std::string_view value, std::string& path) {
+  if (value != "~" && !value.starts_with("~/")) return set_text(value, path);
+  const char* home = std::getenv("HOME");
+  return home != nullptr && *home != '\0' && set_text(cat(home, value.substr(1)), path);
+}
+
 bool set_syslog(std::string_view value, Settings& settings) {
-  const auto is_one_of = [&](std::string_view words) {
-    return std::ranges::count(split(words, " "), lowercase(value)) > 0;
-  };
-  if (is_one_of("on 1 yes true")) return set_text("/dev/log", settings.syslog_socket);
-  if (is_one_of("off 0 no false")) return set_text("", settings.syslog_socket);
+  if (bool is_on = false; set_switch(value, is_on))
+    return set_text(is_on ? "/dev/log" : "", settings.syslog_socket);
   return value.starts_with('/') && set_text(value, settings.syslog_socket);
 }
 
@@ -116,7 +121,7 @@ constexpr std::array kOptions{
     Option{"dir", "DIR",
            "Where the run files go. Default: a new folder under ./memvigil-runs, or without the launcher, "
            "under the temporary directory.",
-           "a directory", [](std::string_view value, Settings& to) { return set_text(value, to.directory); }},
+           "a directory", [](std::string_view value, Settings& to) { return set_path(value, to.directory); }},
     Option{"run-id", "NAME", "The name that the processes of one run share. Default: made up for each run.",
            "a name", [](std::string_view value, Settings& to) { return set_text(value, to.run_id); }},
     Option{"limit", "SIZE", "The job's host memory budget. Default: the tightest of its cgroups and RAM.",
@@ -159,13 +164,13 @@ constexpr std::array kOptions{
            kExpectedDuration,
            [](std::string_view value, Settings& to) { return set_duration(value, to.action_timeout); }},
     Option{"alert-file", "FILE", "Also append each alert to this file, as a line of JSON.", "a file",
-           [](std::string_view value, Settings& to) { return set_text(value, to.alert_file); }},
+           [](std::string_view value, Settings& to) { return set_path(value, to.alert_file); }},
     Option{"syslog", "SOCKET", "Also send each alert to syslog: on for /dev/log, or the path of its socket.",
            "on, off or the absolute path of a socket", set_syslog},
     Option{"metrics-dir", "DIR",
            "Keep Prometheus metrics in this directory, for node_exporter's textfile collector.",
            "a directory",
-           [](std::string_view value, Settings& to) { return set_text(value, to.metrics_directory); }},
+           [](std::string_view value, Settings& to) { return set_path(value, to.metrics_directory); }},
 };
 
 }  // namespace

@@ -16,25 +16,6 @@
 namespace memvigil {
 namespace {
 
-std::vector<std::string> changed_environment(const EnvironmentChanges& changes) {
-  std::vector<std::string> entries;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string text = *entry;
-    if (!changes.contains(text.substr(0, text.find('=')))) entries.push_back(text);
-  }
-  for (const auto& [name, value] : changes) {
-    if (value) entries.push_back(cat(name, '=', *value));
-  }
-  return entries;
-}
-
-std::vector<char*> pointers_to(std::vector<std::string>& words) {
-  std::vector<char*> pointers;
-  for (std::string& word : words) pointers.push_back(word.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
 std::string wait_for_failure(pid_t pid, double seconds) {
   int status = 0;
   for (const double deadline = monotonic_seconds() + seconds; waitpid(pid, &status, WNOHANG) == 0;) {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/child_process.h"
+#include "cli/environment.h"
 
 namespace memvigil {
 

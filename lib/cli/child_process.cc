@@ -8,7 +8,6 @@
 
 #include <array>
 #include <csignal>
-#include <cstdlib>
 
 namespace memvigil {
 namespace {
@@ -25,19 +24,32 @@ sigset_t handled_signals() {
                              int report) {
   // Whoever kills the launcher outright means to kill the job.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  for (const auto& [name, value] : changes) {
-    if (value) {
-      setenv(name.c_str(), value->c_str(), 1);
-    } else {
-      unsetenv(name.c_str());
-    }
-  }
-  std::vector<char*> arguments;
-  for (std::string& word : command) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-  execvp(arguments[0], arguments.data());
+  std::vector<std::string> environment = changed_environment(changes);
+  execvpe(command[0].c_str(), pointers_to(command).data(), pointers_to(environment).data());
   const int error = errno;
   _exit(write(report, &error, sizeof error) == sizeof error ? 0 : 1);
+}
+
+bool must_pass_on(const siginfo_t& signal, pid_t job, const GroupListener& listener) {
+  const bool was_for_the_group = listener.got_too(signal);
+  const bool from_a_process = signal.si_code <= 0;
+  if (from_a_process && (signal.si_pid == job || signal.si_pid == getpid())) return false;
+  // Without the launcher, a job that makes a group of its own, as `timeout` does, would have led this one.
+  if (was_for_the_group) return getpgid(job) != getpgrp();
+  // The kernel sends a hang-up to a session's leader alone.
+  return from_a_process || (signal.si_signo == SIGHUP && getsid(0) == getpid());
+}
+
+// From here on, the launcher can be interrupted.
+void stop_passing_on_interrupts() {
+  sigset_t interrupts;
+  sigemptyset(&interrupts);
+  for (const int signal : {SIGINT, SIGTERM}) {
+    std::signal(signal, SIG_IGN);  // drops any that was meant for the job
+    std::signal(signal, SIG_DFL);
+    sigaddset(&interrupts, signal);
+  }
+  sigprocmask(SIG_UNBLOCK, &interrupts, nullptr);
 }
 
 }  // namespace
@@ -67,25 +79,17 @@ absl::StatusOr<ChildProcess> ChildProcess::start(std::vector<std::string> comman
   return absl::ErrnoToStatus(error, absl::StrCat("cannot run ", command[0]));
 }
 
-Ending ChildProcess::wait() const {
+Ending ChildProcess::wait() {
   const sigset_t handled = handled_signals();
   int status = 0;
   // As pid 1 of a container the launcher inherits orphans, and must reap them too.
   for (pid_t ended = 0; (ended = waitpid(-1, &status, WNOHANG)) != pid_;) {
     siginfo_t signal{};
     if (ended > 0 || sigwaitinfo(&handled, &signal) < 0 || signal.si_signo == SIGCHLD) continue;
-    // What the terminal sends has reached the job already, except a hang-up meant for a session's leader.
-    const bool from_a_process = signal.si_code <= 0 && signal.si_pid != pid_ && signal.si_pid != getpid();
-    if (from_a_process || (signal.si_signo == SIGHUP && getsid(0) == getpid())) kill(pid_, signal.si_signo);
+    if (must_pass_on(signal, pid_, *listener_)) kill(pid_, signal.si_signo);
   }
-  sigset_t interrupts;
-  sigemptyset(&interrupts);
-  for (const int signal : {SIGINT, SIGTERM}) {
-    std::signal(signal, SIG_IGN);  // drops any that was meant for the job
-    std::signal(signal, SIG_DFL);
-    sigaddset(&interrupts, signal);
-  }
-  sigprocmask(SIG_UNBLOCK, &interrupts, nullptr);
+  listener_.reset();
+  stop_passing_on_interrupts();
   return WIFSIGNALED(status) ? Ending{.signal = WTERMSIG(status)} : Ending{.exit_code = WEXITSTATUS(status)};
 }
 

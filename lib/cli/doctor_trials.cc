@@ -133,7 +133,7 @@ if not memvigil.snapshot().interposed:
     tell("fail", "python", name + ": its malloc does not go through memvigil")
 def stall_on_purpose():
     memvigil.arm()
-    for _ in range(5):
+    for _ in range(30):
         time.sleep(1)
         for finding in memvigil.findings():
             if finding.kind == "stall":

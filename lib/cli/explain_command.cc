@@ -6,6 +6,7 @@
 #include <array>
 #include <iostream>
 
+#include "base/files.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/commands.h"
@@ -38,7 +39,7 @@ std::string read_log(int descriptor, Explainer& explainer) {
   for (int64_t total = 0;;) {
     const ssize_t size = read(descriptor, buffer.data(), buffer.size());
     if (size == 0) return "";
-    if (size < 0) return std::generic_category().message(errno);
+    if (size < 0) return error_text(errno);
     const std::string_view bytes(buffer.data(), size);
     if (const auto unpacker = unpacker_for(bytes); total == 0 && !unpacker.empty()) {
       return cat("it is compressed. Try: ", unpacker, " LOG | memvigil explain");
@@ -52,7 +53,7 @@ std::string read_log(int descriptor, Explainer& explainer) {
 int explain_log(const std::string& path, bool with_heading) {
   const bool from_stdin = path == "-";
   const int descriptor = from_stdin ? STDIN_FILENO : open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return usage_error(cat(path, ": ", std::generic_category().message(errno)));
+  if (descriptor < 0) return usage_error(cat(path, ": ", error_text(errno)));
   if (isatty(descriptor) == 1) std::cerr << "Paste the log, then press Ctrl-D.\n";
   Explainer explainer;
   const std::string fault = read_log(descriptor, explainer);
@@ -75,8 +76,8 @@ int explain_logs(const std::vector<std::string>& paths) {
 void add_explain_command(CLI::App& app, int& exit_code) {
   auto paths = std::make_shared<std::vector<std::string>>(1, "-");
   CLI::App* command =
-      app.add_subcommand("explain", "Find and decode the memory failure in the log of a dead job");
-  command->add_option("LOG", *paths, "Log files (default: standard input)");
+      app.add_subcommand("explain", "Find and decode the memory failure in the log of a dead job.");
+  command->add_option("LOG", *paths, "Log files. Default: standard input.");
   command->footer("Exits with 0 when it finds a failure, and with 1 when it finds none.");
   command->callback([paths, &exit_code] { exit_code = explain_logs(*paths); });
 }

@@ -11,6 +11,8 @@ std::filesystem::path install_prefix() {
 
 std::filesystem::path library_path() { return install_prefix() / "lib/libmemvigil.so"; }
 
+std::filesystem::path signal_listener_path() { return install_prefix() / "lib/memvigil/signal-listener"; }
+
 std::filesystem::path python_boot_path() {
   // In a wheel, the prefix lies inside the package.
   const auto in_prefix = install_prefix() / "lib/memvigil/python/memvigil/_boot";

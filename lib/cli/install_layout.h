@@ -6,6 +6,7 @@
 namespace memvigil {
 
 std::filesystem::path library_path();
+std::filesystem::path signal_listener_path();
 
 // The folder whose sitecustomize.py installs the step hooks.
 std::filesystem::path python_boot_path();

@@ -1,5 +1,6 @@
 #include "cli/job_environment.h"
 
+#include <absl/status/statusor.h>
 #include <absl/strings/str_join.h>
 
 #include <cstdlib>

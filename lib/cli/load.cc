@@ -2,14 +2,15 @@
 
 #include <iostream>
 
+#include "alert/log.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/local_witness.h"
 #include "cli/terminal.h"
-#include "report/overview.h"
 #include "report/post_mortem.h"
 #include "report/run_files.h"
 #include "report/table.h"
+#include "report/words.h"
 
 namespace memvigil {
 namespace {
@@ -18,19 +19,20 @@ constexpr size_t kMaxWarnings = 20;
 constexpr size_t kMaxOtherRuns = 10;
 
 // A folder of run directories, such as ./memvigil-runs, stands for the newest of them.
-absl::StatusOr<std::filesystem::path> run_directory(const std::string& given) {
+absl::StatusOr<std::filesystem::path> run_directory(const std::string& given, const std::string& run_id) {
   if (!given.empty()) {
     const auto files = list_run_files(given);
     if (!files.ok() || !files->empty()) return std::filesystem::path(given);
   }
-  auto newest = newest_run_directory(given.empty() ? "memvigil-runs" : given);
-  if (newest.ok()) std::cerr << "memvigil: the newest run is in " << printable(newest->string()) << '\n';
-  if (newest.ok() || given.empty()) return newest;
+  auto found = find_run_directory(given.empty() ? kRunsFolder : given, run_id);
+  if (found.ok() && run_id.empty())
+    std::cerr << "memvigil: the newest run is in " << printable(found->string()) << '\n';
+  if (found.ok() || given.empty() || !run_id.empty()) return found;
   return std::filesystem::path(given);
 }
 
 absl::StatusOr<Run> load_with_progress(const std::string& given, const std::string& run_id) {
-  const auto directory = run_directory(given);
+  const auto directory = run_directory(given, run_id);
   if (!directory.ok()) return directory.status();
   ProgressLine progress;
   return load_run(*directory, run_id, [&](size_t done, size_t total) {
@@ -40,11 +42,10 @@ absl::StatusOr<Run> load_with_progress(const std::string& given, const std::stri
 
 void warn_of_problems(const Run& run) {
   for (size_t index = 0; index < std::min(run.problems.size(), kMaxWarnings); ++index) {
-    std::cerr << "memvigil: warning: " << printable(run.problems[index]) << '\n';
+    std::cerr << warning_line(run.problems[index]);
   }
   if (run.problems.size() > kMaxWarnings) {
-    std::cerr << "memvigil: warning: " << run.problems.size() - kMaxWarnings
-              << " more; --json lists them all\n";
+    std::cerr << warning_line(cat(run.problems.size() - kMaxWarnings, " more; --json lists them all"));
   }
 }
 

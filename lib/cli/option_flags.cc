@@ -4,7 +4,9 @@
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
+#include <iostream>
 
+#include "alert/log.h"
 #include "base/text.h"
 
 namespace memvigil {
@@ -18,13 +20,14 @@ void OptionFlags::add_to(CLI::App& command) {
     }
     command.add_option(cat("--", option.name), values_[option.name], help)
         ->option_text(std::string(option.placeholder))
+        ->type_name(std::string(option.placeholder))
         ->allow_extra_args(false);
   }
 }
 
 absl::StatusOr<Settings> OptionFlags::resolve(EnvironmentChanges& changes) const {
-  std::vector<BadSetting> left_to_the_library;
-  Settings settings = read_settings(environ, left_to_the_library);
+  std::vector<BadSetting> bad_settings;
+  Settings settings = read_settings(environ, bad_settings);
   for (const Option& option : option_table()) {
     const std::vector<std::string>& given = values_.at(option.name);
     if (given.empty()) continue;
@@ -34,6 +37,10 @@ absl::StatusOr<Settings> OptionFlags::resolve(EnvironmentChanges& changes) const
           cat("--", option.name, " \"", value, "\": expected ", option.expected));
     }
     changes[option.variable()] = value;
+  }
+  for (const BadSetting& bad : bad_settings) {
+    const std::string variable = bad.assignment.substr(0, bad.assignment.find('='));
+    if (changes.try_emplace(variable, std::nullopt).second) std::cerr << warning_line(bad.message);
   }
   return settings;
 }

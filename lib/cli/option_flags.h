@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "base/options.h"
-#include "cli/child_process.h"
 #include "cli/commands.h"
+#include "cli/environment.h"
 
 namespace memvigil {
 
@@ -18,7 +18,7 @@ class OptionFlags {
   void add_to(CLI::App& command);
 
   // The settings that the job will have: its environment's, then the flags', which also go into `changes`.
-  // A bad flag is an error. A bad variable is left for the library to warn of.
+  // A bad flag is an error. A bad variable gets its warning here, and is kept from the job.
   absl::StatusOr<Settings> resolve(EnvironmentChanges& changes) const;
 
  private:

@@ -1,11 +1,14 @@
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
 
-#include <fstream>
+#include <array>
 #include <iostream>
+#include <sstream>
 
 #include "alert/metrics.h"
+#include "base/files.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/load.h"
@@ -20,6 +23,20 @@ namespace memvigil {
 namespace {
 
 enum class Format : uint8_t { kText, kJson, kHtml, kPprof, kPrometheus };
+
+struct FormatFlag {
+  Format format;
+  const char* flag;
+  std::string_view extension;
+  const char* help;
+};
+
+constexpr std::array<FormatFlag, 4> kFormatFlags{{
+    {Format::kJson, "--json", ".json", "One JSON object, for scripts."},
+    {Format::kHtml, "--html", ".html", "One page that works offline."},
+    {Format::kPprof, "--pprof", ".pb", "A profile of live and grown bytes, for pprof."},
+    {Format::kPrometheus, "--prometheus", ".prom", "Metrics for node_exporter's textfile collector."},
+}};
 
 struct ReportRequest {
   std::string directory;
@@ -54,7 +71,6 @@ void write_report(const ReportRequest& request, const Run& run, const Style& sty
       out << prometheus_text(run.processes);
       break;
   }
-  out.flush();
 }
 
 // A page or a profile is of no use on a terminal, so there it goes to a file.
@@ -66,30 +82,31 @@ std::string output_path(const ReportRequest& request) {
 }
 
 // A regular file is replaced in one move, since a collector may read it at any time.
-int write_to_file(const ReportRequest& request, const Run& run, const std::filesystem::path& path) {
-  std::error_code error;
-  const auto status = symlink_status(path, error);
-  const bool in_place = exists(status) && !is_regular_file(status);
-  const std::filesystem::path draft = in_place ? path.string() : cat(path.string(), '.', getpid(), ".tmp");
-  std::ofstream file(draft, std::ios::binary);
-  if (file) write_report(request, run, Style(), file);
-  error.assign(file ? 0 : errno, std::generic_category());
-  if (!error && !in_place) rename(draft, path, error);
-  if (error) {
-    if (!in_place) unlink(draft.c_str());
-    return usage_error(cat("cannot write ", path.string(), ": ", error.message()));
-  }
-  if (request.output.empty()) std::cerr << "memvigil: wrote " << printable(path.string()) << '\n';
-  return 0;
+bool write_file(const std::string& path, std::string_view text) {
+  std::error_code absent;
+  const auto status = std::filesystem::symlink_status(path, absent);
+  if (!exists(status) || is_regular_file(status)) return replace_file(path, text);
+  const File file(path, O_WRONLY | O_CREAT | O_TRUNC);
+  return file && write_all(file.descriptor(), text);
 }
 
-int report(const ReportRequest& request) {
+int report(ReportRequest& request) {
+  for (const FormatFlag& row : kFormatFlags) {
+    if (request.format == Format::kText && lowercase(request.output).ends_with(row.extension))
+      request.format = row.format;
+  }
   const auto run = load_for_command(request.directory, request.run_id, "--run");
   if (!run) return kExitUsage;
-  if (const std::string path = output_path(request); !path.empty()) return write_to_file(request, *run, path);
-  write_report(request, *run, stdout_style(), std::cout);
-  return std::cout ? 0
-                   : usage_error(cat("cannot write the report: ", std::generic_category().message(errno)));
+  const std::string path = output_path(request);
+  if (path.empty()) {
+    write_report(request, *run, stdout_style(), std::cout);
+    return 0;
+  }
+  std::ostringstream text;
+  write_report(request, *run, Style(), text);
+  if (!write_file(path, text.view())) return usage_error(cat("cannot write ", path, ": ", error_text(errno)));
+  if (request.output.empty()) std::cerr << "memvigil: wrote " << path << '\n';
+  return 0;
 }
 
 int diff(const DiffRequest& request) {
@@ -104,35 +121,33 @@ int diff(const DiffRequest& request) {
 
 void add_report_command(CLI::App& app, int& exit_code) {
   auto request = std::make_shared<ReportRequest>();
-  CLI::App* command = app.add_subcommand("report", "Show what a run found");
+  CLI::App* command = app.add_subcommand("report", "Show what a run found.");
   command->add_option("DIR", request->directory,
-                      "A run directory (default: the newest under ./memvigil-runs)");
-  command->add_option("--run", request->run_id, "Which run, when DIR holds several (default: the newest)")
+                      "A run directory. Default: the newest under ./memvigil-runs.");
+  command->add_option("--run", request->run_id, "Which run, when DIR holds several. Default: the newest.")
       ->type_name("ID");
-  command->add_option("-o,--output", request->output, "Write to this file, not to standard output")
+  command
+      ->add_option("-o,--output", request->output,
+                   "Write to this file. Without a format's flag, .json, .html, .pb or .prom chooses one.")
       ->type_name("FILE");
-  command->add_flag("--all", request->all, "In text, list every finding, site and process");
+  command->add_flag("--all", request->all, "In text, list every finding, site and process.");
   std::vector<CLI::Option*> formats;
-  const auto add_format = [&](const char* flag, Format format, const char* help) {
+  for (const FormatFlag& row : kFormatFlags) {
     CLI::Option* option = command->add_flag_callback(
-        flag, [request, format] { request->format = format; }, help);
+        row.flag, [request, format = row.format] { request->format = format; }, row.help);
     for (CLI::Option* other : formats) option->excludes(other);
     formats.push_back(option->option_text(" "));
-  };
-  add_format("--json", Format::kJson, "One JSON object, for scripts");
-  add_format("--html", Format::kHtml, "One page that works offline");
-  add_format("--pprof", Format::kPprof, "A profile of live and grown bytes, for pprof");
-  add_format("--prometheus", Format::kPrometheus, "Metrics for node_exporter's textfile collector");
+  }
   command->callback([request, &exit_code] { exit_code = report(*request); });
 }
 
 void add_diff_command(CLI::App& app, int& exit_code) {
   auto request = std::make_shared<DiffRequest>();
   CLI::App* command = app.add_subcommand("diff", "Compare two runs: did the fix work?");
-  command->add_option("A", request->before, "The run directory from before")->required();
-  command->add_option("B", request->after, "The run directory from after")->required();
-  command->add_option("--run-a", request->before_run, "Which run, when A holds several")->type_name("ID");
-  command->add_option("--run-b", request->after_run, "Which run, when B holds several")->type_name("ID");
+  command->add_option("A", request->before, "The run directory from before.")->required();
+  command->add_option("B", request->after, "The run directory from after.")->required();
+  command->add_option("--run-a", request->before_run, "Which run, when A holds several.")->type_name("ID");
+  command->add_option("--run-b", request->after_run, "Which run, when B holds several.")->type_name("ID");
   command->callback([request, &exit_code] { exit_code = diff(*request); });
 }
 

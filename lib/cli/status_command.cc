@@ -14,6 +14,7 @@
 #include "cli/terminal.h"
 #include "probe/identity.h"
 #include "record/live_folder.h"
+#include "report/json_report.h"
 #include "report/status_report.h"
 
 namespace memvigil {
@@ -31,7 +32,7 @@ struct StatusRequest {
 bool may_answer(const ProcessRecord& process) {
   const Identity& identity = process.identity;
   // One that only the launcher has recorded, such as a shell, has no watch thread.
-  if (process.ending || identity.folded > 0 || process.progress.bytes.empty()) return false;
+  if (!has_not_ended(process) || process.progress.bytes.empty()) return false;
   const Identity present = read_identity(identity.pid);
   return present.host != identity.host || !present.command.empty();
 }
@@ -73,9 +74,8 @@ int show_status(const StatusRequest& request) {
   const auto run = load_for_command(request.directory, request.run_id, "--run");
   if (!run) return kExitUsage;
   const std::vector<ProcessView> answers = ask_processes(*run, *seconds);
-  const Overview overview(*run);
-  std::cout << (request.json ? status_json(overview, answers)
-                             : status_text(overview, answers, stdout_style(), request.all));
+  std::cout << (request.json ? status_json(*run, answers)
+                             : status_text(Overview(*run), answers, stdout_style(), request.all));
   return 0;
 }
 
@@ -86,8 +86,8 @@ void add_status_command(CLI::App& app, int& exit_code) {
   CLI::App& command =
       *app.add_subcommand("status", "Show a running job's steps, memory, forecast and stacks.");
   command.add_option("DIR", request->directory,
-                     "The run's directory. Default: the newest in ./memvigil-runs.");
-  command.add_option("--run", request->run_id, "Which run, if the directory holds several.")
+                     "A run directory. Default: the newest under ./memvigil-runs.");
+  command.add_option("--run", request->run_id, "Which run, when DIR holds several. Default: the newest.")
       ->option_text("ID");
   command.add_option("--wait", request->wait, "How long to wait for the processes' stacks. Default: 4 s.")
       ->option_text("TIME");

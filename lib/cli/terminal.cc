@@ -11,11 +11,27 @@ namespace memvigil {
 
 using namespace std::chrono_literals;
 
+namespace {
+
+// Zero when it is unknown.
+size_t terminal_columns(int descriptor) {
+  winsize window{};
+  return ioctl(descriptor, TIOCGWINSZ, &window) == 0 ? window.ws_col : 0;
+}
+
+}  // namespace
+
 Style stdout_style() {
   Style style{.colour = takes_colour(STDOUT_FILENO)};
-  winsize window{};
-  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0) style.columns = window.ws_col;
+  if (const size_t columns = terminal_columns(STDOUT_FILENO); columns > 0) style.columns = columns;
   return style;
+}
+
+// A whole line of spaces wraps only if something stands before it.
+void keep_unfinished_line() {
+  if (!is_terminal(STDERR_FILENO)) return;
+  const size_t columns = terminal_columns(STDERR_FILENO);
+  std::cerr << (columns > 0 ? std::string(columns, ' ') + '\r' : "\n");
 }
 
 ProgressLine::ProgressLine()

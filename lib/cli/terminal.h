@@ -11,6 +11,9 @@ namespace memvigil {
 // Colour only when stdout is a terminal and NO_COLOR is not set.
 Style stdout_style();
 
+// Moves a terminal's cursor to a new line, unless it is at the start of one.
+void keep_unfinished_line();
+
 // One line on stderr that is rewritten in place. It shows only on a terminal, and only once the work has
 // taken a while, and is erased at the end.
 class ProgressLine {

@@ -1,3 +1,5 @@
+#include "report/closing_summary.h"
+
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_replace.h>
 
@@ -7,7 +9,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "report/overview.h"
-#include "report/run.h"
+#include "report/words.h"
 
 namespace memvigil {
 namespace {

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "report/table.h"
+#include "report/words.h"
 
 namespace memvigil {
 namespace {

@@ -3,6 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "record/json.h"
+#include "report/status_report.h"
+#include "report/words.h"
 
 namespace memvigil {
 namespace {
@@ -11,11 +13,13 @@ constexpr int kJsonReportFormat = 1;
 
 Json process_json(const ProcessRecord& process) {
   Json json = process.identity;
-  json.erase("from_launcher");
   json.update(process.progress);
+  for (const char* internal : {"from_launcher", "oom_kills"}) json.erase(internal);
+  json.emplace("job", nullptr);
+  json.emplace("headroom", Json::object());
   json["started"] = iso_time(process.identity.started);
   json["folded"] = process.identity.folded;
-  json["ending"] = process.ending ? Json(*process.ending) : Json();
+  json["ending"] = process.ending ? Json(Ending{process.ending->exit_code, process.ending->signal}) : Json();
   Json& peaks = json["peak_bytes"] = Json::object();
   for (const SeriesSummary& series : summarise_series(process.history))
     peaks[series.name] = static_cast<int64_t>(series.peak);
@@ -78,6 +82,31 @@ void write_json_report(const Overview& overview, std::ostream& out) {
   write_list(out, "problems", overview.run.problems,
              [](const std::string& problem) { return Json(problem); });
   out << "}\n";
+}
+
+std::string status_json(const Run& run, const std::vector<ProcessView>& answers) {
+  Json processes = Json::array();
+  Json findings = Json::array();
+  for (const ProcessRecord& process : run.processes) {
+    for (const Finding& finding : process.findings) {
+      if (finding.active) findings.push_back(public_json(finding, process.identity));
+    }
+    if (!has_not_ended(process)) continue;
+    const ProcessView* view = answer_of(process, answers);
+    Json entry = process_json(process);
+    entry.update(
+        {{"answered", view != nullptr}, {"seconds_since_step", nullptr}, {"threads", Json::array()}});
+    if (view != nullptr) {
+      const Json answer = *view;
+      for (const char* key : {"steps", "seconds_since_step", "threads"}) entry[key] = answer.at(key);
+    }
+    processes.push_back(std::move(entry));
+  }
+  const Json status = {{"format", kJsonReportFormat},
+                       {"processes", processes},
+                       {"findings", findings},
+                       {"stacks", groups_of(answers)}};
+  return json_text(status, 1) + '\n';
 }
 
 }  // namespace memvigil

@@ -7,7 +7,7 @@
 #include "alert/request_words.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "report/overview.h"
+#include "report/words.h"
 
 namespace memvigil {
 namespace {

@@ -122,13 +122,20 @@ absl::Status no_such_run(const fs::path& directory, const std::string& id,
       cat(directory.string(), " holds no run \"", id, "\". It holds: ", absl::StrJoin(runs, ", ", add_id)));
 }
 
+// The run with this id, or else the newest.
+auto choose_run(std::vector<RunFiles>& runs, const std::string& run_id) {
+  return std::ranges::find_if(
+      runs, [&](const RunFiles& files) { return run_id.empty() || files.launches.contains(run_id); });
+}
+
+}  // namespace
+
 absl::StatusOr<Run> load_files(const fs::path& directory, const std::vector<fs::path>& paths,
                                const std::string& run_id, const LoadProgress& progress) {
   Run run{.directory = directory};
   std::vector<RunFiles> runs = find_runs(paths, run.problems);
   if (runs.empty()) return nothing_to_report(directory, run.problems);
-  const auto chosen = std::ranges::find_if(
-      runs, [&](const RunFiles& files) { return run_id.empty() || files.launches.contains(run_id); });
+  const auto chosen = choose_run(runs, run_id);
   if (chosen == runs.end()) return no_such_run(directory, run_id, runs);
 
   run.id = chosen->listing.id;
@@ -145,37 +152,28 @@ absl::StatusOr<Run> load_files(const fs::path& directory, const std::vector<fs::
   return run;
 }
 
-}  // namespace
-
 absl::StatusOr<Run> load_run(const fs::path& directory, const std::string& run_id,
                              const LoadProgress& progress) {
   const auto paths = list_run_files(directory);
   return paths.ok() ? load_files(directory, *paths, run_id, progress) : paths.status();
 }
 
-absl::StatusOr<Run> load_launch(const fs::path& directory, const std::string& run_id) {
-  auto paths = list_run_files(directory);
-  if (!paths.ok()) return paths.status();
-  std::erase_if(
-      *paths, [tag = run_tag(run_id)](const fs::path& path) { return !path.stem().native().ends_with(tag); });
-  return load_files(directory, *paths, run_id, {});
-}
-
-absl::StatusOr<fs::path> newest_run_directory(const fs::path& parent) {
+absl::StatusOr<fs::path> find_run_directory(const fs::path& parent, const std::string& run_id) {
   std::optional<std::pair<double, fs::path>> newest;
   std::error_code error;
   for (const auto& entry : fs::directory_iterator(parent, error)) {
     const auto paths = list_run_files(entry.path());
     if (!entry.is_directory(error) || !paths.ok()) continue;
     std::vector<std::string> unreported;
-    const std::vector<RunFiles> runs = find_runs(*paths, unreported);
-    if (runs.empty()) continue;
-    const std::pair candidate{runs.front().listing.started, entry.path()};
+    std::vector<RunFiles> runs = find_runs(*paths, unreported);
+    const auto chosen = choose_run(runs, run_id);
+    if (chosen == runs.end()) continue;
+    const std::pair candidate{chosen->listing.started, entry.path()};
     if (!newest || candidate > *newest) newest = candidate;
   }
-  if (!newest)
-    return absl::NotFoundError(cat("there is no run under ", parent.string(), ": name a run directory"));
-  return newest->second;
+  if (newest) return newest->second;
+  return absl::NotFoundError(cat("there is no run ", run_id.empty() ? "" : cat('"', run_id, "\" "), "under ",
+                                 parent.string(), ": name a run directory"));
 }
 
 }  // namespace memvigil

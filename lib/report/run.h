@@ -37,13 +37,13 @@ using LoadProgress = std::function<void(size_t done, size_t total)>;
 absl::StatusOr<Run> load_run(const std::filesystem::path& directory, const std::string& run_id = "",
                              const LoadProgress& progress = {});
 
-// Only what one `memvigil run` started. Of a run on many hosts, it opens none of the others' files.
-absl::StatusOr<Run> load_launch(const std::filesystem::path& directory, const std::string& run_id);
+// The same, from only these of the directory's files.
+absl::StatusOr<Run> load_files(const std::filesystem::path& directory,
+                               const std::vector<std::filesystem::path>& paths, const std::string& run_id,
+                               const LoadProgress& progress = {});
 
-// The folder under `parent` that holds the newest run.
-absl::StatusOr<std::filesystem::path> newest_run_directory(const std::filesystem::path& parent);
-
-// What `memvigil run` prints when the job ends: one line for a healthy job. Each line ends in a newline.
-std::string closing_summary(const Run& run);
+// The folder under `parent` that holds the run with this id, or else the newest run.
+absl::StatusOr<std::filesystem::path> find_run_directory(const std::filesystem::path& parent,
+                                                         const std::string& run_id);
 
 }  // namespace memvigil

@@ -51,6 +51,14 @@ absl::StatusOr<std::vector<std::filesystem::path>> list_run_files(const std::fil
   return paths;
 }
 
+std::vector<std::filesystem::path> list_launch_files(const std::filesystem::path& directory,
+                                                     const std::string& run_id) {
+  auto paths = list_run_files(directory).value_or(std::vector<std::filesystem::path>());
+  std::erase_if(paths,
+                [tag = run_tag(run_id)](const auto& path) { return !path.stem().native().ends_with(tag); });
+  return paths;
+}
+
 std::optional<ProcessRecord> read_run_file(const std::filesystem::path& path, Extent extent,
                                            std::vector<std::string>& problems) {
   DecodedRunFile decoded = decode_path(path, extent);

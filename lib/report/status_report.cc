@@ -1,14 +1,11 @@
 #include "report/status_report.h"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 
 #include "alert/thread_words.h"
 #include "alert/wording.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "record/json.h"
 #include "report/table.h"
 
 namespace memvigil {
@@ -17,19 +14,6 @@ namespace {
 constexpr size_t kStatusRows = 16;
 constexpr size_t kStatusStacks = 12;
 constexpr size_t kStatusLibraryFrames = 4;
-
-const ProcessView* answer_of(const ProcessRecord& process, const std::vector<ProcessView>& answers) {
-  const auto found = std::ranges::find_if(answers, [&](const ProcessView& view) {
-    return view.pid == process.identity.pid && view.host == process.identity.host;
-  });
-  return found == answers.end() || process.ending ? nullptr : &*found;
-}
-
-std::vector<ThreadGroup> groups_of(const std::vector<ProcessView>& answers) {
-  std::vector<const ProcessView*> views;
-  for (const ProcessView& view : answers) views.push_back(&view);
-  return group_threads(views);
-}
 
 std::string bytes_in(const Progress& progress, const std::string& series) {
   const auto found = progress.bytes.find(series);
@@ -62,7 +46,7 @@ std::string status_processes(const Run& run, const std::vector<ProcessView>& ans
                              bool in_full) {
   std::vector<const ProcessRecord*> running;
   for (const ProcessRecord& process : run.processes) {
-    if (!process.ending && process.identity.folded == 0) running.push_back(&process);
+    if (has_not_ended(process)) running.push_back(&process);
   }
   std::ranges::stable_sort(running, {}, [](const ProcessRecord* process) {
     return std::pair(process->progress.steps == 0, process->identity.rank);
@@ -123,6 +107,21 @@ std::string status_threads(const std::vector<ProcessView>& answers, const Style&
 
 }  // namespace
 
+bool has_not_ended(const ProcessRecord& process) { return !process.ending && process.identity.folded == 0; }
+
+const ProcessView* answer_of(const ProcessRecord& process, const std::vector<ProcessView>& answers) {
+  const auto found = std::ranges::find_if(answers, [&](const ProcessView& view) {
+    return view.pid == process.identity.pid && view.host == process.identity.host;
+  });
+  return found == answers.end() || process.ending ? nullptr : &*found;
+}
+
+std::vector<ThreadGroup> groups_of(const std::vector<ProcessView>& answers) {
+  std::vector<const ProcessView*> views;
+  for (const ProcessView& view : answers) views.push_back(&view);
+  return group_threads(views);
+}
+
 std::string status_text(const Overview& overview, const std::vector<ProcessView>& answers, const Style& style,
                         bool in_full) {
   return cat(style.paint(overview.tone(), overview.verdict()), '\n',
@@ -131,31 +130,6 @@ std::string status_text(const Overview& overview, const std::vector<ProcessView>
                          cat(overview.extent(), "; ", answers.empty() ? overview.ending() : "running")),
              '\n', status_processes(overview.run, answers, style, in_full), status_findings(overview, style),
              status_threads(answers, style, in_full));
-}
-
-std::string status_json(const Overview& overview, const std::vector<ProcessView>& answers) {
-  Json processes = Json::array();
-  Json findings = Json::array();
-  for (const ProcessRecord& process : overview.run.processes) {
-    for (const Finding& finding : process.findings) {
-      if (finding.active) findings.push_back(public_json(finding, process.identity));
-    }
-    if (process.ending || process.identity.folded > 0) continue;
-    const ProcessView* view = answer_of(process, answers);
-    Json entry = process.identity;
-    entry.erase("started");
-    entry.update(Json(process.progress));
-    entry["answered"] = view != nullptr;
-    if (view != nullptr) entry.update(Json(*view));
-    entry.erase("roll");
-    processes.push_back(std::move(entry));
-  }
-  return json_text({{"format", 1},
-                    {"processes", processes},
-                    {"findings", findings},
-                    {"stacks", groups_of(answers)}},
-                   1) +
-         '\n';
 }
 
 }  // namespace memvigil

@@ -8,9 +8,13 @@
 
 namespace memvigil {
 
+bool has_not_ended(const ProcessRecord& process);
+// Null if it gave none.
+const ProcessView* answer_of(const ProcessRecord& process, const std::vector<ProcessView>& answers);
+std::vector<ThreadGroup> groups_of(const std::vector<ProcessView>& answers);
+
 // A run as it stands now. `answers` are the threads of the processes that answered a roll call.
 std::string status_text(const Overview& overview, const std::vector<ProcessView>& answers, const Style& style,
                         bool in_full);
-std::string status_json(const Overview& overview, const std::vector<ProcessView>& answers);
 
 }  // namespace memvigil

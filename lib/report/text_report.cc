@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "report/table.h"
+#include "report/words.h"
 
 namespace memvigil {
 namespace {
@@ -101,8 +102,9 @@ class TextReport {
                     [&](const LineGrowth& line) { return grew && line.tally.grown_bytes < kLeastGrowth; });
     }
     Table table("rrll", {"grown", "live", "in", grew ? "sites, by growth" : "sites, by size"});
+    const bool ranked = std::ranges::any_of(
+        overview_.run.processes, [](const ProcessRecord& process) { return process.identity.rank > 0; });
     for (const LineGrowth& line : first(lines, 5)) {
-      const bool ranked = line.tally.ranks.size() > 1 || overview_.stories.back().lead().identity.rank > 0;
       const std::string ranks =
           ranked && !line.tally.ranks.empty() ? cat(" [", describe_ranks(line.tally.ranks), ']') : "";
       table.add({format_change(line.tally.grown_bytes), format_bytes(line.tally.live_bytes), line.family,

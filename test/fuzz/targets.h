@@ -9,6 +9,7 @@
 #include "alert/metrics.h"
 #include "base/text.h"
 #include "record/run_file.h"
+#include "report/closing_summary.h"
 #include "report/diff.h"
 #include "report/explain/explainer.h"
 #include "report/html/html_report.h"

@@ -12,8 +12,8 @@ import pyte
 COLUMNS = 160
 
 
-def on_terminal(*command, env=None, **options):
-    """Return all that the command wrote."""
+def on_terminal(*command, env=None, on_output=lambda _: None, **options):
+    """Return all that the command wrote. `on_output` is given what it has written so far."""
     ours, theirs = os.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("HHHH", 60, COLUMNS, 0, 0))
     environment = {**os.environ, "TERM": "xterm", "NO_COLOR": "", **(env or {})}
@@ -23,6 +23,7 @@ def on_terminal(*command, env=None, **options):
         with contextlib.suppress(OSError):  # EIO, once the command has closed its end
             while piece := os.read(ours, 65536):
                 written += piece
+                on_output(written)
     os.close(ours)
     return written.decode()
 

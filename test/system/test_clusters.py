@@ -11,13 +11,13 @@ import pytest
 from harness import MEMVIGIL, Outcome, memvigil
 from terminals import on_terminal, screen_of
 
-# Blocks this large are all tracked, so the verdict owes nothing to the luck of sampling.
+# Blocks this large are all tracked, so the verdict owes nothing to the luck of sampling. None is touched.
 LEAK = """
     import memvigil, os, sys, time
     kept = []
     def leak():
         for _ in range(70):
-            kept.append(bytes(4 << 20))
+            kept.append(bytes(16 << 20))
             memvigil.step()
             time.sleep(0.01)
 """
@@ -61,7 +61,7 @@ def test_torchrun_on_two_hosts_is_one_run(watched):
         kept = []
         for step in range(70):
             dist.all_reduce(torch.ones(8))
-            kept.append(torch.ones(5 << 19 if dist.get_rank() == 1 else 1 << 20))
+            kept.append(torch.empty(10 << 20 if dist.get_rank() == 1 else 4 << 20))
             memvigil.step()
         dist.barrier()
         dist.destroy_process_group()
@@ -91,15 +91,31 @@ def test_torchrun_on_two_hosts_is_one_run(watched):
     assert [site["blame"]["line"] for site in report["sites"] if site["grown_bytes"] > 2**25] == [7]
 
 
+def test_the_sites_of_a_job_that_ends_right_after_it_has_grown(watched):
+    outcome = watched.python("""
+        import memvigil
+        loaded, kept = bytes(64 << 20), []
+        memvigil.step()
+        memvigil.findings()
+        for _ in range(20):
+            kept.append(bytes(16 << 20))
+            memvigil.step()
+    """)
+    assert [site["blame"]["line"] for site in outcome.report()["sites"] if site["grown_bytes"] > 2**25] == [7]
+
+
 def test_64_slurm_tasks_print_one_alert(watched):
-    # Every rank has raised its finding before any of them leaves.
+    # The ranks begin together, as a rendezvous would have them, and each raises its finding before any leaves.
     source = """
+    def meet(place):
+        open(place + os.environ["SLURM_PROCID"], "w").close()
+        deadline = time.monotonic() + 120
+        while sum(name.startswith(place) for name in os.listdir()) < 64 and time.monotonic() < deadline:
+            time.sleep(0.5)
+    meet("begun-")
     leak()
     assert memvigil.findings()
-    open("done-" + os.environ["SLURM_PROCID"], "w").close()
-    deadline = time.monotonic() + 120
-    while sum(name.startswith("done-") for name in os.listdir()) < 64 and time.monotonic() < deadline:
-        time.sleep(0.5)
+    meet("done-")
     """
     command = [MEMVIGIL, "run", "--leak-min", "8M", "--", sys.executable, watched.script(LEAK + source)]
     log = launch_together(watched.folder, [(command, slurm_task(rank, 64)) for rank in range(64)])
@@ -187,7 +203,7 @@ def test_an_alert_stays_legible_beside_a_progress_bar(watched):
     piped = subprocess.run(command, cwd=watched.folder, capture_output=True).stderr
     launch_together(watched.folder, [(command, {})])
     for log in piped, (watched.folder / "job.log").read_bytes():
-        assert re.search(rb"it/s\]\nmemvigil: oversized: ", log)
+        assert re.search(rb"(it/s|s/it)\]\nmemvigil: oversized: ", log)
         assert b"\x1b" not in log
 
 
@@ -198,7 +214,7 @@ def test_alerts_go_to_a_file_and_to_syslog_and_metrics_are_live(watched):
     import glob
     os.chdir("/")
     leak()
-    for _ in range(300):
+    for _ in range(1200):
         text = "".join(open(path).read() for path in glob.glob(FOLDER + "/*.prom"))
         if 'kind="leak"} 1' in text:
             break

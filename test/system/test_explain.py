@@ -90,6 +90,18 @@ def test_the_log_of_a_real_failure(watched, source, expected):
     assert "job.py:2 in <module>" in text
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "RuntimeError: CUDA out of memory.",
+        "RuntimeError: cuda runtime error (2) : out of memory at THCStorage.cu:58",
+        "cudaMalloc failed: out of memory",
+    ],
+)
+def test_a_gpu_failure_without_figures(line):
+    assert "GPU" in explain(line.encode()).splitlines()[0]
+
+
 def test_it_says_when_nothing_matches():
     done = memvigil("explain", input="step 1 loss 2.3\nValueError: bad shape\n")
     assert (done.returncode, done.stdout.splitlines()[0]) == (1, "No memory failure found in 2 lines.")

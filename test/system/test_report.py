@@ -1,6 +1,7 @@
 """`memvigil report` and `memvigil diff` on made-up runs. test_clusters.py has real jobs."""
 
 import json
+import os
 import re
 import subprocess
 
@@ -79,6 +80,9 @@ def test_without_a_directory_the_newest_run_is_reported(tmp_path):
     write(tmp_path / "memvigil-runs/b", records(command="older"))
     assert "newer" in report(cwd=tmp_path)
     assert "newer" in report(tmp_path / "memvigil-runs")
+    write(tmp_path / "memvigil-runs/c", records(run_id="first", started=START - 1, command="oldest"))
+    assert "oldest" in report("--run", "first", cwd=tmp_path)
+    assert 'no run "none" under' in memvigil("report", "--run", "none", cwd=tmp_path).stderr
 
 
 def test_bad_files_are_named_and_the_rest_is_reported(tmp_path):
@@ -130,9 +134,49 @@ def test_colour_only_on_a_terminal_that_wants_it(tmp_path):
         assert "\x1b" not in memvigil(*command).stdout
 
 
-def test_long_work_shows_progress_on_a_terminal():
-    slow_log = '(sleep 1; yes | head -c 1M; sleep 1; echo std::bad_alloc) | "$0" explain'
-    assert re.search(r"read 1 MiB\r\x1b\[K.*bad_alloc", on_terminal("sh", "-c", slow_log, MEMVIGIL))
+def test_long_work_shows_progress_on_a_terminal(tmp_path):
+    log = "for _ in $(seq 1200); do [ -e seen ] && break; yes | head -c 1M; sleep 0.05; done; echo std::bad_alloc"
+
+    def end_the_log(written):
+        if b"MiB" in written:
+            (tmp_path / "seen").touch()
+
+    written = on_terminal(
+        "sh", "-c", f'({log}) | "$0" explain', MEMVIGIL, cwd=tmp_path, on_output=end_the_log
+    )
+    assert re.search(r"read [\d.]+ MiB\r\x1b\[K.*bad_alloc", written)
+
+
+def test_the_name_of_the_output_chooses_the_format(tmp_path):
+    write(tmp_path, records())
+    for name, flags, start in [
+        ("a.HTML", [], "<!DOCTYPE html>"),
+        ("a.json", [], '{"format": 1'),
+        ("a.prom", [], "# HELP"),
+        ("a.txt", [], "no findings"),
+        ("b.html", ["--json"], '{"format": 1'),
+    ]:
+        report(tmp_path, *flags, "-o", tmp_path / name)
+        assert (tmp_path / name).read_text().startswith(start), name
+
+
+def test_output_that_is_lost_is_an_error_and_a_closed_pipe_is_quiet(tmp_path):
+    write(tmp_path, records())
+    unread, pipe = os.pipe()
+    os.close(unread)
+    with open("/dev/full", "w") as full, open(pipe, "w") as closed:
+        for command in (
+            ["report", "."],
+            ["diff", ".", "."],
+            ["status", "."],
+            ["explain", ROOT / "test/logs/nd4j.log"],
+        ):
+            lost, cut = (
+                subprocess.run([MEMVIGIL, *command], stdout=out, stderr=subprocess.PIPE, cwd=tmp_path)
+                for out in (full, closed)
+            )
+            assert (lost.returncode, b"No space left" in lost.stderr) == (2, True), command
+            assert cut.stderr == b""
 
 
 def test_a_page_for_a_terminal_goes_to_a_file(tmp_path):
@@ -158,6 +202,12 @@ def test_a_finding_on_64_ranks_is_one_finding(tmp_path, odd_rate, usual_rate, wh
     assert who in text
     assert re.findall(r"  odd   (.*)", text) == ([odd] if odd else [])
     assert len(text.splitlines()) <= 30
+
+
+def test_a_site_that_grows_on_one_rank_names_it(tmp_path):
+    write_ranks(tmp_path, [0, MIB, 0])
+    write(tmp_path, records(pid=7, command="torchrun", progress={"steps": 0}))
+    assert "train.py:41 in fit [rank 1]" in report(tmp_path)
 
 
 def test_the_rank_that_the_others_wait_for_comes_first(tmp_path):

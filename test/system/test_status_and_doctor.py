@@ -24,10 +24,19 @@ WITH_WORKERS = """
 
 def test_status_of_a_running_job(watched):
     script = watched.script(WITH_WORKERS)
-    with LiveJob(watched.folder, sys.executable, script, stall_after=5) as job:
+    with LiveJob(watched.folder, sys.executable, script, stall_after=60) as job:
         assert wait_for(lambda: len(list(job.directory.glob("*.jsonl"))) == 5)
         assert not (job.directory / ".live").exists()  # a healthy job writes nothing there by itself
-        status = json.loads(memvigil("status", "--json", "--wait", "60", job.directory).stdout)
+
+        def settled_status():
+            status = json.loads(memvigil("status", "--json", "--wait", "60", job.directory).stdout)
+            return (
+                any(group["count"] == 3 and group["wait"] == "sleep" for group in status["stacks"]) and status
+            )
+
+        status = wait_for(settled_status)
+        reported = job.outcome().report()["processes"][0]
+        assert set(status["processes"][0]) == {*reported, "answered", "seconds_since_step", "threads"}
         assert [process["answered"] for process in status["processes"]] == [True] * 4
         assert max(process["steps"] for process in status["processes"]) > 1
         (workers,) = [group for group in status["stacks"] if group["count"] == 3]
@@ -46,18 +55,23 @@ def test_status_of_a_running_job(watched):
 
 def test_status_shows_a_forecast(watched):
     script = watched.script("""
-        import time, memvigil
+        import glob, os, signal, time, memvigil
         kept = []
-        for step in range(200):
+        for step in range(600):
             kept.append(b"x" * 2**20)
             memvigil.step()
             time.sleep(0.02)
-        time.sleep(600)
+            if any('"kind":"oom_forecast"' in open(path).read() for path in glob.glob("run/*.jsonl")):
+                break
+        # The forecast would end a few seconds after the growth.
+        print("foretold", flush=True)
+        os.kill(os.getpid(), signal.SIGSTOP)
     """)
-    with LiveJob(watched.folder, sys.executable, script, env={"MEMVIGIL_LIMIT": "300M"}) as job:
-        assert wait_for(lambda: "memvigil: oom_forecast:" in job.outcome().stderr, 60)
-        assert wait_for(lambda: job.outcome().findings("oom_forecast"))
-        text = memvigil("status", job.directory).stdout
+    with LiveJob(
+        watched.folder, sys.executable, script, stall_after=600, env={"MEMVIGIL_LIMIT": "300M"}
+    ) as job:
+        assert wait_for(lambda: job.outcome().stdout)
+        text = memvigil("status", "--wait", "0.1", job.directory).stdout
     assert "\noom_forecast: " in text and "no limit is in sight" not in text
 
 

@@ -1,10 +1,13 @@
 #include "report/deaths.h"
 
+#include <sys/wait.h>
+#include <unistd.h>
 #include <catch2/catch.hpp>
 
 #include <csignal>
 
 #include "base/text.h"
+#include "cli/local_witness.h"
 
 namespace memvigil {
 namespace {
@@ -90,6 +93,24 @@ TEST_CASE("a process that runs, or may still run elsewhere, is not dead") {
   CHECK(deaths_in({last_heard(1, 100, 5)}, witness).empty());
   witness.now = 1000;
   CHECK(deaths_in({last_heard(1, 100, 5)}, witness) == (witness.alive ? "" : "1 unknown;"));
+}
+
+TEST_CASE("a process that ends while its run is being read is not called killed") {
+  const pid_t pid = fork();
+  REQUIRE(pid >= 0);
+  if (pid == 0) {
+    pause();
+    _exit(0);
+  }
+  ProcessRecord as_read = last_heard(pid, 100, 5);
+  as_read.identity = read_identity(pid);
+  as_read.progress.oom_kills = {machine_id(), "counter", 4};
+  const LocalWitness made_before_reading;
+  CHECK(deaths_in({as_read}, made_before_reading).empty());
+  kill(pid, SIGKILL);
+  waitpid(pid, nullptr, 0);
+  CHECK(deaths_in({as_read}, made_before_reading).empty());
+  CHECK(deaths_in({as_read}, LocalWitness()) == cat(pid, " unknown;"));
 }
 
 }  // namespace

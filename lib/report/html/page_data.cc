@@ -13,6 +13,7 @@
 #include "base/units.h"
 #include "record/json.h"
 #include "report/table.h"
+#include "report/words.h"
 
 namespace memvigil {
 namespace {

@@ -1,0 +1,51 @@
+#include "cli/launch_record.h"
+
+#include <absl/strings/str_join.h>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "probe/cgroups.h"
+#include "probe/identity.h"
+#include "record/run_file.h"
+
+namespace memvigil {
+
+LaunchRecord::LaunchRecord(const std::vector<std::string>& command, const Settings& settings)
+    : record_{.identity = {.run_id = settings.run_id, .command = absl::StrJoin(command, " ")}},
+      directory_(settings.directory) {
+  const std::string counter = oom_kill_counter(find_own_memory_cgroups());
+  if (const auto count = read_oom_kill_count(counter))
+    record_.progress.oom_kills = OomKills{machine_id(), counter, *count};
+}
+
+void LaunchRecord::begin(pid_t job) {
+  Identity identity = read_identity(job);
+  identity.run_id = record_.identity.run_id;
+  identity.command = record_.identity.command;
+  identity.from_launcher = true;
+  path_ = cat(directory_, "/launcher-", new_run_file_name(identity), kRunFileSuffix);
+  record_.identity = std::move(identity);
+  save();
+}
+
+void LaunchRecord::end(const Ending& ending) {
+  record_.ending = ending;
+  record_.progress.seconds = monotonic_seconds() - start_;
+  save();
+}
+
+bool LaunchRecord::keep_oom_counters(const Run& run) {
+  if (!record_.ending) return false;
+  std::map<std::string, int64_t>& counts = record_.ending->oom_kills;
+  for (const ProcessRecord& process : run.processes) {
+    const auto& kills = process.progress.oom_kills;
+    if (!kills || (process.ending && !process.ending->signal)) continue;
+    if (const auto count = read_oom_kill_count(kills->counter)) counts[kills->counter] = *count;
+  }
+  if (!counts.empty()) save();
+  return !counts.empty();
+}
+
+void LaunchRecord::save() const { replace_file(path_, encode_run_file(record_)); }
+
+}  // namespace memvigil
