@@ -10,6 +10,7 @@ namespace {
 constexpr size_t kMaxLeaks = 64;       // followed at once
 constexpr int kMaxNumbers = 500;       // in a whole run
 constexpr double kStandardErrors = 5;  // so that the luck of sampling is never a leak
+constexpr double kKernelLag = 0.5;
 
 }  // namespace
 
@@ -170,7 +171,7 @@ void LeakSearch::raise(const SeriesKey& key, std::optional<LineId> line, Window 
   } else if (followed->leak.active) {
     if (key.signal >= followed->series.signal) return;  // only a closer signal takes a leak over
   } else if (span < 2 * followed->first_span ||
-             history_.latest().x - followed->flat_since.value_or(0) < span / 2) {
+             history_.latest().x - followed->flat_since.value_or(FloorHistory::Place()).x < span / 2) {
     return;  // so that it cannot flap, it needs twice the evidence, and mostly new
   }
   followed->leak.signal = key.signal;
@@ -214,15 +215,19 @@ double LeakSearch::recent_pace(const Followed& followed) const {
 }
 
 void LeakSearch::follow(Followed& followed) {
-  const double x = history_.latest().x;
   const double pace = recent_pace(followed);
   if (pace >= 0.25) {
     followed.flat_since.reset();
     if (pace >= 0.5) measure(followed, history_.window_since(followed.since_x));
     return;
   }
-  if (!followed.flat_since) followed.flat_since = x;
-  if (x - *followed.flat_since >= ending_delay_) followed.leak.active = false;
+  const auto& now = history_.latest();
+  if (!followed.flat_since) followed.flat_since = now;
+  // The kernel's figures are read by the clock, so over a few quick steps they stand still.
+  const bool may_be_stale =
+      (followed.series.signal == Signal::kResident || followed.series.signal == Signal::kCopied) &&
+      now.moment.seconds - followed.flat_since->moment.seconds < kKernelLag;
+  if (now.x - followed.flat_since->x >= ending_delay_ && !may_be_stale) followed.leak.active = false;
 }
 
 void LeakSearch::restart() {

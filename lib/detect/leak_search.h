@@ -50,7 +50,7 @@ class LeakSearch {
     double since_x = 0;
     double first_span = 0;
     double slope = 0;
-    std::optional<double> flat_since;
+    std::optional<FloorHistory::Place> flat_since;
   };
 
   std::vector<double> unexplained_floors(const SeriesKey& key, Window window) const;

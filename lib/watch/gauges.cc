@@ -23,7 +23,11 @@ Gauges::Gauges() : cgroups_(find_own_memory_cgroups()), memory_(read_own_memory(
 void Gauges::read(double now, bool stepping) {
   now_ = now;
   memory_ = read_own_memory();
-  if (std::exchange(kernel_used_, false)) kernel_.resident_floor = kernel_.resident_peak = memory_.resident;
+  if (std::exchange(kernel_used_, false)) {
+    // The queued observations lie between the last reading and this one, and either may have hit a spike.
+    kernel_.resident_floor = marks_.resident;
+    kernel_.resident_peak = 0;
+  }
   kernel_.resident_floor = std::min(kernel_.resident_floor, memory_.resident);
   kernel_.resident_peak = std::max(kernel_.resident_peak, memory_.resident);
   if (!stepping) kernel_.read = read_own_input_bytes();

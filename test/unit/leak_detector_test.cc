@@ -18,12 +18,12 @@ class CurveJob {
  public:
   explicit CurveJob(std::vector<Curve> curves) : curves_(std::move(curves)) {}
 
-  // Takes steps of 0.1 s, or only lets that much time pass.
+  // Takes steps, or only lets that much time pass.
   CurveJob& run(int count, bool stepping = true) {
     for (int index = 0; index < count; ++index) {
       const auto x = static_cast<double>(++ticks_);
       steps_ += stepping ? 1 : 0;
-      Observation observation{{steps_, x / 10}, stepping, steps_};
+      Observation observation{{steps_, x * step_seconds}, stepping, steps_};
       DomainLevel host{.error = std::llround(total_error(x)), .headroom = 16 * kGiB};
       for (LineId line = 0; line < curves_.size(); ++line) {
         host.floor +=
@@ -41,6 +41,7 @@ class CurveJob {
   std::vector<Leak> leaks() const { return detector.leaks(); }
 
   LeakDetector detector;
+  double step_seconds = 0.1;
   Curve unseen = [](double) { return 0; };
   Curve total_error = [](double) { return 0; };
   Curve input = [](double) { return 0; };
@@ -151,6 +152,14 @@ TEST_CASE("growth that only the kernel sees has no line, unless a known leak exp
   slow.unseen = rising(0.45);
   REQUIRE(slow.run(500).leaks().size() == 1);
   CHECK(slow.leaks()[0].bytes_per_step == Approx(0.3 * kMebi).epsilon(0.01));
+}
+
+TEST_CASE("a late reading of the kernel's count ends no leak") {
+  CurveJob job({rising(0)});
+  job.step_seconds = 0.005;
+  job.unseen = rising(1, 0, 100);
+  CHECK(job.run(150).leaks().at(0).active);
+  CHECK_FALSE(job.run(100).leaks().at(0).active);
 }
 
 TEST_CASE("a small leak is reported at the end") {
