@@ -45,8 +45,10 @@ std::string default_run_directory(const std::string& run_id) {
 
 // A directory that cannot be used gives way to a temporary one, so that there is still a report.
 std::filesystem::path usable_directory(const Settings& settings) {
-  std::filesystem::path wanted = std::filesystem::absolute(
-      settings.directory.empty() ? default_run_directory(settings.run_id) : settings.directory);
+  std::error_code no_working_directory;
+  std::filesystem::path wanted =
+      std::filesystem::current_path(no_working_directory) /
+      (settings.directory.empty() ? default_run_directory(settings.run_id) : settings.directory);
   const std::string trial = wanted / cat(".trial-", new_run_id());
   if (make_directories(wanted) && replace_file(trial, "\n")) {
     unlink(trial.c_str());

@@ -85,8 +85,11 @@ std::string odd_by_presence(const FindingGroup& group, const std::set<int>& all_
 
 std::string FindingGroup::title() const {
   const Finding& finding = worst();
-  return cat(name_of(finding.kind), finding.blame ? cat(" at ", describe_frame(*finding.blame))
-                                                  : cat(" in ", finding.domain.name(), " memory"));
+  const std::string_view kind = name_of(finding.kind);
+  if (finding.blame) return cat(kind, " at ", describe_frame(*finding.blame));
+  // These have a domain even when memory is not the cause.
+  if (finding.kind == Kind::kKilled || finding.kind == Kind::kStall) return std::string(kind);
+  return cat(kind, " in ", finding.domain.name(), " memory");
 }
 
 Finding FindingGroup::annotated() const {

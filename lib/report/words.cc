@@ -3,6 +3,7 @@
 #include <absl/time/time.h>
 
 #include <cmath>
+#include <cstring>
 
 #include "base/text.h"
 #include "base/units.h"
@@ -11,7 +12,8 @@ namespace memvigil {
 
 std::string describe_ending(const ProcessRecord& process) {
   if (!process.ending) return "no exit seen";
-  if (const auto signal = process.ending->signal) return cat("ended by signal ", *signal);
+  if (const auto signal = process.ending->signal)
+    return cat("ended by signal ", *signal, " (", strsignal(*signal), ')');
   if (const auto code = process.ending->exit_code) return cat("exit status ", *code);
   return "exited";
 }

@@ -37,7 +37,7 @@ class RunWriter {
   std::function<void(const std::string&)> warn_;
   std::atomic<bool> update_lost_ = false;
   std::atomic<bool> has_written_ = false;
-  Lane lane_{"memvigil-file", Descriptors::kOwn, 16};
+  Lane lane_{"memvigil-file", Descriptors::kOwn, 64};
 };
 
 }  // namespace memvigil

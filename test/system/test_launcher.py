@@ -80,6 +80,17 @@ def test_the_summary_leaves_the_jobs_last_line_on_a_terminal(watched):
         assert [line[:21] for line in screen_of(written)] == ["99%", "memvigil: no findings"]
 
 
+def test_the_summary_names_a_signal_and_blames_no_memory_without_cause(watched):
+    assert "signal 11 (Segmentation fault)" in watched.run("sh", "-c", "ulimit -c 0; kill -SEGV $$").stderr
+    assert "\n  killed [pid " in watched.run("sh", "-c", "kill -KILL $$").stderr
+
+
+def test_the_job_runs_in_a_folder_that_is_gone(watched):
+    job = 'mkdir gone; cd gone; rmdir ../gone; "$0" run echo ran'
+    outcome = watched.bare("sh", "-c", job, MEMVIGIL, env={"MEMVIGIL_DIR": None, "TMPDIR": watched.folder})
+    assert (outcome.status, outcome.stdout) == (0, "ran\n")
+
+
 def test_an_earlier_launch_with_the_same_id_does_not_fail_this_one(watched):
     flags = ["--run-id", "sweep/7", "--fail-on", "any"]
     absurd = "try: bytearray(2**46)\nexcept MemoryError: pass\n"

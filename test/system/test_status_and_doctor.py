@@ -8,6 +8,7 @@ import sys
 from fake_gpu import FAKES, needs_fake_gpu
 from harness import LIBRARY, marked_lines, memvigil, system_library
 from live_jobs import LiveJob, wait_for
+from made_runs import finding, records, write
 
 WITH_WORKERS = """
     import multiprocessing, os, time, memvigil
@@ -73,6 +74,14 @@ def test_status_shows_a_forecast(watched):
         assert wait_for(lambda: job.outcome().stdout)
         text = memvigil("status", "--wait", "0.1", job.directory).stdout
     assert "\noom_forecast: " in text and "no limit is in sight" not in text
+
+
+def test_status_promises_no_room_beside_a_leak_or_after_the_end(tmp_path):
+    write(tmp_path / "leaking", records(findings=[finding(left="about 90 steps")])[:-1])
+    write(tmp_path / "over", records())
+    for folder, expected in ("leaking", "about 90 steps"), ("over", "exit status 0"):
+        text = memvigil("status", "--wait", "0", tmp_path / folder).stdout
+        assert expected in text and "no limit is in sight" not in text
 
 
 def test_status_refuses_bad_input(tmp_path):
