@@ -11,6 +11,7 @@
 #include "next.h"
 #include "watch/heap_events.h"
 #include "watch/host_limit.h"
+#include "watch/spared_block.h"
 
 namespace memvigil {
 namespace {
@@ -146,7 +147,7 @@ constinit FastRoutes fast_routes{
 }
 
 [[gnu::noinline]] void free_slowly(void* block) noexcept {
-  if (is_early_block(block)) return;
+  if (is_early_block(block) || is_spared(block)) return;
   before_free(block);
   fast_routes.free.load(std::memory_order_relaxed)(block);
 }

@@ -198,6 +198,8 @@ bool python_frames_readable() { return running_layout() != nullptr; }
 
 bool python_is_finalizing() { return python_has_run && Py_IsInitialized() == 0; }
 
+const void* python_main_state() { return running_layout() == nullptr ? nullptr : PyInterpreterState_Main(); }
+
 uintptr_t python_interpreter_address() {
   return Py_GetVersion == nullptr ? 0 : std::bit_cast<uintptr_t>(&Py_IsInitialized);
 }

@@ -32,6 +32,9 @@ std::string python_version();
 bool python_frames_readable();
 bool python_is_finalizing();
 
+// The main PyInterpreterState, or null unless an interpreter that we can read is running.
+const void* python_main_state();
+
 // An address within the interpreter's binary, or 0.
 uintptr_t python_interpreter_address();
 

@@ -12,6 +12,7 @@
 #include "probe/identity.h"
 #include "record/fold.h"
 #include "watch/process_state.h"
+#include "watch/spared_block.h"
 #include "watch/undisturbed.h"
 
 namespace memvigil {
@@ -51,6 +52,7 @@ Watcher::Watcher()
       thread_("memvigil", Descriptors::kOwn, [this] { return run_round(); }) {}
 
 Watcher& Watcher::instance() {
+  spare_python_state();  // since a watcher makes the exit take longer
   if (Watcher* watcher = if_made()) return *watcher;
   const std::lock_guard lock(making_mutex);
   if (process_watcher == nullptr) process_watcher = new Watcher;

@@ -105,6 +105,28 @@ def test_threads_that_allocate_through_shutdown_and_fork_are_unharmed(watched, p
     assert (outcome.status, outcome.stdout, outcome.stderr) == (0, "True 0 []\n", "")
 
 
+def test_threads_that_wait_for_the_gil_survive_a_slow_exit(watched, python):
+    """With the sleep in place of a slow disk, a bare Python 3.10 crashes here."""
+    script = watched.script(
+        """
+        import ctypes, sys, threading
+
+        def spin():
+            while True:
+                pass
+
+        libc = ctypes.CDLL(None)
+        libc.memvigil_step()
+        libc.__cxa_atexit(libc.usleep, 50_000, None)
+        sys.setswitchinterval(0.01)
+        for _ in range(4):
+            threading.Thread(target=spin, daemon=True).start()
+        """
+    )
+    outcome = watched.preload(python, script)
+    assert (outcome.status, outcome.stderr) == (0, "")
+
+
 def test_a_leak_of_small_objects_is_blamed_on_the_line_that_keeps_them(watched, python):
     script = watched.script(
         """
