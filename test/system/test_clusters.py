@@ -13,7 +13,7 @@ from terminals import on_terminal, screen_of
 
 # Blocks this large are all tracked, so the verdict owes nothing to the luck of sampling. None is touched.
 LEAK = """
-    import memvigil, os, sys, time
+    import glob, memvigil, os, sys, time
     kept = []
     def leak():
         for _ in range(70):
@@ -105,7 +105,7 @@ def test_the_sites_of_a_job_that_ends_right_after_it_has_grown(watched):
 
 
 def test_64_slurm_tasks_print_one_alert(watched):
-    # The ranks begin together, as a rendezvous would have them, and each raises its finding before any leaves.
+    # The ranks begin together, as a rendezvous would have them, and each records its finding before any leaves.
     source = """
     def meet(place):
         open(place + os.environ["SLURM_PROCID"], "w").close()
@@ -115,6 +115,9 @@ def test_64_slurm_tasks_print_one_alert(watched):
     meet("begun-")
     leak()
     assert memvigil.findings()
+    own_files = f"memvigil-runs/*/node*-{os.getpid()}-*.jsonl"
+    while not any('"type":"finding"' in open(path).read() for path in glob.glob(own_files)):
+        time.sleep(0.5)
     meet("done-")
     """
     command = [MEMVIGIL, "run", "--leak-min", "8M", "--", sys.executable, watched.script(LEAK + source)]
@@ -159,6 +162,16 @@ def test_a_rank_speaks_for_itself_when_the_directory_is_of_no_use(watched):
     variables = {"RANK": 1, "WORLD_SIZE": 2, "MEMVIGIL_DIR": watched.script("", "a-file") / "run"}
     outcome = watched.preload(sys.executable, watched.script(ABSURD), env=variables)
     assert len(alerts(outcome.stderr, "oversized")) == 1
+
+
+def test_a_rank_speaks_for_itself_when_the_directory_hangs(watched):
+    command, variables = (sys.executable, watched.script(ABSURD)), {"RANK": 1, "WORLD_SIZE": 2}
+    watched.preload(*command, env=variables)
+    (mark,) = watched.directory.glob(".alerts/*/1")
+    mark.unlink()
+    os.mkfifo(mark)  # which blocks whoever opens it
+    outcome = watched.preload(*command, env=variables)
+    assert (outcome.status, len(alerts(outcome.stderr, "oversized"))) == (0, 1)
 
 
 def test_finished_workers_fold_and_are_told_as_one(watched):
@@ -211,7 +224,6 @@ def test_alerts_go_to_a_file_and_to_syslog_and_metrics_are_live(watched):
     source = (
         LEAK
         + """
-    import glob
     os.chdir("/")
     leak()
     for _ in range(1200):
