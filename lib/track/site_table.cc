@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "base/hash.h"
 #include "base/units.h"
@@ -10,12 +11,17 @@
 namespace memvigil {
 namespace {
 
-constexpr size_t kMaxTraces = 1536;
+constexpr size_t kMaxTraceBytes = 1536 * kKiB;
 constexpr size_t kMaxPhases = 256;
 constexpr size_t kObservedLines = 96;
 constexpr int64_t kSmallestObservedLine = 128 * kKiB;
 // glibc serves anything larger from a mapping of its own, which leaves no hole behind.
 constexpr int64_t kLargestHeapBlock = 32 * kMiB;
+
+size_t bytes_held_for(const Trace& trace) {
+  constexpr size_t kBookkeeping = 512;  // the site, its line and their index entries
+  return kBookkeeping + std::span(trace.native).size_bytes() + std::span(trace.python).size_bytes();
+}
 
 uint64_t line_key(const Trace& trace) {
   for (size_t index = 0; index < trace.python.size(); ++index) {
@@ -72,13 +78,13 @@ void SiteTable::Slots<Slot>::release(uint64_t key, uint32_t index) {
 }
 
 SiteHandle SiteTable::find_site(const StackSample& stack, Domain domain, Origin origin) {
-  if (traces_ >= kMaxTraces) make_room();
+  if (trace_bytes_ >= kMaxTraceBytes) make_room();
   const uint64_t key = mix(stack.key(), domain.index() << 24 | static_cast<int>(origin) << 16 | phase_) | 1;
   const SiteHandle handle = sites_.find_or_add(key);
   SiteSlot& site = sites_[handle];
   if (site.trace) return handle;
   site.trace = std::make_unique<Trace>(stack.keep(python_reader_));
-  ++traces_;
+  trace_bytes_ += bytes_held_for(*site.trace);
   if (site.key == 0) {
     site.key = key;
     site.phase = phase_;
@@ -102,14 +108,15 @@ void SiteTable::attach_line(SiteSlot& site, Domain domain) {
 // allocating gets its stack back.
 void SiteTable::make_room() {
   std::vector<bool> keeps_trace(sites_.size());
-  for (const SiteHandle handle :
-       best_sites(kMaxTraces / 2, [](const SiteSlot& site) { return site.level.live; })) {
+  trace_bytes_ = 0;
+  for (const SiteHandle handle : best_sites(SIZE_MAX, [](const SiteSlot& site) { return site.level.live; })) {
+    if (trace_bytes_ >= kMaxTraceBytes / 2) break;
+    trace_bytes_ += bytes_held_for(*sites_[handle].trace);
     keeps_trace[handle] = true;
   }
   for (SiteHandle handle = 0; handle < sites_.size(); ++handle) {
     SiteSlot& site = sites_[handle];
     if (site.key == 0 || keeps_trace[handle]) continue;
-    traces_ -= site.trace ? 1 : 0;
     site.trace.reset();
     if (site.blocks > 0) continue;
     if (LineSlot& line = lines_[site.line]; --line.sites == 0) {

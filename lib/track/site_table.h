@@ -127,7 +127,7 @@ class SiteTable {
   std::array<Level, Domain::kCount> domains_;
   std::array<int64_t, Domain::kCount> peaks_{};
   std::array<bool, Domain::kCount> domain_seen_{true};
-  size_t traces_ = 0;
+  size_t trace_bytes_ = 0;
   std::vector<std::string> phases_{""};
   uint16_t phase_ = 0;
   PythonTraceReader python_reader_;
