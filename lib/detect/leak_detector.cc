@@ -7,7 +7,6 @@ namespace {
 
 constexpr double kStepsToEnd = 2;
 constexpr double kSecondsToEnd = 1.5;  // so that freeing everything on the way out ends no leak
-constexpr double kUnslowedPace = 0.93;
 constexpr int kFirstTimeLeak = 1001;
 
 bool is_large_enough(const Candidate& candidate) {

@@ -173,6 +173,8 @@ void LeakSearch::raise(const SeriesKey& key, std::optional<LineId> line, Window 
   } else if (span < 2 * followed->first_span ||
              history_.latest().x - followed->flat_since.value_or(FloorHistory::Place()).x < span / 2) {
     return;  // so that it cannot flap, it needs twice the evidence, and mostly new
+  } else if (rise.slope < followed->rise.slope / 2 && rise.late_pace < kUnslowedPace) {
+    return;  // the tail of a cache that fills ever more slowly
   }
   followed->leak.signal = key.signal;
   followed->leak.active = true;

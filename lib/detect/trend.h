@@ -8,6 +8,8 @@ namespace memvigil {
 // Theil-Sen: the median of the slopes between pairs of points, which spikes do not move.
 double median_slope(std::span<const double> x, std::span<const double> y);
 
+inline constexpr double kUnslowedPace = 0.93;  // of Rise::late_pace
+
 struct Rise {
   double start = 0;  // the level that it rose from
   double growth = 0;

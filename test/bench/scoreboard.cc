@@ -34,6 +34,8 @@ bool has_no_buffer(const Verdict& verdict) { return is_healthy(verdict) && !verd
 const std::array kRows{
     Row{"leaks that matter, found before 10% of the headroom is gone",
         [](const Verdict& v) { return leak_matters(v.job); }, &Verdict::found_in_time},
+    Row{"of those found, before 2% is gone", &Verdict::found_in_time,
+        [](const Verdict& v) { return v.headroom_leaked <= 0.02; }},
     Row{"of those found, the right line first", &Verdict::found_in_time, &Verdict::right_line},
     Row{"of those on one line, the first rate within 20%",
         [](const Verdict& v) { return v.rate_error.has_value(); },
@@ -90,7 +92,7 @@ int main(int argc, char** argv) {
     if (misses) break;
   }
   std::puts(
-      "| | memvigil | with `--leak-min` at 4% of the headroom | RSS threshold | straight line "
+      "| | memvigil | with `--leak-min` at 5% of the headroom | RSS threshold | straight line "
       "|\n|---|---|---|---|---|");
   for (const Row& row : kRows) {
     std::string line = cat("| ", row.name, " |");

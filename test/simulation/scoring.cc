@@ -57,7 +57,7 @@ Detector straight_line_detector() {
 Detector make_detector(Judge judge, const JobTraits& job) {
   if (judge == Judge::kThreshold) return threshold_detector(job.headroom);
   if (judge == Judge::kStraightLine) return straight_line_detector();
-  return memvigil_detector(judge == Judge::kPatientMemvigil ? std::optional(std::llround(job.headroom / 25))
+  return memvigil_detector(judge == Judge::kPatientMemvigil ? std::optional(std::llround(job.headroom / 20))
                                                             : std::nullopt);
 }
 
@@ -83,6 +83,7 @@ Verdict judge_job(Judge judge, uint64_t seed, bool leaks) {
         std::ranges::find_if(active, [&](const Leak& leak) { return is_about_the_leak(leak, verdict.job); });
     if (found == active.end()) continue;
     verdict.found_in_time = true;
+    verdict.headroom_leaked = job.leaked() / verdict.job.headroom;
     verdict.right_line = found->line && std::ranges::count(verdict.job.leaking_lines, *found->line) > 0;
     if (found->bytes_per_step && verdict.job.leaking_lines.size() == 1) {
       verdict.rate_error = std::abs(*found->bytes_per_step / verdict.job.leak_rate - 1);

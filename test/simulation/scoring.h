@@ -15,6 +15,7 @@ struct Verdict {
   bool alerted = false;        // at any time
   bool active_at_end = false;  // of a healthy run
   bool found_in_time = false;  // the leak, before it had taken a tenth of the headroom
+  double headroom_leaked = 0;  // as a share, by then
   std::optional<Leak> latest_leak;
   bool right_line = false;
   std::optional<double> rate_error;  // relative, when it was found

@@ -93,7 +93,7 @@ void SimulatedJob::add_leak() {
   } else if (happens(0.3)) {
     traits_.leak_start = std::llround(spread(10, 5000));
   }
-  traits_.steps = traits_.leak_start + 100'000;
+  traits_.steps = traits_.leak_start + 1'000'000;
 
   // It comes every step, or in lumps, as at each evaluation.
   const double lump_steps =

@@ -121,6 +121,9 @@ TEST_CASE("a finding ends when growth stops or dies away, and comes back as the 
   const Curve cache = [](double x) { return -3000 * kMebi * std::expm1(-x / 300); };
   CHECK_FALSE(CurveJob({cache}).run(1500).leaks().at(0).active);
 
+  const Curve long_tail = [](double x) { return rising(8, 0, 100)(x) - 200 * kMebi * std::expm1(-x / 1500); };
+  CHECK_FALSE(CurveJob({long_tail}).run(1200).leaks().at(0).active);
+
   CurveJob job({[](double x) { return rising(2, 0, 200)(x) + rising(2, 1000)(x); }});
   CHECK(job.run(200).leaks().at(0).active);
   CHECK_FALSE(job.run(60).leaks().at(0).active);
