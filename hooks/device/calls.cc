@@ -193,10 +193,11 @@ void ReportTensor::told(void* address, int64_t bytes, size_t allocated, size_t r
                             static_cast<int64_t>(reserved),
                             bytes > 0 && std::exchange(has_allocated, false)};
   const int64_t weight = LockedTracker()->devices.report_tensor(report);
-  if (weight == 0) return;
-  const StackSample stack;
-  LockedTracker()->devices.attribute_tensor(report, weight, stack);
-  note_device_allocation(*domain);
+  if (weight > 0) {
+    const StackSample stack;
+    LockedTracker()->devices.attribute_tensor(report, weight, stack);
+  }
+  if (bytes > 0) note_device_allocation(*domain);
 }
 
 void ReportNoTensor::told(int64_t bytes, size_t, size_t, c10::Device device) {

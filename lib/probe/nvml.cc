@@ -1,9 +1,14 @@
 #include "probe/nvml.h"
 
 #include <dlfcn.h>
+#include <unistd.h>
 
+#include <atomic>
+#include <cstdlib>
+#include <mutex>
 #include <string>
 
+#include "base/sync.h"
 #include "base/text.h"
 
 namespace memvigil {
@@ -27,21 +32,38 @@ struct NvmlProcess {
   unsigned compute_instance;
 };
 
+constinit Mutex nvml_in_use;
+constinit std::atomic<bool> nvml_is_closed = false;
+constinit std::atomic<int> nvml_user = 0;  // a pid
+
+// Keeps exit() from running NVML's destructors under a reading.
+void close_nvml() {
+  nvml_is_closed = true;
+  if (nvml_user == getpid() && nvml_in_use.try_lock_for(1)) nvml_in_use.unlock();
+}
+
 class Nvml {
  public:
-  Nvml() : library_(dlopen("libnvidia-ml.so.1", RTLD_LAZY)), ready_(call("nvmlInit_v2") == kNvmlSuccess) {}
+  Nvml() : library_(dlopen("libnvidia-ml.so.1", RTLD_LAZY)) {
+    if (library_ == nullptr) return;
+    nvml_user = getpid();
+    // Handlers run newest first, and NVML may set its own as it loads and as it starts.
+    std::atexit(close_nvml);
+    ready_ = call("nvmlInit_v2") == kNvmlSuccess;
+    std::atexit(close_nvml);
+  }
 
   bool ready() const { return ready_; }
 
   template <typename... Arguments>
   int call(const char* name, Arguments... arguments) const {
-    void* function = library_ != nullptr ? dlsym(library_, name) : nullptr;
+    void* function = dlsym(library_, name);
     return function != nullptr ? reinterpret_cast<int (*)(Arguments...)>(function)(arguments...) : -1;
   }
 
  private:
   void* library_;
-  bool ready_;
+  bool ready_ = false;
 };
 
 std::string uuid_text(const DeviceUuid& uuid) {
@@ -57,7 +79,8 @@ std::vector<DeviceUser> users_of(const Nvml& nvml, void* gpu) {
   std::vector<NvmlProcess> processes(32);
   auto count = static_cast<unsigned>(processes.size());
   const auto list = [&] {
-    return nvml.call("nvmlDeviceGetComputeRunningProcesses_v3", gpu, &count, processes.data());
+    // Not version 3, whose records are longer in some drivers of the 535 series.
+    return nvml.call("nvmlDeviceGetComputeRunningProcesses_v2", gpu, &count, processes.data());
   };
   int result = list();
   if (result == kNvmlInsufficientSize) {
@@ -77,6 +100,9 @@ std::vector<DeviceUser> users_of(const Nvml& nvml, void* gpu) {
 }  // namespace
 
 std::optional<DeviceReading> read_nvml(const DeviceUuid& uuid) {
+  // A child that was forked during a reading finds the lock held for ever.
+  const std::unique_lock lock(nvml_in_use, std::try_to_lock);
+  if (!lock || nvml_is_closed) return std::nullopt;
   static const Nvml nvml;
   if (!nvml.ready()) return std::nullopt;
   for (const char* prefix : {"GPU-", "MIG-"}) {

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cmath>
 #include <mutex>
 
@@ -101,10 +102,15 @@ void DeviceMonitor::review() {
   report_deferred(context_.now);
 }
 
-void DeviceMonitor::conclude() {
-  report_deferred(INFINITY);
-  // NVML must not be in use when exit() runs its destructors.
-  if (has_devices_) nvml_lane_.flush(0.2);
+void DeviceMonitor::conclude() { report_deferred(INFINITY); }
+
+// PyTorch asks for the largest workspace that a convolution could use, catches the error, and asks for less.
+bool DeviceMonitor::may_be_a_trial(const RefusalScene& scene) {
+  const auto is_convolution = [](const Frame& frame) {
+    return !frame.module.empty() && contains(frame.function, "convolution");
+  };
+  return scene.totals.pool.allocator == "PyTorch" &&
+         std::ranges::any_of(context_.namer.name(scene.trace), is_convolution);
 }
 
 void DeviceMonitor::defer(RefusalScene scene) {

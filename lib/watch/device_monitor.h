@@ -37,6 +37,7 @@ class DeviceMonitor : public Monitor {
   // Returns whether there is news to write.
   bool report(RefusalScene scene);
   void defer(RefusalScene scene);
+  bool may_be_a_trial(const RefusalScene& scene);
 
   // Any thread of the job's may call these.
   void introduce(Domain device, int64_t capacity, const DeviceUuid& uuid);

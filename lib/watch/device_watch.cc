@@ -49,6 +49,7 @@ bool exceeds_device(Domain device, uint64_t bytes) {
 
 void report_device_refusal(const DeviceRefusal& refusal) {
   with_scene(refusal, [](Watcher& watcher, RefusalScene scene) {
+    if (watcher.devices().may_be_a_trial(scene)) return watcher.devices().defer(std::move(scene));
     // The verdict needs every step judged, and a refusal that waited is superseded.
     watcher.devices().acquit(scene.refusal.device);
     watcher.catch_up(false);

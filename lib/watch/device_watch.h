@@ -34,7 +34,7 @@ struct DeviceRefusal {
   std::optional<Frame> place;  // if it was not this thread's request
 };
 
-// Returns once the alert is out.
+// Returns once the alert is out, unless the request may be a trial: then it is deferred.
 void report_device_refusal(const DeviceRefusal& refusal);
 
 // Reports it a moment later or at exit, unless an allocation on the device succeeds first.

@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <string_view>
 
@@ -22,6 +23,8 @@ struct Gpu {
 constexpr Gpu kGpus[kFakeGpus]{{0, "GPU-000f1e2d-3c4b-5a69-7887-96a5b4c3d2e1"},
                                {1, "MIG-01101f2e-3d4c-5b6a-7988-97a6b5c4d3e2"}};
 
+std::atomic<bool> is_being_read = false;
+
 }  // namespace
 
 struct Process {
@@ -32,7 +35,10 @@ struct Process {
 
 extern "C" {
 
+bool fakeNvmlIsBeingRead() { return is_being_read; }
+
 int nvmlInit_v2() {
+  std::atexit([] { is_being_read ? std::abort() : void(); });
   while (std::getenv("FAKE_NVML_HANGS") != nullptr) sleep(1);
   return 0;
 }
@@ -47,13 +53,16 @@ int nvmlDeviceGetHandleByUUID(const char* uuid, const Gpu** found) {
 }
 
 int nvmlDeviceGetMemoryInfo(const Gpu* gpu, unsigned long long* total_free_used) {
+  is_being_read = true;
+  if (std::getenv("FAKE_NVML_IS_SLOW") != nullptr) usleep(200'000);
+  is_being_read = false;
   total_free_used[0] = fakeCapacity();
   total_free_used[2] = fakeProcessBytes(gpu->index) + fakeNeighbourBytes(gpu->index);
   total_free_used[1] = total_free_used[0] - total_free_used[2];
   return 0;
 }
 
-int nvmlDeviceGetComputeRunningProcesses_v3(const Gpu* gpu, unsigned* count, Process* processes) {
+int nvmlDeviceGetComputeRunningProcesses_v2(const Gpu* gpu, unsigned* count, Process* processes) {
   const unsigned room = *count;
   const size_t theirs = fakeNeighbourBytes(gpu->index);
   *count = theirs > 0 ? 1 + kNeighbours : 1;

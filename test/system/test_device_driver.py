@@ -157,6 +157,33 @@ def test_a_caching_allocators_failure_counts_only_if_no_retry_succeeds(watched):
     assert [(found["kind"], found["bytes"]) for found in outcome.findings()] == [("alloc_failed", 200 * MIB)]
 
 
+def test_a_convolutions_search_for_a_workspace_counts_only_if_nothing_fits(watched):
+    outcome = cuda_job(
+        watched,
+        f"""
+        convolve = ctypes.CDLL({str(JOBS / "libfake_torch.so")!r}).fake_cudnn_convolution
+        convolve.argtypes = [ctypes.c_long] * 3
+        cuda.cudaMalloc(byref(out), 100 * MIB)
+        convolve(8000 * MIB, MIB, 100 * MIB)
+        convolve(300 * MIB, 300 * MIB, 100 * MIB)
+        """,
+    )
+    assert [(found["kind"], found["bytes"]) for found in outcome.findings()] == [("alloc_failed", 300 * MIB)]
+
+
+def test_exit_waits_for_a_reading_of_nvml(watched):
+    """The fake aborts if its exit handler runs during one."""
+    source = """
+        is_being_read = ctypes.CDLL("libnvidia-ml.so.1").fakeNvmlIsBeingRead
+        is_being_read.restype = ctypes.c_bool
+        cuda.cudaMalloc(byref(out), MIB)
+        while not is_being_read():
+            time.sleep(0.01)
+        ctypes.CDLL(None).exit(0)
+    """
+    cuda_job(watched, source, FAKE_NVML_IS_SLOW=1)
+
+
 def test_the_source_can_be_switched_off(watched):
     source = "assert cuda.cudaMalloc(byref(out), MIB) == 0 and not memvigil.snapshot().device_bytes"
     cuda_job(watched, source, MEMVIGIL_DEVICE_SOURCE="off")
