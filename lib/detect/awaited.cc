@@ -76,14 +76,24 @@ void find_children(const StallScene& scene, Awaited& awaited) {
   }
 }
 
-bool has_one_live_thread(const ProcessView& process) {
-  return std::all_of(process.threads.begin() + 1, process.threads.end(), [](const ThreadView& thread) {
-    // Libraries keep threads that never touch the job's queues and locks.
-    const auto is_plumbing = [](const Frame& frame) {
-      return frame.function == "_feed" || frame.file.ends_with("/tqdm/_monitor.py");
-    };
-    return thread.stack.empty() || std::ranges::any_of(thread.stack, is_plumbing);
+// As opposed to a wait within a native library, which that library's own threads may end.
+bool waits_on_a_python_object(const ThreadView& thread) {
+  if (thread.stack.empty() || !thread.stack.front().module.empty() || thread.lock_holder != 0) return false;
+  return thread.wait == Wait::kLock || thread.stack.front().file.ends_with("/threading.py");
+}
+
+bool could_wake(const ThreadView& thread, const ThreadView& waiter) {
+  if (thread.tid == waiter.lock_holder || thread.wait == Wait::kRunning) return true;
+  if (thread.stack.empty()) return !waits_on_a_python_object(waiter);
+  // Libraries keep threads that never touch the job's queues and locks.
+  return std::ranges::none_of(thread.stack, [](const Frame& frame) {
+    return frame.function == "_feed" || frame.file.ends_with("/tqdm/_monitor.py");
   });
+}
+
+bool has_one_live_thread(const ProcessView& process) {
+  return std::none_of(process.threads.begin() + 1, process.threads.end(),
+                      [&](const ThreadView& thread) { return could_wake(thread, driver_of(process)); });
 }
 
 }  // namespace
@@ -109,7 +119,8 @@ Awaited find_awaited(const StallScene& scene) {
   const bool has_live_child =
       std::ranges::any_of(scene.descendants, [](const Descendant& child) { return child.state != 'Z'; });
   awaited.is_alone = (wait == Wait::kSignal || wait == Wait::kLock) && !scene.own.rank && !scene.own.forked &&
-                     !has_live_child && has_one_live_thread(scene.own);
+                     !has_live_child && driver_of(scene.own).lock_holder == 0 &&
+                     has_one_live_thread(scene.own);
   return awaited;
 }
 

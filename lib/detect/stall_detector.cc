@@ -15,6 +15,8 @@ constexpr double kBusyFactor = 30;
 // Half of the ten minutes that PyTorch gives NCCL. Ranks on other hosts may be busy, and out of sight.
 constexpr double kCollectivePatience = 300;
 constexpr int kLooksApart = 3;  // helpers that work more seldom than this are only a heartbeat
+// However late looks come. It takes one to start from, and two more to see that helpers keep on.
+constexpr int kFewestIdleLooks = 3;
 constexpr size_t kMaxPositions = 256;
 
 // As a checkpoint does, for a disk or an upload.
@@ -60,7 +62,7 @@ void StallDetector::restart(double seconds) {
 void StallDetector::restart_clocks(double seconds) {
   quiet_since_ = idle_since_ = looked_at_ = seconds;
   idle_seen_ = thrashing_seconds_ = 0;
-  looks_in_progress_ = 0;
+  looks_in_progress_ = idle_looks_ = 0;
   positions_.clear();
   seconds_left_ = INFINITY;
   stall_.reset();
@@ -97,7 +99,9 @@ bool StallDetector::shows_progress(const Look& look) {
 
 double StallDetector::idle_limit(const Look& look) const {
   const double least = 3 * usual_step_.value_or(0);
-  if (is_for_ranks(look.wait) && !stall_after_) return std::max(kCollectivePatience, least);
+  // With NCCL, a rank waits for the others at its next sync with the device.
+  const bool may_wait_for_ranks = look.is_rank ? may_spin(look.wait) : is_for_ranks(look.wait);
+  if (may_wait_for_ranks && !stall_after_) return std::max(kCollectivePatience, least);
   if (may_spin(look.wait))
     return stall_after_.value_or(std::max(std::min(patience(), kCollectivePatience), least));
   if (look.computing) return std::max(kCollectivePatience, stall_after_.value_or(least));
@@ -112,7 +116,8 @@ void StallDetector::judge(const Look& look) {
   // Waiting for ranks that work is no fault of this one.
   const bool may_be_too_busy =
       look.placement == Placement::kInside && !look.side_work && !may_spin(look.wait);
-  const double idle_left = idle_limit(look) - idle;
+  const double idle_left =
+      std::max(idle_limit(look) - idle, idle_looks_ < kFewestIdleLooks ? 0.1 : -INFINITY);
   const double busy_left = may_be_too_busy ? patience() * kBusyFactor - quiet : INFINITY;
   const double thrashing_left = look.thrashing ? patience() - thrashing_seconds_ : INFINITY;
   seconds_left_ = std::min({idle_left, busy_left, thrashing_left});
@@ -132,9 +137,10 @@ void StallDetector::observe(const Look& look) {
   const bool leads_a_server = look.is_rank && (look.wait == Wait::kInput || look.wait == Wait::kServing);
   const bool is_saving = waits_for_storage(look) && look.seconds - moved_at_ < patience() * kSlowWaitFactor;
   if (own_progress || leads_a_server || is_saving) worked_at_ = look.seconds;
+  // A loop that polls is now and then caught on its way round.
+  const bool is_telling = look.wait != Wait::kRunning || look.computing;
   if (!could_stall(look)) {
-    // A loop that polls is now and then caught on its way round.
-    if (look.wait != Wait::kRunning || look.computing) restart_clocks(look.seconds);
+    if (is_telling) restart_clocks(look.seconds);
     return;
   }
   thrashing_seconds_ = std::max(thrashing_seconds_ + (look.thrashing ? elapsed : -elapsed), 0.0);
@@ -142,8 +148,9 @@ void StallDetector::observe(const Look& look) {
   if (progress) idle_since_ = look.seconds;
   idle_seen_ = std::max(idle_seen_, look.seconds - idle_since_);
   looks_in_progress_ = progress ? looks_in_progress_ + 1 : 0;
+  idle_looks_ = progress ? 0 : idle_looks_ + (is_telling ? 1 : 0);
   if (!stall_) {
-    if (look.wait != Wait::kRunning || look.computing) judge(look);
+    if (is_telling) judge(look);
     return;
   }
   const bool is_over = stall_->kind == StallKind::kThrashing

@@ -83,6 +83,7 @@ class StallDetector {
   double looked_at_ = 0;
   int looks_since_helpers_ = 0;
   int looks_in_progress_ = 0;
+  int idle_looks_ = 0;
   uint64_t position_ = 0;
   double moved_at_ = 0;
   std::set<uint64_t> positions_;

@@ -113,6 +113,8 @@ std::optional<Wait> reason_in_python(const Stack& stack, Wait kernel, const Outl
 
 Wait reason_for(Wait kernel, const Stack& stack, const Outlines& outlines, WaitSetting setting) {
   if (kernel == Wait::kInput || kernel == Wait::kServing || kernel == Wait::kStopped) return kernel;
+  // At a breakpoint in VS Code or PyCharm, whose debugger may lie anywhere and pass for the user's code.
+  if (std::ranges::count(stack, "do_wait_suspend", &Frame::function) > 0) return Wait::kInput;
   std::optional<Wait> reason;
   for (const Frame& frame : stack) {
     if (frame.user && frame.module.empty()) break;

@@ -25,10 +25,6 @@ std::string read_command(int pid) {
   return std::string(trim(command));
 }
 
-bool has_memvigil_preloaded(int pid) {
-  return contains(read_initial_variable(pid, "LD_PRELOAD").value_or(""), "memvigil");
-}
-
 }  // namespace
 
 Identity read_identity(int pid) {
@@ -45,6 +41,10 @@ Identity read_identity(int pid) {
           .rank = place.rank,
           .command = read_command(pid),
           .job = place.job};
+}
+
+bool has_memvigil_preloaded(int pid) {
+  return contains(read_initial_variable(pid, "LD_PRELOAD").value_or(""), "memvigil");
 }
 
 std::string inherited_run_id() {

@@ -10,6 +10,8 @@ namespace memvigil {
 // Without its run id.
 Identity read_identity(int pid);
 
+bool has_memvigil_preloaded(int pid);
+
 // The same for every process below the outermost one that has memvigil preloaded. Nothing need be put
 // into the job's environment.
 std::string inherited_run_id();

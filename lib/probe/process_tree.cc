@@ -9,13 +9,13 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "probe/proc.h"
+#include "probe/identity.h"
 
 namespace memvigil {
 namespace {
 
 bool is_of_same_job(int pid) {
-  return contains(read_initial_variable(pid, "LD_PRELOAD").value_or(""), "memvigil") &&
+  return has_memvigil_preloaded(pid) &&
          read_initial_variable(pid, "MEMVIGIL_RUN_ID") == read_initial_variable(getpid(), "MEMVIGIL_RUN_ID");
 }
 
@@ -35,39 +35,26 @@ int find_root_of_job() {
 
 void ProcessTree::find_members() {
   if (members_.empty()) members_ = {{getpid(), {getppid()}}, {find_root_of_job(), {}}};
-  const std::string load = read_file("/proc/loadavg").value_or("");
-  const std::string last_pid = load.substr(load.rfind(' ') + 1);
-  if (!last_pid.empty() && last_pid == last_pid_) return;
-  last_pid_ = last_pid;
-
-  std::map<int, int> parent_of;
-  for (const std::string& name : list_directory("/proc")) {
-    const auto pid = static_cast<int>(parse_integer(name).value_or(0));
-    if (pid == 0) continue;
-    const auto known = parent_of_.find(pid);
-    parent_of[pid] =
-        known != parent_of_.end() ? known->second : read_process_stat(pid).value_or(ProcessStat()).ppid;
-  }
-  parent_of_ = std::move(parent_of);
+  const std::map<int, int>& parents = table_.parents();
   for (size_t before = 0; before != members_.size();) {
     before = members_.size();
-    for (const auto& [pid, ppid] : parent_of_) {
+    for (const auto& [pid, ppid] : parents) {
       if (members_.contains(ppid)) members_[pid].ppid = ppid;
     }
   }
+}
+
+bool ProcessTree::is_fork_of_a_member(int pid, const Member& member) const {
+  return members_.contains(member.ppid) && read_process_stat(pid).value_or(ProcessStat()).forked;
 }
 
 // False if it has gone.
 bool ProcessTree::read_member(int pid, Member& member) {
   const auto memory = read_process_memory(pid);
   if (!memory) return pid == getpid();
-  member.mapped = memory->resident + memory->shared;
+  member.memory = *memory;
   // Until it has been measured, a fork is taken to have nothing of its own.
-  if (!member.measured_at) {
-    const bool forked =
-        members_.contains(member.ppid) && read_process_stat(pid).value_or(ProcessStat()).forked;
-    member.counted_elsewhere = forked ? member.mapped : 0;
-  }
+  if (!member.measured_at) member.counted_elsewhere = is_fork_of_a_member(pid, member) ? member.mapped() : 0;
   shared_or_written_ +=
       memory->shared + keyed_number(read_file(cat("/proc/", pid, "/io")).value_or(""), "wchar").value_or(0);
   return true;
@@ -77,8 +64,8 @@ bool ProcessTree::read_member(int pid, Member& member) {
 void ProcessTree::measure_overlap(int pid, Member& member, double now) {
   member.measured_at = now;
   member.counted_elsewhere = 0;
-  const bool forked = members_.contains(member.ppid) && read_process_stat(pid).value_or(ProcessStat()).forked;
-  const ProcessMemory memory = read_process_memory(pid).value_or(ProcessMemory());
+  const bool forked = is_fork_of_a_member(pid, member);
+  const ProcessMemory& memory = member.memory;
   if (members_.size() == 1 || (!forked && memory.shared < 4 * kMiB)) return;
   const std::string rollup = read_file(cat("/proc/", pid, "/smaps_rollup")).value_or("");
   const auto figure = [&](std::string_view key, int64_t otherwise) {
@@ -116,7 +103,7 @@ void ProcessTree::read(double now, double share) {
   others_bytes_ = 0;
   for (auto& [pid, member] : members_) {
     if (!member.first_bytes) member.first_bytes = member.bytes();
-    others_bytes_ += member.bytes() - (pid == getpid() ? member.mapped : 0);
+    others_bytes_ += member.bytes() - (pid == getpid() ? member.mapped() : 0);
   }
 }
 

@@ -3,7 +3,9 @@
 #include <cstdint>
 #include <map>
 #include <optional>
-#include <string>
+
+#include "probe/proc.h"
+#include "probe/process_table.h"
 
 namespace memvigil {
 
@@ -29,20 +31,21 @@ class ProcessTree {
  private:
   struct Member {
     int ppid = 0;
-    int64_t mapped = 0;
+    ProcessMemory memory;
     int64_t counted_elsewhere = 0;
     std::optional<int64_t> first_bytes;
     std::optional<double> measured_at;
 
-    int64_t bytes() const { return mapped > counted_elsewhere ? mapped - counted_elsewhere : 0; }
+    int64_t mapped() const { return memory.resident + memory.shared; }
+    int64_t bytes() const { return mapped() > counted_elsewhere ? mapped() - counted_elsewhere : 0; }
   };
 
   void find_members();
+  bool is_fork_of_a_member(int pid, const Member& member) const;
   bool read_member(int pid, Member& member);
   void measure_overlap(int pid, Member& member, double now);
 
-  std::string last_pid_;
-  std::map<int, int> parent_of_;  // every process on the machine, so that each is looked at once
+  ProcessTable table_;
   std::map<int, Member> members_;
   int64_t others_bytes_ = 0;
   int64_t shared_or_written_ = 0;

@@ -21,10 +21,20 @@ double cpu_seconds_of(int id, bool is_thread) {
   return static_cast<double>(nanoseconds_on(clock)) * 1e-9;
 }
 
+enum class Schedule : uint8_t { kRunning, kQueued };
+
+double scheduled_seconds(const std::string& directory, Schedule which) {
+  const std::string text = read_file(cat(directory, "/schedstat")).value_or("");
+  const auto figures = split(text, " ");
+  if (figures.size() < 2) return 0;
+  return static_cast<double>(parse_integer(figures[static_cast<size_t>(which)]).value_or(0)) * 1e-9;
+}
+
 TaskEffort read_effort_in(const std::string& directory) {
   const std::string status = read_file(cat(directory, "/status")).value_or("");
   const std::string io = read_file(cat(directory, "/io")).value_or("");
   return {.runnable = contains(status, "\nState:\tR"),
+          .queued_seconds = scheduled_seconds(directory, Schedule::kQueued),
           .io_bytes = keyed_number(io, "rchar").value_or(0) + keyed_number(io, "wchar").value_or(0),
           .wakes = keyed_number(status, "voluntary_ctxt_switches").value_or(0)};
 }
@@ -33,9 +43,8 @@ TaskEffort read_effort_in(const std::string& directory) {
 double watch_thread_cpu_seconds(int pid) {
   const std::string tasks = cat("/proc/", pid, "/task/");
   for (const std::string& tid : list_directory(tasks)) {
-    if (tid == std::to_string(pid) || read_file(cat(tasks, tid, "/comm")) != "memvigil\n") continue;
-    const std::string figures = read_file(cat(tasks, tid, "/schedstat")).value_or("");
-    return static_cast<double>(parse_integer(figures.substr(0, figures.find(' '))).value_or(0)) * 1e-9;
+    if (tid != std::to_string(pid) && read_file(cat(tasks, tid, "/comm")) == "memvigil\n")
+      return scheduled_seconds(tasks + tid, Schedule::kRunning);
   }
   return 0;
 }
@@ -80,9 +89,11 @@ int tid_of_pthread(uintptr_t pthread) {
   return offset == 0 ? 0 : int_at(pthread + offset);
 }
 
+double read_thread_cpu_seconds(int tid) { return cpu_seconds_of(tid, true); }
+
 TaskEffort read_thread_effort(int tid) {
   TaskEffort effort = read_effort_in(own_thread_directory(tid));
-  effort.cpu_seconds = cpu_seconds_of(tid, true);
+  effort.cpu_seconds = read_thread_cpu_seconds(tid);
   return effort;
 }
 
@@ -95,33 +106,6 @@ TaskEffort read_process_effort(int pid) {
                        static_cast<double>(stat.reaped_cpu_ticks) / static_cast<double>(sysconf(_SC_CLK_TCK));
   effort.major_faults = stat.major_faults;
   return effort;
-}
-
-std::vector<Descendant> DescendantFinder::find() {
-  std::map<int, int> parents;
-  std::multimap<int, int> children;
-  for (const std::string& name : list_directory("/proc")) {
-    const auto pid = static_cast<int>(parse_integer(name).value_or(0));
-    if (pid == 0) continue;
-    const auto known = parents_.find(pid);
-    parents[pid] =
-        known != parents_.end() ? known->second : read_process_stat(pid).value_or(ProcessStat()).ppid;
-    children.emplace(parents[pid], pid);
-  }
-  parents_ = std::move(parents);
-
-  std::vector<Descendant> found;
-  const auto add_children_of = [&](int parent) {
-    for (auto [child, end] = children.equal_range(parent); child != end; ++child) {
-      const auto stat = read_process_stat(child->second);
-      if (stat && stat->ppid == parent)
-        found.push_back({child->second, parent, stat->name, stat->state, stat->wait_status});
-    }
-    children.erase(parent);
-  };
-  add_children_of(getpid());
-  for (size_t next = 0; next < found.size();) add_children_of(found[next++].pid);
-  return found;
 }
 
 }  // namespace memvigil

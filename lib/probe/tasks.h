@@ -1,12 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
-
-#include "model/threads.h"
 
 // Threads and child processes, and how hard they work. A file that cannot be read costs its figures alone.
 namespace memvigil {
@@ -15,6 +12,7 @@ namespace memvigil {
 struct TaskEffort {
   bool runnable = false;
   double cpu_seconds = 0;
+  double queued_seconds = 0;  // for which it wanted a CPU and had none
   int64_t io_bytes = 0;
   int64_t wakes = 0;  // the times that it has blocked
   int64_t major_faults = 0;
@@ -33,17 +31,9 @@ std::vector<OwnThread> list_job_threads();
 // 0 if that thread is gone.
 int tid_of_pthread(uintptr_t pthread);
 
+double read_thread_cpu_seconds(int tid);
 TaskEffort read_thread_effort(int tid);
 // With the CPU time of the children that it has reaped, as `make` does its compilers.
 TaskEffort read_process_effort(int pid);
-
-// Remembers the other processes of the host, so that it reads only those that are new.
-class DescendantFinder {
- public:
-  std::vector<Descendant> find();
-
- private:
-  std::map<int, int> parents_;
-};
 
 }  // namespace memvigil

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <bit>
 
 #include "base/files.h"
@@ -33,7 +34,10 @@ struct Exertion {
 Exertion exertion_of(int id, const TaskEffort& now, const std::map<int, TaskEffort>& last, double seconds) {
   const auto found = last.find(id);
   const TaskEffort before = found == last.end() ? TaskEffort() : found->second;
-  return {(now.cpu_seconds - before.cpu_seconds) / seconds,
+  // Without the time spent queueing for a CPU, the share is much the same however loaded the machine is.
+  const double own_seconds =
+      std::clamp(seconds - (now.queued_seconds - before.queued_seconds), seconds / 10, seconds);
+  return {(now.cpu_seconds - before.cpu_seconds) / own_seconds,
           now.runnable && before.runnable && now.wakes == before.wakes,
           static_cast<double>(now.io_bytes - before.io_bytes) / seconds >= kTransferRate,
           now.wakes - before.wakes, now.major_faults - before.major_faults};
@@ -68,11 +72,22 @@ void ActivityMeter::measure_driver(const Anchor& driver, Reading& reading, Look&
   look.producing |= allocated >= std::max(kLeastAllocation, kLeastAllocationPerWake * done.wakes);
 }
 
+// Of a job's hundreds of threads, most have slept since the last look.
+TaskEffort ActivityMeter::read_helper(const OwnThread& thread) const {
+  if (last_ && thread.state != 'R') {
+    const auto known = last_->threads.find(thread.tid);
+    if (known != last_->threads.end() && known->second.cpu_seconds == read_thread_cpu_seconds(thread.tid))
+      return known->second;
+  }
+  return read_thread_effort(thread.tid);
+}
+
 void ActivityMeter::measure_helpers(int driver, Reading& reading, Look& look) {
   for (const OwnThread& thread : list_job_threads()) {
-    if (thread.tid != driver) reading.threads[thread.tid] = read_thread_effort(thread.tid);
+    if (thread.tid != driver) reading.threads[thread.tid] = read_helper(thread);
   }
-  for (const Descendant& child : finder_.find()) reading.children[child.pid] = read_process_effort(child.pid);
+  for (const Descendant& child : find_descendants())
+    reading.children[child.pid] = read_process_effort(child.pid);
   reading.has_helpers = true;
   if (!last_ || !last_->has_helpers) return;
 

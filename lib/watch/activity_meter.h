@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "detect/stall_detector.h"
+#include "probe/process_table.h"
 #include "probe/tasks.h"
 #include "watch/gauges.h"
 #include "watch/step_clock.h"
@@ -17,7 +18,7 @@ class ActivityMeter {
   void measure(const Anchor& driver, const Gauges& gauges, Look& look);
   void reset();
 
-  std::vector<Descendant> find_descendants() { return finder_.find(); }
+  std::vector<Descendant> find_descendants() { return processes_.find_descendants(); }
   double major_faults_per_second() const { return major_faults_per_second_; }
 
  private:
@@ -34,11 +35,12 @@ class ActivityMeter {
   };
 
   void measure_driver(const Anchor& driver, Reading& reading, Look& look) const;
+  TaskEffort read_helper(const OwnThread& thread) const;
   void measure_helpers(int driver, Reading& reading, Look& look);
   void measure_thrashing(const Gauges& gauges, Reading& reading, Look& look);
 
   std::optional<Reading> last_;
-  DescendantFinder finder_;
+  ProcessTable processes_;
   double major_faults_per_second_ = 0;
 };
 

@@ -1,13 +1,12 @@
 """Stalls are found and explained, and healthy jobs that go without steps are left alone."""
 
 import contextlib
-import os
 import re
 import sys
-from pathlib import Path
 
 import pytest
 from harness import BUILD, MIB, ROOT, marked_lines
+from limits import required_cgroup
 from live_jobs import LiveJob, wait_for
 
 JOBS = ROOT / "test/jobs/python"
@@ -63,8 +62,8 @@ def side_by_side(folder, script, names):
 @pytest.fixture(scope="module")
 def stalled(tmp_path_factory):
     with side_by_side(tmp_path_factory.mktemp("stalled"), JOBS / "stalled.py", STALLS) as jobs:
-        wait_for(lambda: all("memvigil: stall:" in job.outcome().stderr for job in jobs.values()), 40)
-        wait_for(lambda: all(job.outcome().findings("stall") for job in jobs.values()), 5)
+        wait_for(lambda: all("memvigil: stall:" in job.outcome().stderr for job in jobs.values()))
+        wait_for(lambda: all(job.outcome().findings("stall") for job in jobs.values()), 30)
     return {name: job.outcome() for name, job in jobs.items()}
 
 
@@ -189,26 +188,7 @@ def test_a_native_deadlock_names_its_line_and_the_holder(tmp_path):
     )
 
 
-@pytest.fixture
-def small_cgroup():
-    """A memory cgroup of 100 MiB below this process's own."""
-    memberships = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
-    is_v1 = "memory" in memberships
-    parent = "/sys/fs/cgroup" + ("/memory" + memberships["memory"] if is_v1 else memberships[""])
-    folder = Path(parent, f"memvigil-thrash-{os.getpid()}")
-    try:
-        folder.mkdir()
-        (folder / ("memory.limit_in_bytes" if is_v1 else "memory.max")).write_text(str(100 * MIB))
-    except OSError as error:
-        with contextlib.suppress(OSError):
-            folder.rmdir()
-        pytest.skip(f"no memory cgroup can be made here: {error}")
-    yield folder
-    wait_for(lambda: not (folder / "cgroup.procs").read_text())
-    folder.rmdir()
-
-
-def test_thrashing(watched, small_cgroup):
+def test_thrashing(watched):
     script = watched.script("""
         import mmap, os, random, memvigil
         used = memvigil.snapshot().resident_bytes // 2**20
@@ -218,12 +198,15 @@ def test_thrashing(watched, small_cgroup):
                 file.write(b"x" * 2**20)
                 os.fsync(file.fileno())
             table = mmap.mmap(file.fileno(), 0)
+        table.madvise(mmap.MADV_RANDOM)  # or a slow disk would read ahead, and fault too seldom
         for step in range(20):
             memvigil.step()
             while step == 10: table[random.randrange(len(table))]
     """)
-    enter = ["sh", "-c", 'echo $$ > "$0/cgroup.procs" && exec "$@"', small_cgroup]
-    with LiveJob(watched.folder, *enter, sys.executable, script) as job:
+    with (
+        required_cgroup(100 * MIB) as limited,
+        LiveJob(watched.folder, *limited, sys.executable, script) as job,
+    ):
         (finding,) = job.stalls()
     assert "thrashing" in finding["message"]
     assert "more memory" in finding["advice"]

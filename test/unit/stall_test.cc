@@ -68,6 +68,47 @@ TEST_CASE("an idle job stalls on time, whatever ticks in the background") {
   }
 }
 
+TEST_CASE("looks that come late do not make a stall of a job whose helpers work") {
+  const auto stalls = [](bool helpers_work) {
+    QuietSpell spell(1);
+    Look look = kDeadlock;
+    for (int looks = 0; looks < 3; ++looks) {
+      look.seconds = spell.now += 0.9;
+      look.helpers_computing = helpers_work && looks > 0;  // the first has none to compare with
+      spell.detector.observe(look);
+    }
+    return spell.detector.stall().has_value();
+  };
+  CHECK_FALSE(stalls(true));
+  CHECK(stalls(false));
+}
+
+TEST_CASE("a thread waits for no one only if no other could wake it") {
+  const Frame in_threading{.file = "/lib/threading.py", .line = 1, .function = "wait"};
+  const ThreadView on_a_queue{1, "", Wait::kSignal, 0, {in_threading, user_frame(3)}};
+  const ThreadView in_a_library{1, "", Wait::kSignal, 0, {user_frame(3)}};
+  const ThreadView on_a_mutex{1, "", Wait::kLock, 2, {user_frame(3)}};
+  const ThreadView idle_native{2, "", Wait::kSignal};
+  const ThreadView busy_native{2, "", Wait::kRunning};
+  const auto is_alone = [](std::vector<ThreadView> threads) {
+    return find_awaited({.own = {.threads = std::move(threads)}}).is_alone;
+  };
+  CHECK(is_alone({in_a_library}));
+  CHECK(is_alone({on_a_queue, idle_native}));
+  CHECK_FALSE(is_alone({on_a_queue, busy_native}));
+  CHECK_FALSE(is_alone({in_a_library, idle_native}));
+  for (const ThreadView& holder : {idle_native, busy_native}) {
+    CHECK_FALSE(is_alone({on_a_mutex, holder}));
+    CHECK_FALSE(has_inherited_a_lock({.forked = true, .threads = {on_a_mutex, holder}}));
+  }
+  CHECK(has_inherited_a_lock({.forked = true, .threads = {on_a_mutex}}));
+}
+
+TEST_CASE("a thread at an IDE's breakpoint waits for input") {
+  const Stack paused{user_frame(2, "_do_wait_suspend"), user_frame(1, "do_wait_suspend"), user_frame(8)};
+  CHECK(reason_for(Wait::kSleep, paused, {}, {}) == Wait::kInput);
+}
+
 TEST_CASE("patience follows the step time, and the pauses that a job has come back from") {
   CHECK(*QuietSpell({}, 0.01).run(kSpellOfADay, kDeadlock) == Approx(60).margin(0.3));
   CHECK(*QuietSpell({}, 30).run(kSpellOfADay, kDeadlock) == Approx(300).margin(0.3));
@@ -97,6 +138,13 @@ TEST_CASE("spinning is no progress, and is told before NCCL's timeout") {
   CHECK(spell.detector.stall()->kind == StallKind::kSpinning);
   spin.ranks_working = true;
   CHECK_FALSE(QuietSpell(5).run(kSpellOfADay, spin));
+}
+
+TEST_CASE("a rank's sync with the device has the patience of a collective") {
+  Look sync{.wait = Wait::kDeviceSync, .on_gpu = true, .computing = true};
+  CHECK(*QuietSpell({}).run(kSpellOfADay, sync) == Approx(60).margin(0.3));
+  sync.is_rank = true;
+  CHECK(*QuietSpell({}).run(kSpellOfADay, sync) == Approx(300).margin(0.3));
 }
 
 TEST_CASE("ranks that wait for each other do not take that for work") {

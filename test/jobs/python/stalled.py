@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes
+import hashlib
 import multiprocessing
 import os
 import queue
@@ -54,15 +55,17 @@ def lock_order():
 def polls_beside_a_heartbeat():
     def beat():
         while True:
-            sum(range(20_000))
+            hashlib.sha1(record)  # without the GIL, so that no other thread is caught waiting for it
             time.sleep(0.5)
 
     def hang():
         while not os.path.exists("ready"):
             time.sleep(0.05)  # polls_beside_a_heartbeat
 
+    record = bytes(200_000)
     for _ in range(3):
         threading.Thread(target=beat, daemon=True).start()
+        time.sleep(0.15)
     train(hang)
 
 
@@ -103,6 +106,7 @@ def stopped_worker():
 def gil_is_held():
     def hang():
         threading.Thread(target=ctypes.PyDLL(None).sleep, args=(600,)).start()  # gil_is_held
+        threading.Event().wait()  # gil_is_held, if that thread was slow to start
 
     train(hang)
 
