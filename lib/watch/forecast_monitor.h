@@ -6,12 +6,13 @@
 
 #include "base/sync.h"
 #include "detect/forecaster.h"
+#include "watch/forecast_reporter.h"
 #include "watch/monitor.h"
 #include "watch/speaker_role.h"
 
 namespace memvigil {
 
-// Follows every limit with a forecaster, and keeps one finding for each domain: that of its first limit.
+// Follows every limit with a forecaster, and warns of the first that each domain will reach.
 class ForecastMonitor : public Monitor {
  public:
   explicit ForecastMonitor(WatchContext& context) : context_(context) {}
@@ -36,14 +37,6 @@ class ForecastMonitor : public Monitor {
     double highest_unspoken = 0;
   };
 
-  struct Warning {
-    std::string finding_id;
-    Limit limit;
-    double announced_headroom = 0;
-    int reminders = 0;
-    double written_at = 0;
-  };
-
   struct Room {
     bool is_host = false;
     int64_t steps_taken = 0;
@@ -58,14 +51,11 @@ class ForecastMonitor : public Monitor {
   void follow_limits(Domain domain, const std::vector<Budget>& budgets);
   WatchedLimit* first_limit(Domain domain);
   bool speaks_for(WatchedLimit& limit);
-  void warn(Domain domain, const WatchedLimit& limit);
-  void withdraw(Domain domain);
-  void add_cause(Finding& finding, const Forecast& forecast);
   void publish_room();
 
   WatchContext& context_;
   std::map<Domain, std::map<LimitKey, WatchedLimit>> limits_;
-  std::map<Domain, Warning> warnings_;
+  ForecastReporter reporter_{context_};
   std::map<Domain, int64_t> device_peaks_;
   bool has_stepped_ = false;
   Mutex room_mutex_;
