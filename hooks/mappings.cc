@@ -57,7 +57,10 @@ MEMVIGIL_HOOK void* mremap(void* start, size_t size, size_t new_size, int flags,
     return std::bit_cast<void*>(syscall(SYS_mremap, start, size, new_size, flags, target));
   const auto charge =
       is_allocator_code(__builtin_return_address(0)) ? std::nullopt : before_remap(start, size, new_size);
-  void* moved = next.mremap(start, size, new_size, flags, target);
+  const bool commits_more = charge && charge->weight > 0 && new_size > size;
+  const bool refused = commits_more && refuses_map({new_size, PROT_WRITE, MAP_ANONYMOUS});
+  if (refused) errno = ENOMEM;
+  void* moved = refused ? MAP_FAILED : next.mremap(start, size, new_size, flags, target);
   if (charge)
     after_remap(*charge, moved == MAP_FAILED ? start : moved, moved == MAP_FAILED ? size : new_size);
   return moved;

@@ -1,5 +1,6 @@
 #include "watch/callbacks.h"
 
+#include <pthread.h>
 #include <nlohmann/json.hpp>
 
 #include <cmath>
@@ -49,7 +50,8 @@ int64_t Callbacks::add(memvigil_finding_fn function, void* context) {
   if (!lane_.start()) return 0;
   const std::lock_guard lock(mutex_);
   const int64_t handle = ++last_callback_handle;
-  callbacks_[handle] = {function, context};
+  Callback& callback = callbacks_[handle] = {function, context};
+  pthread_sigmask(SIG_BLOCK, nullptr, &callback.blocked_signals);
   return handle;
 }
 
@@ -79,7 +81,11 @@ void Callbacks::call(int64_t handle, const Finding& finding, const Identity& ide
     running_handle_ = handle;
     running_since_ = monotonic_seconds();
   }
+  // A process that the callback starts inherits the mask.
+  sigset_t all;
+  pthread_sigmask(SIG_SETMASK, &callback.blocked_signals, &all);
   hand_finding_to(callback.function, callback.context, finding, identity);
+  pthread_sigmask(SIG_SETMASK, &all, nullptr);
   running_handle_ = 0;
   running_since_ = 0;
   call_returned_.notify();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <csignal>
 #include <cstdint>
 #include <map>
 
@@ -29,6 +30,7 @@ class Callbacks {
   struct Callback {
     memvigil_finding_fn function;
     void* context;
+    sigset_t blocked_signals;  // those of the thread that added it, as in a thread of the job's own making
   };
 
   void call(int64_t handle, const Finding& finding, const Identity& identity);

@@ -5,6 +5,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
+#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <new>
@@ -63,19 +65,26 @@ void leak_for(int leaking_steps, int steps) {
   });
 }
 
-// The first rank dies halfway through, and the others go on.
+// The ranks keep in step. The one that speaks first dies halfway through, and the others go on.
 void ranks_leak() {
-  for (int rank = 0; rank < 3; ++rank) {
+  using Steps = std::array<std::atomic<int>, 3>;
+  Steps& reached =
+      *new (mmap(nullptr, sizeof(Steps), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0)) Steps{};
+  for (std::atomic<int>& own : reached) {
     if (fork() != 0) continue;
     bool speaks = false;
     const auto notice = [](const memvigil_finding_t* finding, void* flag) {
       if (std::strcmp(finding->kind, "oom_forecast") == 0) *static_cast<bool*>(flag) = true;
     };
     run_steps(120, [&](int step) {
+      own = step;
+      for (const std::atomic<int>& other : reached) {
+        while (other < step) sleep_ms(1);
+      }
       keep_one_block();
       sleep_ms(20);
       memvigil_findings(notice, &speaks);
-      if (speaks && step == 45) memvigil_flush(5), _exit(0);
+      if (speaks && step == 45) own = kForEver, memvigil_flush(60), _exit(0);
     });
     std::exit(0);
   }
@@ -152,6 +161,24 @@ void meet_the_cap() {
   require(mmap(nullptr, kTooMuch, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED, "mmap");
   require(mmap(nullptr, kTooMuch, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED,
           "reservation");
+  void* mapping = mmap(nullptr, kMiB, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  errno = 0;
+  require(mremap(mapping, kMiB, kTooMuch, MREMAP_MAYMOVE) == MAP_FAILED && errno == ENOMEM, "mremap");
+  require(mremap(mapping, kMiB, 8 * kMiB, MREMAP_MAYMOVE) != MAP_FAILED, "mremap within the cap");
+}
+
+void start_a_child_from_a_callback() {
+  sigset_t own;
+  sigemptyset(&own);
+  sigaddset(&own, SIGUSR1);
+  pthread_sigmask(SIG_SETMASK, &own, nullptr);
+  const auto start_child = [](const memvigil_finding_t*, void*) {
+    if (fork() == 0) _exit(execlp("grep", "grep", "SigBlk", "/proc/self/status", nullptr));
+    wait(nullptr);
+  };
+  memvigil_on_finding(start_child, nullptr);
+  kept_block = malloc(size_t{1} << 50);
+  memvigil_flush(120);
 }
 
 // Has two findings, and waits until its stdin closes.
@@ -164,6 +191,7 @@ void be_acted_on() {
   leak_for(100, 100);
   for (char byte = 0; read(STDIN_FILENO, &byte, 1) != 0;) {
   }
+  while (signals_seen < 2) sleep_ms(10);
   dprintf(STDOUT_FILENO, "signals %d\n", signals_seen);
   _exit(0);
 }
@@ -186,5 +214,6 @@ int main(int argc, char** argv) {
                        {"abort", abort_on_failure},
                        {"steps", step_until_killed},
                        {"cap", meet_the_cap},
+                       {"callback_child", start_a_child_from_a_callback},
                        {"acted_on", be_acted_on}});
 }

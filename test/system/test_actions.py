@@ -1,13 +1,14 @@
 """What the user can have done about a finding."""
 
 import json
+import signal
 import subprocess
 import sys
-import time
 
 import pytest
 from harness import JOBS, MEMVIGIL, MIB, ROOT, marked_lines, memvigil
 from limits import cgroup_of
+from live_jobs import wait_for
 
 JOB = JOBS / "linked_dying"
 TRAINERS = ROOT / "test/jobs/python/leaky_trainers.py"
@@ -38,6 +39,11 @@ def test_actions_that_fail_or_hang_stop_neither_the_job_nor_the_watch(watched):
     assert json.loads((watched.folder / "oversized.json").read_text())["bytes"] == 2**50
 
 
+def test_a_callbacks_child_blocks_only_the_signals_that_the_job_does(watched):
+    outcome = watched.bare(JOB, "callback_child")
+    assert int(outcome.stdout.split()[1], 16) == 1 << (signal.SIGUSR1 - 1)
+
+
 def test_a_python_callback_that_hangs_is_reported(watched):
     source = """
         import contextlib, os, threading, time, memvigil
@@ -56,10 +62,7 @@ def test_a_python_callback_that_hangs_is_reported(watched):
 
 def test_a_command_outlives_a_job_that_dies_at_once(watched):
     watched.bare(JOB, "abort", env={"MEMVIGIL_EXEC": "'sleep' 0.2; echo late; touch 'done'"})
-    deadline = time.monotonic() + 30
-    while not (watched.folder / "done").exists():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+    assert wait_for((watched.folder / "done").exists)
 
 
 def test_a_fatal_signal_comes_after_the_alert_and_the_record(watched):
