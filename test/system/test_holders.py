@@ -465,5 +465,8 @@ def test_a_heap_past_the_budget_is_cut_short(monkeypatch):
     chain = None
     for _ in range(50_000):
         chain = [chain]
-    assert not census.take_census("host", KIB).complete
+    seen = [
+        holding.size for path, holding in census.take_census("host", KIB).holdings.items() if "chain" in path
+    ]
+    assert max(seen, default=0) < 50_000 * sys.getsizeof(chain) / 10
     assert next(clock) < 100  # it looks once in 64 objects

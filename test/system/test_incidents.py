@@ -1,4 +1,4 @@
-"""Each incident, run once with no change to its script, against the tables in test/incidents/README.md."""
+"""Incidents, each run once with no change to its script, against the tables in test/incidents/README.md."""
 
 import re
 import shutil
@@ -28,14 +28,17 @@ LEAKS = {
     "leak_shm_kept_batches": Truth("shared", (1.5,), "`seen`: list of"),
     "leak_glibc_fragmentation": Truth("fragmentation"),
     "leak_worker_copy_on_write": Truth("copy_on_write"),
+    "leak_kept_futures": Truth("heap", (1.0,), "`futures` in train(): list of"),
 }
+# Those that show what no other does: a leak made on a pool's threads, and a mapped file. score.py runs all.
+REPORTED = ("leak_kept_futures", "healthy_mapped_dataset")
 STEPS = {"healthy_hf_trainer": (300, "transformers"), "healthy_jax_warmup_plateau": (260, "jax")}
 
 
 def incidents(family):
-    return pytest.mark.parametrize(
-        "script", sorted(INCIDENTS.glob(f"{family}_*.py")), ids=lambda path: path.stem
-    )
+    scripts = sorted(INCIDENTS.glob(f"{family}_*.py"))
+    scripts += [INCIDENTS / f"reported/{name}.py" for name in REPORTED if name.startswith(family)]
+    return pytest.mark.parametrize("script", scripts, ids=lambda path: path.stem)
 
 
 def is_blamed(finding, script):

@@ -142,6 +142,22 @@ def test_nothing_calls_into_python_after_it_has_shut_down(watched):
     assert "memvigil: oversized" in outcome.stderr
 
 
+def test_a_loop_that_logs_its_memory_outlives_a_passive_library(watched):
+    outcome = watched.python("""
+        import errno
+        import memvigil
+
+        library = memvigil._native.library()
+        library._query, library.on_finding = lambda *_: errno.EAGAIN, lambda *_: 0  # its answers when passive
+        with memvigil.on_finding(print):
+            now = memvigil.snapshot()
+        print(now.as_dict(), now.resident_bytes, "passive" in now.missing)
+        memvigil.findings()
+    """)
+    assert outcome.stdout == "{} None True\n", outcome.stderr
+    assert "MemvigilError: memvigil is passive" in outcome.stderr
+
+
 def test_an_exception_passes_through_a_phase_untouched(watched):
     outcome = watched.python("""
         import dataclasses

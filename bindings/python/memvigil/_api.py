@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sized
@@ -11,8 +10,8 @@ from typing import Generic, SupportsIndex, TypeVar
 from . import _steps
 from ._callbacks import COURIER, Subscription
 from ._guard import warn
-from ._native import Library, library
-from ._records import Finding, HistoryPoint, Snapshot, finding_from, point_from, snapshot_from
+from ._native import Library, MemvigilError, library
+from ._records import BLANK_SNAPSHOT, Finding, HistoryPoint, Snapshot, finding_from, point_from, snapshot_from
 
 _Item = TypeVar("_Item")
 _LONGEST_PHASE = 60  # bytes
@@ -21,10 +20,17 @@ _LONGEST_PHASE = 60  # bytes
 @functools.cache
 def _library() -> Library:
     """Says once what this process cannot see."""
-    with contextlib.suppress(RuntimeError):  # a passive library has said so itself
-        if missing := snapshot_from(library().query("snapshot")).missing:
-            warn(missing)
+    now = _read_snapshot(library())
+    if now.missing and now is not BLANK_SNAPSHOT:  # a passive library has said so itself
+        warn(now.missing)
     return library()
+
+
+def _read_snapshot(source: Library) -> Snapshot:
+    try:
+        return snapshot_from(source.query("snapshot"))
+    except MemvigilError:  # a loop that only logs its memory must not die of memvigil's fault
+        return BLANK_SNAPSHOT
 
 
 def _wrong_type(function: str, wanted: str, value: object) -> TypeError:
@@ -96,8 +102,8 @@ def watch(iterable: Iterable[_Item]) -> Iterable[_Item]:
 
 
 def snapshot() -> Snapshot:
-    """How this process's memory stands now."""
-    return snapshot_from(_library().query("snapshot"))
+    """How this process's memory stands now. Blank, with the reason in `missing`, if memvigil is passive."""
+    return _read_snapshot(_library())
 
 
 def history() -> list[HistoryPoint]:

@@ -17,7 +17,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ._guard import warn
-from ._native import FindingCallback, MemvigilError, library
+from ._native import FindingCallback, library
 from ._records import Finding, finding_from
 
 _SECONDS_AT_EXIT = 2.0
@@ -92,10 +92,9 @@ class _Courier:
 
     def _start(self) -> None:
         self._handle = library().on_finding(self._receiver, None)
-        if not self._handle:
-            raise MemvigilError("memvigil is passive in this process, and calls nothing back")
-        self._thread = threading.Thread(target=self._run, name="memvigil-callbacks", daemon=True)
-        self._thread.start()
+        if self._handle:  # or the library is passive, and has said so
+            self._thread = threading.Thread(target=self._run, name="memvigil-callbacks", daemon=True)
+            self._thread.start()
 
     def stop(self) -> None:
         """The library has findings after the interpreter is gone, and a call to Python would then crash."""

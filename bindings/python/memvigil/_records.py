@@ -6,11 +6,12 @@ import dataclasses
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-WITHOUT_PRELOAD = (
+_WITHOUT_PRELOAD = (
     "libmemvigil.so is not preloaded, so allocations go unseen: there are no live bytes, guilty lines or "
     "oversized requests. For those, start Python with `memvigil run -- python ...`, or Jupyter with "
     "`memvigil run -- jupyter lab`"
 )
+_PASSIVE = "memvigil has gone passive in this process, and measures nothing"
 
 
 @dataclass(frozen=True)
@@ -76,11 +77,18 @@ class Snapshot:
 
     def as_dict(self, prefix: str = "memvigil/") -> dict[str, float]:
         """The numbers that are known, flat, as TensorBoard and W&B take them."""
+        if self is BLANK_SNAPSHOT:
+            return {}
         numbers = {name: value for name, value in vars(self).items() if type(value) in (int, float)}
         for name, value in self.series.items():
             if name.startswith("device:"):
                 numbers[name.replace(":", "").replace(".", "_") + "_bytes"] = value
         return {prefix + name: value for name, value in numbers.items()}
+
+
+BLANK_SNAPSHOT = Snapshot(
+    0, 0, *(None,) * 8, series={}, active_findings=0, interposed=False, missing=_PASSIVE
+)
 
 
 class Range(NamedTuple):
@@ -138,5 +146,5 @@ def snapshot_from(json: dict[str, Any]) -> Snapshot:
         series=series,
         active_findings=json["active_findings"],
         interposed=interposed,
-        missing=None if interposed else WITHOUT_PRELOAD,
+        missing=None if interposed else _WITHOUT_PRELOAD,
     )

@@ -42,7 +42,6 @@ class Holding:
 class Census:
     holdings: dict[Path, Holding] = field(default_factory=dict)
     compiled: dict[str, int] = field(default_factory=dict)  # executables by function; "" has JAX's total
-    complete: bool = True
 
 
 def take_census(domain: str, least_bytes: float, whole: bool = False) -> Census:
@@ -56,7 +55,7 @@ def take_census(domain: str, least_bytes: float, whole: bool = False) -> Census:
             heap.walk(roots.library_modules(), into_libraries=True)
             heap.walk(roots.users_instances())
         heap.weigh_graphs()
-    return Census(_Namer(heap, least_bytes).holdings(), _compiled(heap.jitted), heap.complete)
+    return Census(_Namer(heap, least_bytes).holdings(), _compiled(heap.jitted))
 
 
 def _compiled(jitted: list[Any]) -> dict[str, int]:

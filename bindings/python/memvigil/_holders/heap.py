@@ -36,7 +36,6 @@ class Heap:
         self.opaque: dict[int, float] = {}  # objects that may own native memory
         self.sizes: dict[int, float] = {}
         self.jitted: list[Any] = []
-        self.complete = True
 
         self._host = domain == "host"
         self._maps_count = domain in ("host", "shm")
@@ -57,14 +56,10 @@ class Heap:
                 self.roots[len(self.objects)] = root
                 self._add(root.value, NO_PARENT, 1)
         while self._next < len(self.objects):
-            if self._next % 64 == 0 and (self._next > _MOST_OBJECTS or self.is_late()):
-                self.complete = False
+            if self._next % 64 == 0 and (self._next > _MOST_OBJECTS or time.thread_time() > self._deadline):
                 return
             self._visit(self._next)
             self._next += 1
-
-    def is_late(self) -> bool:
-        return time.thread_time() > self._deadline
 
     def position(self, value: Any) -> int:
         return self._index.get(id(value), NO_PARENT)
