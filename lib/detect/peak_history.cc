@@ -45,6 +45,21 @@ std::optional<Rise> rise_of_peaks(std::span<const double> x, std::span<const dou
   return x.size() < kFewestNoisyPeaks ? even_rise(x, y) : steady_rise(x, y);
 }
 
+// Ranks that were launched apart share a cgroup, and no process tree. A total that rises only a little faster
+// than the job's use may be noise, unless the difference rises steadily too.
+std::optional<Rise> rise_with_colleagues(std::span<const double> x, std::span<const double> job,
+                                         std::span<const double> total, double job_slope) {
+  constexpr double kMostColleagues = 16;
+  constexpr double kClearlyFaster = 1.5;
+  const auto of_all = rise_of_peaks(x, total);
+  if (!of_all || of_all->slope <= job_slope || of_all->slope >= kMostColleagues * job_slope)
+    return std::nullopt;
+  if (of_all->slope >= kClearlyFaster * job_slope) return of_all;
+  std::vector<double> theirs(x.size());
+  std::ranges::transform(total, job, theirs.begin(), std::minus());
+  return rise_of_peaks(x, theirs) ? of_all : std::nullopt;
+}
+
 }  // namespace
 
 void Usage::absorb(const Usage& later) {
@@ -104,12 +119,8 @@ std::optional<PeakRise> PeakHistory::rise_over(double Usage::*series, size_t sca
   const auto of_job = rise_of_peaks(x, job);
   if (!of_job || of_job->growth < kSmallestPeakRise) return std::nullopt;
 
-  // Ranks that were launched apart share a cgroup, and no process tree.
-  constexpr double kMostColleagues = 16;
-  const auto of_all = follows_total_ ? rise_of_peaks(x, total) : std::nullopt;
-  const bool shared =
-      of_all && of_all->slope > of_job->slope && of_all->slope < kMostColleagues * of_job->slope;
-  const Rise& rise = shared ? *of_all : *of_job;
+  const auto shared = follows_total_ ? rise_with_colleagues(x, job, total, of_job->slope) : std::nullopt;
+  const Rise rise = shared.value_or(*of_job);
   const double late_slope =
       median_slope(std::span(x).subspan(points / 2), std::span(shared ? total : job).subspan(points / 2));
   const auto own = series == &Usage::job ? &Usage::own : &Usage::lowest_own;
@@ -185,8 +196,9 @@ double PeakHistory::others(const PeakRise& rise) const {
     const double since = position(latest()) - position(*reading);
     taken.push_back(reading->total - reading->job + (rise.slope - rise.job_slope) * since);
   }
-  std::ranges::nth_element(taken, taken.begin() + std::ssize(taken) / 2);
-  return taken[taken.size() / 2];
+  // Below the median, since each stands for the highest of several.
+  std::ranges::nth_element(taken, taken.begin() + std::ssize(taken) / 3);
+  return taken[taken.size() / 3];
 }
 
 }  // namespace memvigil

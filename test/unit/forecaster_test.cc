@@ -108,6 +108,19 @@ TEST_CASE("a total that was read a moment apart from the job's use does not move
   check_promise(live_through({.job = filling_to(1e9, 10.5), .others = torn, .follows_total = true}));
 }
 
+TEST_CASE("memory that the job has freed and its cgroup still counts is no colleague's growth") {
+  std::mt19937 random(GENERATE(range(1, 21)));
+  std::uniform_real_distribution<double> chance(0, 1);
+  const auto lagging = [&](double step) {
+    return step / 20 + (chance(random) < 0.25 && step < 800 ? 1000 * chance(random) : 0);
+  };
+  const SimulatedFate fate =
+      live_through({.job = filling_to(1e9, 10.5), .others = lagging, .follows_total = true});
+  check_promise(fate);
+  for (const auto& [step, forecast] : fate.forecasts)
+    REQUIRE(*forecast.bytes_per_step == Approx(10.5 * (1 << 20)).epsilon(0.05));
+}
+
 TEST_CASE("the peaks decide, not the floor") {
   const auto evaluates = [](double step) { return 1000 + 5 * step + (std::fmod(step, 20) == 0 ? 4000 : 0); };
   check_promise(live_through({.job = evaluates, .readings = 2000}));
@@ -130,8 +143,9 @@ TEST_CASE("a change of pace is followed") {
 }
 
 TEST_CASE("ranks that were launched apart do not each count the whole headroom") {
-  check_promise(live_through({.job = [](double step) { return 100 + 2 * step; },
-                              .others = [](double step) { return 700 + 14 * step; },
+  const double their_pace = GENERATE(14, 3);
+  check_promise(live_through({.job = [&](double step) { return 100 + (16 - their_pace) * step; },
+                              .others = [&](double step) { return 700 + their_pace * step; },
                               .follows_total = true}));
 }
 
