@@ -10,8 +10,8 @@ target_link_libraries(churn PRIVATE pthread)
 add_library(forward_only SHARED forward_only.cc)
 target_compile_options(forward_only PRIVATE -fno-plt)
 
-find_path(CALLGRIND_HEADERS valgrind/callgrind.h)
-if(CALLGRIND_HEADERS)
+find_path(VALGRIND_HEADERS valgrind/valgrind.h)
+if(VALGRIND_HEADERS)
   add_library(counting SHARED counting.cc)
 endif()
 

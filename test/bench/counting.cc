@@ -1,11 +1,11 @@
-// Preloaded under callgrind by instructions.py. It lets a script start and stop the count, and it slows
-// memvigil's clocks and timeouts as much as callgrind slows the job, so that the work that memvigil does
+// Preloaded under valgrind by instructions.py. It lets a script start and stop the count, and it slows
+// memvigil's clocks and timeouts as much as valgrind slows the job, so that the work that memvigil does
 // by the clock keeps its true share.
 #include <dlfcn.h>
 #include <link.h>
 #include <linux/futex.h>
 #include <sys/syscall.h>
-#include <valgrind/callgrind.h>
+#include <valgrind/valgrind.h>
 
 #include <array>
 #include <bit>
@@ -49,11 +49,9 @@ timespec from_nanoseconds(int64_t count) { return {count / kSecond, count % kSec
 
 extern "C" {
 
-void start_counting() { CALLGRIND_START_INSTRUMENTATION; }
-void stop_counting() {
-  CALLGRIND_DUMP_STATS;
-  CALLGRIND_STOP_INSTRUMENTATION;
-}
+// Cachegrind's two requests, for which older headers have no names.
+void start_counting() { VALGRIND_DO_CLIENT_REQUEST_STMT(VG_USERREQ_TOOL_BASE('C', 'G'), 0, 0, 0, 0, 0); }
+void stop_counting() { VALGRIND_DO_CLIENT_REQUEST_STMT(VG_USERREQ_TOOL_BASE('C', 'G') + 1, 0, 0, 0, 0, 0); }
 
 int clock_gettime(clockid_t clock, timespec* time) noexcept {
   static const auto next = reinterpret_cast<decltype(&clock_gettime)>(dlsym(RTLD_NEXT, "clock_gettime"));

@@ -1,7 +1,8 @@
 """Counts the instructions that each tool adds to a training step, where timing is too noisy to tell.
 
-Callgrind counts every thread's instructions over the steps that the workload times. It leaves out the
-kernel's. See counting.cc for how memvigil's clock is kept in step.
+Cachegrind counts every thread's instructions over the steps that the workload times. It leaves out the
+kernel's. See counting.cc for how memvigil's clock is kept in step. Needs Valgrind 3.23 or later,
+which conda-forge has.
 """
 
 import argparse
@@ -32,7 +33,7 @@ def count(workload, steps, setup, slowdown=1):
     """Instructions and milliseconds a step."""
     with tempfile.TemporaryDirectory() as folder:
         counts = Path(folder, "counts")
-        callgrind = ["valgrind", "--tool=callgrind", "--instr-atstart=no", f"--callgrind-out-file={counts}"]
+        valgrind = ["valgrind", "--tool=cachegrind", "--instr-at-start=no", f"--cachegrind-out-file={counts}"]
         variables = {
             **setup.variables,
             "LD_PRELOAD": f"{setup.variables.get('LD_PRELOAD', '')} {COUNTING}".strip(),
@@ -40,8 +41,8 @@ def count(workload, steps, setup, slowdown=1):
             "PYTHONHASHSEED": "0",
         }
         command = [sys.executable, "-c", DRIVER, WORKLOADS[workload][1], str(steps)]
-        milliseconds, _ = measure(command, Setup(prefix=[*setup.prefix, *callgrind], variables=variables))
-        total = re.search(r"^totals: (\d+)", counts.with_suffix(".1").read_text(), re.MULTILINE)
+        milliseconds, _ = measure(command, Setup(prefix=[*setup.prefix, *valgrind], variables=variables))
+        total = re.search(r"^summary: (\d+)", counts.read_text(), re.MULTILINE)
         return int(total[1]) / steps, milliseconds
 
 
@@ -59,7 +60,7 @@ def main():
 
     bare, slowed = count(workload, steps, Setup())
     slowdown = round(slowed / measure(WORKLOADS[workload], Setup())[0])
-    print(f"bare: {bare:,.0f} instructions a step, {slowdown} times slower under callgrind", flush=True)
+    print(f"bare: {bare:,.0f} instructions a step, {slowdown} times slower under valgrind", flush=True)
     for name in arguments.tool or ["memvigil"]:
         setup = setups[name]
         baseline = bare if setup.baseline == "bare" else count(workload, steps, setups[setup.baseline])[0]
