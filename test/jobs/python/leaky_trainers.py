@@ -8,6 +8,7 @@ import resource
 import sys
 import time
 
+import memvigil
 import torch
 
 torch.set_num_threads(1)
@@ -28,6 +29,7 @@ class Leaky(torch.nn.Linear):
             resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
         self.kept.append(torch.ones(2**20))
         time.sleep(0.02)
+        memvigil.findings()  # waits for each step to be judged, however slow the machine is
 
     def forward(self, inputs, labels):
         return {"loss": (super().forward(inputs) - labels).square().mean()}
