@@ -22,6 +22,14 @@ bool set_size(std::string_view value, std::optional<int64_t>& size) {
   return true;
 }
 
+bool set_leak_min(std::string_view value, Settings& settings) {
+  const auto share = parse_percentage(value);
+  if (!share) return set_size(value, settings.leak_min.bytes);
+  if (*share <= 0 || *share >= 1) return false;
+  settings.leak_min.share_of_headroom = share;
+  return true;
+}
+
 bool set_duration(std::string_view value, auto& duration) {
   const auto seconds = parse_seconds(value);
   if (!seconds || *seconds <= 0) return false;
@@ -127,8 +135,9 @@ constexpr std::array kOptions{
     Option{"limit", "SIZE", "The job's host memory budget. Default: the tightest of its cgroups and RAM.",
            kExpectedSize, [](std::string_view value, Settings& to) { return set_size(value, to.limit); }},
     Option{"leak-min", "SIZE",
-           "The least growth that is a leak. Default: 2% of the free memory, between 8 MiB and 64 MiB.",
-           kExpectedSize, [](std::string_view value, Settings& to) { return set_size(value, to.leak_min); }},
+           "The least growth that is a leak: a size, or a share of the free memory such as 5%. Default: 2%, "
+           "but at most 64 MiB.",
+           "a size of at least 1M, such as 512M, or a share such as 5%", set_leak_min},
     Option{"ignore", "PLACES",
            "Growth that is expected: a FILE, FILE:LINE or FUNCTION anywhere in its stack. It still counts in "
            "the forecast.",

@@ -15,6 +15,12 @@ struct IgnoreRule {
   int line = 0;
 };
 
+// At most one is set.
+struct LeakMinimum {
+  std::optional<int64_t> bytes;
+  std::optional<double> share_of_headroom;
+};
+
 enum class DeviceSource : uint8_t { kDriver, kCupti, kOff };
 
 inline constexpr int kExitFinding = 3;
@@ -24,7 +30,7 @@ struct Settings {
   std::string directory;
   std::string run_id;
   std::optional<int64_t> limit;
-  std::optional<int64_t> leak_min;
+  LeakMinimum leak_min;
   std::optional<double> stall_after;
   std::vector<IgnoreRule> ignore;
   std::vector<std::string> fail_on;

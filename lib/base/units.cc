@@ -61,6 +61,13 @@ std::optional<int64_t> parse_bytes(std::string_view text) {
   return static_cast<int64_t>(quantity->number * *scale);
 }
 
+std::optional<double> parse_percentage(std::string_view text) {
+  text = trim(text);
+  const auto quantity = take_quantity(text);
+  if (!quantity || !quantity->unit.empty() || text != "%") return std::nullopt;
+  return quantity->number / 100;
+}
+
 std::optional<double> parse_seconds(std::string_view text) {
   const std::string lower = lowercase(trim(text));
   std::string_view rest = lower;

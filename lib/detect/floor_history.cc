@@ -12,8 +12,13 @@ std::optional<int64_t> FloorHistory::headroom(Domain domain) const {
 }
 
 double FloorHistory::least_bytes(Domain domain) const {
-  const int64_t usual = std::clamp(headroom(domain).value_or(INT64_MAX) / 50, 8 * kMiB, 64 * kMiB);
-  return static_cast<double>(least_bytes_.value_or(usual));
+  constexpr double kSmallest = 8 * kMiB;
+  constexpr double kUsual = 64 * kMiB;
+  if (minimum_.bytes) return static_cast<double>(*minimum_.bytes);
+  const auto free = headroom(domain);
+  if (!free) return kUsual;
+  const double share = static_cast<double>(*free) * minimum_.share_of_headroom.value_or(0.02);
+  return std::max(minimum_.share_of_headroom ? share : std::min(share, kUsual), kSmallest);
 }
 
 FloorHistory::Series& FloorHistory::note(const SeriesKey& key, int64_t floor, int64_t error) {

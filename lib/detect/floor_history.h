@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/options.h"
 #include "detect/leak.h"
 #include "detect/scales.h"
 #include "detect/trend.h"
@@ -43,7 +44,7 @@ class FloorHistory {
     size_t size;
   };
 
-  explicit FloorHistory(std::optional<int64_t> least_bytes) : least_bytes_(least_bytes) {}
+  explicit FloorHistory(LeakMinimum minimum) : minimum_(minimum) {}
 
   // When there are too many lines, it forgets those gone longest, unless they are `needed`.
   void add(double x, const Observation& observation, const std::function<bool(LineId)>& needed);
@@ -73,7 +74,7 @@ class FloorHistory {
   Series& note(const SeriesKey& key, int64_t floor, int64_t error);
   void fill_unseen_lines(const std::function<bool(LineId)>& needed);
 
-  std::optional<int64_t> least_bytes_;
+  LeakMinimum minimum_;
   uint64_t count_ = 0;
   Place first_;
   Place latest_;

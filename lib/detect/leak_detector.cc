@@ -51,8 +51,8 @@ void keep_lower_floors(const Observation& earlier, Observation& later) {
 
 }  // namespace
 
-LeakDetector::LeakDetector(std::optional<int64_t> least_bytes)
-    : by_step_(least_bytes, kStepsToEnd, 1), by_time_(least_bytes, kSecondsToEnd, kFirstTimeLeak) {}
+LeakDetector::LeakDetector(LeakMinimum minimum)
+    : by_step_(minimum, kStepsToEnd, 1), by_time_(minimum, kSecondsToEnd, kFirstTimeLeak) {}
 
 bool LeakDetector::matters_in_time(const Candidate& candidate) const {
   double patience = 6;

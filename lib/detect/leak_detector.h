@@ -12,7 +12,7 @@ namespace memvigil {
 // Finds leaks step by step, and in time windows while there are no steps.
 class LeakDetector {
  public:
-  explicit LeakDetector(std::optional<int64_t> least_bytes = std::nullopt);
+  explicit LeakDetector(LeakMinimum minimum = {});
 
   // Until the first step, growth is then more likely loading than a leak.
   void expect_steps() { expects_steps_ = true; }

@@ -14,8 +14,8 @@ constexpr double kKernelLag = 0.5;
 
 }  // namespace
 
-LeakSearch::LeakSearch(std::optional<int64_t> least_bytes, double ending_delay, int first_number)
-    : history_(least_bytes), ending_delay_(ending_delay), next_number_(first_number) {}
+LeakSearch::LeakSearch(LeakMinimum minimum, double ending_delay, int first_number)
+    : history_(minimum), ending_delay_(ending_delay), next_number_(first_number) {}
 
 void LeakSearch::add(double x, const Observation& observation) {
   history_.add(x, observation, [this](LineId line) { return has_own_leak(line); });

@@ -30,7 +30,7 @@ class LeakSearch {
   using Standard = std::function<bool(const Candidate&)>;
 
   // A leak ends once its growth has been gone for `ending_delay` along the axis.
-  LeakSearch(std::optional<int64_t> least_bytes, double ending_delay, int first_number);
+  LeakSearch(LeakMinimum minimum, double ending_delay, int first_number);
 
   void add(double x, const Observation& observation);
   // Looks at the scales that the last observation added to, or at all.

@@ -92,7 +92,8 @@ void RequestMonitor::review() {
 void report_request(const RequestMonitor::Request& request, const RequestMonitor::Wording& word) {
   if (!owns_process_state()) return;
   const StackSample stack;
-  if (is_interposed()) Watcher::instance().journal().actions().start();
+  // Without its threads, this one would write the run file itself, and a hung disk would hang the job.
+  if (is_interposed()) Watcher::instance().start();
   Watcher::instance().borrow([&](Watcher& watcher) {
     PythonTraceReader reader;
     if (watcher.requests().report(request, stack.key(), stack.keep(reader), word)) watcher.write_through(2);

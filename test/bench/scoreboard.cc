@@ -92,7 +92,7 @@ int main(int argc, char** argv) {
     if (misses) break;
   }
   std::puts(
-      "| | memvigil | with `--leak-min` at 5% of the headroom | RSS threshold | straight line "
+      "| | memvigil | with `--leak-min 5%` | RSS threshold | straight line "
       "|\n|---|---|---|---|---|");
   for (const Row& row : kRows) {
     std::string line = cat("| ", row.name, " |");

@@ -15,8 +15,8 @@ constexpr int64_t kBaselineWarmUp = 50;
 // Gives the leaks that are active after each observation, and after none at the end.
 using Detector = std::function<std::vector<Leak>(const Observation*)>;
 
-Detector memvigil_detector(std::optional<int64_t> least_bytes) {
-  return [detector = std::make_shared<LeakDetector>(least_bytes)](const Observation* observation) {
+Detector memvigil_detector(LeakMinimum minimum) {
+  return [detector = std::make_shared<LeakDetector>(minimum)](const Observation* observation) {
     if (observation != nullptr) {
       detector->observe(*observation);
     } else {
@@ -57,8 +57,8 @@ Detector straight_line_detector() {
 Detector make_detector(Judge judge, const JobTraits& job) {
   if (judge == Judge::kThreshold) return threshold_detector(job.headroom);
   if (judge == Judge::kStraightLine) return straight_line_detector();
-  return memvigil_detector(judge == Judge::kPatientMemvigil ? std::optional(std::llround(job.headroom / 20))
-                                                            : std::nullopt);
+  return memvigil_detector(judge == Judge::kPatientMemvigil ? LeakMinimum{.share_of_headroom = 0.05}
+                                                            : LeakMinimum());
 }
 
 // An alarm counts once the leak has begun, and if it names a line, only when it is the leak's doing.

@@ -164,8 +164,8 @@ def test_a_rank_speaks_for_itself_when_the_directory_is_of_no_use(watched):
     assert len(alerts(outcome.stderr, "oversized")) == 1
 
 
-def test_a_training_rank_speaks_for_itself_when_the_directory_hangs(watched):
-    source, variables = "import memvigil; memvigil.step()\n" + ABSURD, {"RANK": 1, "WORLD_SIZE": 2}
+def test_a_rank_speaks_for_itself_when_the_directory_hangs(watched):
+    source, variables = ABSURD, {"RANK": 1, "WORLD_SIZE": 2}
     watched.python(source, env=variables)
     (mark,) = watched.directory.glob(".alerts/*/1")
     mark.unlink()

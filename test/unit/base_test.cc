@@ -48,6 +48,21 @@ TEST_CASE("a bad setting is named and leaves the others alone") {
   CHECK((read.ignore[0].name == "a b.py" && read.ignore[0].line == 4 && read.ignore[1].name == "ns::fill"));
 }
 
+TEST_CASE("the least leak is a size or a share") {
+  const auto read = [](const char* assignment) {
+    const std::array<const char*, 2> environment{assignment, nullptr};
+    std::vector<BadSetting> bad;
+    const LeakMinimum minimum = read_settings(environment.data(), bad).leak_min;
+    CHECK(bad.empty() == (minimum.bytes || minimum.share_of_headroom));
+    return minimum;
+  };
+  CHECK(read("MEMVIGIL_LEAK_MIN=1 GiB").bytes == kGiB);
+  CHECK(read("MEMVIGIL_LEAK_MIN=2.5 %\r").share_of_headroom == 0.025);
+  for (const char* bad :
+       {"MEMVIGIL_LEAK_MIN=0%", "MEMVIGIL_LEAK_MIN=150%", "MEMVIGIL_LEAK_MIN=5G%", "MEMVIGIL_LEAK_MIN=%"})
+    CHECK_FALSE(read(bad).share_of_headroom);
+}
+
 TEST_CASE("an absurd size is recognised for what it is") {
   const auto hint = [](uint64_t bytes) {
     return guess_size_origin(bytes).value_or(SizeHint{"none"}).looks_like;

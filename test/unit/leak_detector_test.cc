@@ -117,6 +117,16 @@ TEST_CASE("only the first of an epoch's teeth is taken for a leak") {
   CHECK(leaks[0].until.step < 500);
 }
 
+TEST_CASE("a minimum that is a share of the headroom waits out a first tooth, and not a leak") {
+  const auto run = [](const Curve& curve) {
+    CurveJob job({curve});
+    job.detector = LeakDetector({.share_of_headroom = 0.05});
+    return job.run(1000).leaks().size();
+  };
+  CHECK(run(teeth(1, 400)) == 0);
+  CHECK(run(rising(1)) == 1);
+}
+
 TEST_CASE("a finding ends when growth stops or dies away, and comes back as the same one") {
   const Curve cache = [](double x) { return -3000 * kMebi * std::expm1(-x / 300); };
   CHECK_FALSE(CurveJob({cache}).run(1500).leaks().at(0).active);
