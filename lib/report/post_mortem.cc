@@ -89,7 +89,16 @@ void add_last_growth(Finding& finding, const ProcessRecord& process) {
   while (from > 0 && points.back()->seconds - points[from]->seconds < 2) --from;
   const HistoryPoint& first = *points[from];
   const HistoryPoint& last = *points.back();
-  const auto grown = static_cast<double>(last.series.at(series).high - first.series.at(series).high);
+  // A reading catches a step's passing peak only by chance, so floors are compared, unless it died in a
+  // burst.
+  const auto swing = [&](const HistoryPoint* point) {
+    return point->series.at(series).high - point->series.at(series).low;
+  };
+  int64_t usual_swing = 0;
+  for (size_t index = 0; index + 1 < points.size(); ++index)
+    usual_swing = std::max(usual_swing, swing(points[index]));
+  const int64_t burst = swing(&last) > 2 * usual_swing ? swing(&last) : 0;
+  const auto grown = static_cast<double>(last.series.at(series).low + burst - first.series.at(series).low);
   const double seconds = std::max(last.seconds - first.seconds, 1e-3);
   finding.bytes_per_second = grown / seconds;
   std::string pace = cat("over the last ", format_seconds(seconds));
