@@ -82,14 +82,13 @@ class _Namer:
         self._sizes, self._graphs, self._views, self._opaque = (
             heap.totals(own, weights) for own in (heap.sizes, heap.graphs, heap.views, heap.opaque)
         )
-        self._heft = [
-            max(size / least_bytes, opaque / _FEWEST_OPAQUE)
-            for size, opaque in zip(self._sizes, self._opaque)
-        ]
+        self._heft: dict[int, float] = {}
         self._heavy: dict[int, list[int]] = collections.defaultdict(list)  # by parent
         for at, parent in enumerate(heap.parents):
+            heft = max(self._sizes[at] / least_bytes, self._opaque[at] / _FEWEST_OPAQUE)
             # An item of a sample has the weight of many, and is no holder by itself.
-            if self._heft[at] >= 1 and weights[at] == 1:
+            if heft >= 1 and weights[at] == 1:
+                self._heft[at] = heft
                 self._heavy[parent].append(at)
 
     def holdings(self) -> dict[Path, Holding]:

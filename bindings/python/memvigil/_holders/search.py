@@ -16,7 +16,7 @@ from .growth import Leak
 from .inquiry import Case, Inquiry
 
 _UNHELD_CLASSES = ("fragmentation", "late_touch", "copy_on_write")  # no object is added
-_ROOM_BYTES = 256 * 2**20  # four times what the largest census takes
+_ROOM_BYTES = 256 * 2**20  # over three times what the largest census takes
 _COMPILERS = ("xla", "jax", "_dynamo", "_inductor")
 
 
