@@ -141,10 +141,10 @@ MEMVIGIL_NEW_SYMBOLS(MEMVIGIL_DEFINE_NEW)
 #define MEMVIGIL_DEFINE_DELETE(name)                                                                         \
   MEMVIGIL_HOOK void hook##name(void* block, size_t second, size_t third) __asm__(#name);                    \
   void hook##name(void* block, size_t second, size_t third) {                                                \
-    if (operator_route.load(std::memory_order_relaxed) == OperatorRoute::kMalloc) return hooked_free(block); \
     if (void* function = next##name.load(std::memory_order_relaxed)) [[likely]] {                            \
       return reinterpret_cast<DeleteFunction>(function)(block, second, third);                               \
     }                                                                                                        \
+    if (operator_route.load(std::memory_order_relaxed) == OperatorRoute::kMalloc) return hooked_free(block); \
     static constexpr Operator kForm{#name, next##name};                                                      \
     delete_slowly(kForm, __builtin_return_address(0), block, second, third);                                 \
   }

@@ -57,7 +57,7 @@ extern "C" void* __libc_stack_end;
 namespace memvigil {
 namespace {
 
-enum FrameBase : uint8_t { kStackPointer, kFramePointer, kOutermost, kUnusual };
+enum FrameBase : uint8_t { kOutermost, kUnusual, kStackPointer, kFramePointer };
 
 // One word, so that threads share the cache without a lock.
 struct UnwindRule {
@@ -97,23 +97,29 @@ UnwindRule ask_libgcc(uintptr_t address) {
           static_cast<uint64_t>(state.cfa_offset / 8), static_cast<uint64_t>(rbp_words)};
 }
 
-UnwindRule rule_for(uintptr_t address) {
-  const uint64_t tag = address >> kRuleSetBits;
-  if (tag == 0 || tag >> 38 != 0) return {FrameBase::kOutermost};
-  const auto ways =
-      std::span(unwind_rules).subspan((address ^ tag) % (1 << kRuleSetBits) * kRuleWays, kRuleWays);
-  for (const auto& way : ways) {
-    const auto rule = std::bit_cast<UnwindRule>(way.load(std::memory_order_relaxed));
-    if (rule.tag == tag) return rule;
-  }
+using RuleSet = std::span<std::atomic<uint64_t>, kRuleWays>;
 
+[[gnu::noinline]] UnwindRule learn_rule(uintptr_t address, RuleSet ways) {
   const LoaderVisit visit;
-  if (!visit) return {FrameBase::kOutermost};
+  const uint64_t tag = address >> kRuleSetBits;
+  if (!visit || tag >> 38 != 0) return {FrameBase::kOutermost};
   UnwindRule rule = ask_libgcc(address);
   rule.tag = tag;
   auto entry = std::bit_cast<uint64_t>(rule);
   for (auto& way : ways) entry = way.exchange(entry, std::memory_order_relaxed);  // the oldest drops out
   return rule;
+}
+
+// An empty way matches only an address in the first page, and ends the trace there.
+[[gnu::always_inline]] inline UnwindRule rule_for(uintptr_t address) {
+  const uint64_t tag = address >> kRuleSetBits;
+  const RuleSet ways(&unwind_rules[(address ^ tag) % (1 << kRuleSetBits) * kRuleWays], kRuleWays);
+#pragma GCC unroll 4
+  for (const auto& way : ways) {
+    const auto rule = std::bit_cast<UnwindRule>(way.load(std::memory_order_relaxed));
+    if (rule.tag == tag) return rule;
+  }
+  return learn_rule(address, ways);
 }
 
 // Where this thread's stack ends, or 0 on a fibre's. glibc puts a thread's descriptor above its stack.
@@ -187,8 +193,10 @@ void capture_blocked_trace(uintptr_t stack_pointer, uintptr_t address, NativeTra
   while (address != 0 && depth < NativeTrace::kMaxDepth) {
     trace.addresses[depth++] = address;
     const UnwindRule rule = rule_for(address);
-    if (rule.base == FrameBase::kUnusual) return capture_native_trace_slowly(trace);
-    if (rule.base == FrameBase::kOutermost) break;
+    if (rule.base < FrameBase::kStackPointer) [[unlikely]] {
+      if (rule.base == FrameBase::kUnusual) return capture_native_trace_slowly(trace);
+      break;
+    }
     const uintptr_t end =
         (rule.base == FrameBase::kStackPointer ? rsp : rbp) + uintptr_t{rule.frame_words} * 8;
     if (end <= rsp || end > top) break;

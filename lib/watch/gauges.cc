@@ -13,7 +13,7 @@ namespace memvigil {
 namespace {
 
 // Parts of one core that a costly reading may take: as a rule, and while a limit draws near fast.
-constexpr double kRoutineShare = 0.0005;
+constexpr double kRoutineShare = 0.0003;
 constexpr double kCloseLookShare = 0.02;
 
 }  // namespace

@@ -13,6 +13,9 @@ target_compile_options(forward_only PRIVATE -fno-plt)
 find_path(VALGRIND_HEADERS valgrind/valgrind.h)
 if(VALGRIND_HEADERS)
   add_library(counting SHARED counting.cc)
+  # A C++ runtime in the preload would change how operator new is hooked.
+  target_compile_options(counting PRIVATE -fno-exceptions -fno-threadsafe-statics)
+  target_link_options(counting PRIVATE LINKER:--as-needed)
 endif()
 
 add_executable(linked_long_run linked_long_run.cc)
