@@ -10,6 +10,7 @@ namespace {
 constexpr size_t kMaxLeaks = 64;       // followed at once
 constexpr int kMaxNumbers = 500;       // in a whole run
 constexpr double kStandardErrors = 5;  // so that the luck of sampling is never a leak
+constexpr double kConfirmedErrors = 3;
 constexpr double kKernelLag = 0.5;
 
 }  // namespace
@@ -85,7 +86,10 @@ bool LeakSearch::is_trustworthy(const SeriesKey& key, Window window, const Rise&
   const auto& series = history_.series().at(key);
   const double first_x = history_.place_at(window, 0).x - history_.first().x;
   const double last_x = history_.place_at(window, window.size - 1).x - history_.first().x;
-  if (rise.growth < kStandardErrors * series.error || series.latest < rise.start + rise.growth / 2 ||
+  // Much of the error may lie in old samples, which do not move.
+  const double errors =
+      kernel_confirms(key.domain, window, 2 * rise.growth) ? kConfirmedErrors : kStandardErrors;
+  if (rise.growth < errors * series.error || series.latest < rise.start + rise.growth / 2 ||
       series.sawtooth.explains(rise, first_x, last_x)) {
     return false;
   }
@@ -100,14 +104,19 @@ bool LeakSearch::is_trustworthy(const SeriesKey& key, Window window, const Rise&
   });
 }
 
-// When coarsely sampled blocks give way to others, the estimate of the total drifts, steadily, by the error
-// that they had. So a gain in the total must exceed that error, or show in the kernel's count as well.
-bool LeakSearch::is_more_than_luck(Domain domain, Window window, double growth) const {
-  if (growth >= kStandardErrors * history_.total_error(domain, window)) return true;
+// In both halves of the window, so that one jump or a late reading will not do.
+bool LeakSearch::kernel_confirms(Domain domain, Window window, double growth) const {
   const std::vector<double> resident = history_.floors({Signal::kResident, Domain::host()}, window);
   const double halfway = resident[resident.size() / 2];
   return domain == Domain::host() &&
          std::min(halfway - resident.front(), resident.back() - halfway) >= growth / 8;
+}
+
+// When coarsely sampled blocks give way to others, the estimate of the total drifts, steadily, by the error
+// that they had. So a gain in the total must exceed that error, or show in the kernel's count as well.
+bool LeakSearch::is_more_than_luck(Domain domain, Window window, double growth) const {
+  return growth >= kStandardErrors * history_.total_error(domain, window) ||
+         kernel_confirms(domain, window, growth);
 }
 
 // Decides whether a rise is news, and which line it belongs to.
@@ -135,6 +144,8 @@ bool LeakSearch::attribute(const SeriesKey& key, Window window, const Rise& rise
   // A leap at the very start explains nothing: that is the end of an import, or of loading.
   if (key.signal != Signal::kDomain) window.size -= window.size / 4;
   const bool explained = key.signal == Signal::kDomain || history_.gain(total, window) >= rise.growth / 4;
+  // With a leak already known, any other in live bytes is best measured there, without the overhead.
+  if (explained && key.signal != Signal::kDomain && known_slope > 0) return false;
   if (explained) line = fastest_new_line(key.domain, window);
   return line || !explained || key.signal == Signal::kDomain;
 }
@@ -173,8 +184,10 @@ void LeakSearch::raise(const SeriesKey& key, std::optional<LineId> line, Window 
   } else if (span < 2 * followed->first_span ||
              history_.latest().x - followed->flat_since.value_or(FloorHistory::Place()).x < span / 2) {
     return;  // so that it cannot flap, it needs twice the evidence, and mostly new
-  } else if (rise.slope < followed->rise.slope / 2 && rise.late_pace < kUnslowedPace) {
-    return;  // the tail of a cache that fills ever more slowly
+  } else if (rise.slope < followed->rise.slope / 2 &&
+             (rise.late_pace < kUnslowedPace ||
+              rise.growth < 2 * kStandardErrors * history_.series().at(key).error)) {
+    return;  // it may be the tail of a cache that fills ever more slowly
   }
   followed->leak.signal = key.signal;
   followed->leak.active = true;

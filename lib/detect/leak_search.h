@@ -56,6 +56,7 @@ class LeakSearch {
   std::vector<double> unexplained_floors(const SeriesKey& key, Window window) const;
   void examine(const SeriesKey& key, Window window, const Standard& standard);
   bool is_trustworthy(const SeriesKey& key, Window window, const Rise& rise) const;
+  bool kernel_confirms(Domain domain, Window window, double growth) const;
   bool is_more_than_luck(Domain domain, Window window, double growth) const;
   bool attribute(const SeriesKey& key, Window window, const Rise& rise, std::optional<LineId>& line) const;
   std::optional<LineId> fastest_new_line(Domain domain, Window window) const;

@@ -27,7 +27,8 @@ class CurveJob {
       DomainLevel host{.error = std::llround(total_error(x)), .headroom = 16 * kGiB};
       for (LineId line = 0; line < curves_.size(); ++line) {
         host.floor +=
-            observation.lines.emplace_back(LineLevel{line, Domain::host(), std::llround(curves_[line](x))})
+            observation.lines
+                .emplace_back(LineLevel{line, Domain::host(), std::llround(curves_[line](x)), line_error})
                 .floor;
       }
       observation.domains = {host};
@@ -42,6 +43,7 @@ class CurveJob {
 
   LeakDetector detector;
   double step_seconds = 0.1;
+  int64_t line_error = 0;
   Curve unseen = [](double) { return 0; };
   Curve total_error = [](double) { return 0; };
   Curve input = [](double) { return 0; };
@@ -165,6 +167,21 @@ TEST_CASE("growth that only the kernel sees has no line, unless a known leak exp
   slow.unseen = rising(0.45);
   REQUIRE(slow.run(500).leaks().size() == 1);
   CHECK(slow.leaks()[0].bytes_per_step == Approx(0.3 * kMebi).epsilon(0.01));
+}
+
+TEST_CASE("the allocator's overhead on a spread leak is put on no second line") {
+  CurveJob job({rising(0.3), rising(0.15), rising(0.15)});
+  job.unseen = rising(1);
+  double rates = 0;
+  for (const Leak& leak : job.run(300).leaks()) rates += leak.bytes_per_step.value();
+  CHECK(rates == Approx(0.6 * kMebi).epsilon(0.05));
+}
+
+TEST_CASE("old samples that stay do not hide a leak that the kernel sees too") {
+  CurveJob job({[](double x) { return 40 * kMebi + rising(1)(x); }});
+  job.line_error = 23 * kMiB;
+  job.total_error = [](double) { return 30 * kMebi; };
+  CHECK(job.run(100).leaks().at(0).signal == Signal::kLine);
 }
 
 TEST_CASE("a late reading of the kernel's count ends no leak") {
