@@ -163,6 +163,17 @@ std::optional<LineId> LeakSearch::fastest_new_line(Domain domain, Window window)
   return fastest;
 }
 
+bool LeakSearch::may_return(const Followed& ended, const SeriesKey& key, double span,
+                            const Rise& rise) const {
+  // So that it cannot flap, it needs twice the evidence, and mostly new.
+  const double since_end = history_.latest().x - ended.flat_since.value_or(FloorHistory::Place()).x;
+  if (span < 2 * ended.first_span || since_end < span / 2) return false;
+  // A much slower rise may be the tail of a cache that fills ever more slowly.
+  return rise.slope >= ended.rise.slope / 2 ||
+         (rise.late_pace >= kUnslowedPace &&
+          rise.growth >= 2 * kStandardErrors * history_.series().at(key).error);
+}
+
 void LeakSearch::raise(const SeriesKey& key, std::optional<LineId> line, Window window, const Rise& rise) {
   const auto since = history_.place_at(window, 0);
   const double span = history_.latest().x - since.x;
@@ -181,13 +192,8 @@ void LeakSearch::raise(const SeriesKey& key, std::optional<LineId> line, Window 
         {{.number = next_number_++, .domain = key.domain, .line = line, .raised = history_.latest().moment}});
   } else if (followed->leak.active) {
     if (key.signal >= followed->series.signal) return;  // only a closer signal takes a leak over
-  } else if (span < 2 * followed->first_span ||
-             history_.latest().x - followed->flat_since.value_or(FloorHistory::Place()).x < span / 2) {
-    return;  // so that it cannot flap, it needs twice the evidence, and mostly new
-  } else if (rise.slope < followed->rise.slope / 2 &&
-             (rise.late_pace < kUnslowedPace ||
-              rise.growth < 2 * kStandardErrors * history_.series().at(key).error)) {
-    return;  // it may be the tail of a cache that fills ever more slowly
+  } else if (!may_return(*followed, key, span, rise)) {
+    return;
   }
   followed->leak.signal = key.signal;
   followed->leak.active = true;

@@ -61,6 +61,7 @@ class LeakSearch {
   bool attribute(const SeriesKey& key, Window window, const Rise& rise, std::optional<LineId>& line) const;
   std::optional<LineId> fastest_new_line(Domain domain, Window window) const;
   bool has_own_leak(LineId line) const;
+  bool may_return(const Followed& ended, const SeriesKey& key, double span, const Rise& rise) const;
   void raise(const SeriesKey& key, std::optional<LineId> line, Window window, const Rise& rise);
   void follow(Followed& followed);
   double recent_pace(const Followed& followed) const;
