@@ -111,7 +111,8 @@ using RuleSet = std::span<std::atomic<uint64_t>, kRuleWays>;
 }
 
 // An empty way matches only an address in the first page, and ends the trace there.
-[[gnu::always_inline]] inline UnwindRule rule_for(uintptr_t address) {
+// Sanitized, it would leave poison in the frame of its caller, which is not.
+[[gnu::always_inline, gnu::no_sanitize_address]] inline UnwindRule rule_for(uintptr_t address) {
   const uint64_t tag = address >> kRuleSetBits;
   const RuleSet ways(&unwind_rules[(address ^ tag) % (1 << kRuleSetBits) * kRuleWays], kRuleWays);
 #pragma GCC unroll 4
