@@ -115,6 +115,8 @@ void walk_frames(PythonThread thread, Visit visit, MarkEntry mark_entry) {
   if (layout == nullptr) return;
   ObjectViewer viewer(thread.is_caller);
   const char* next = viewer.pointer_at(static_cast<const char*>(thread.state), layout->thread_frame);
+  // A shutdown that began meanwhile has freed a daemon thread's state, so ask before following the pointer.
+  if (Py_IsInitialized() == 0) return;
   if (layout->cframe_frame >= 0) next = viewer.pointer_at(next, layout->cframe_frame);
 
   const size_t frame_size = std::max<size_t>(layout->frame_position + 8, layout->frame_entry + 1);

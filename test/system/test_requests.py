@@ -127,6 +127,28 @@ def test_threads_that_wait_for_the_gil_survive_a_slow_exit(watched, python):
     assert (outcome.status, outcome.stderr) == (0, "")
 
 
+def test_a_daemon_thread_that_allocates_while_python_shuts_down_survives(watched, python):
+    shared = [python, "-c", "print('libpython' in open('/proc/self/maps').read())"]
+    if watched.bare(*shared).stdout != "True\n":
+        pytest.skip("this Python is linked statically, so its functions cannot be interposed")
+    script = watched.script(
+        """
+        import ctypes, sys, threading
+        job = ctypes.CDLL(None)
+        threading.Thread(target=job.allocate_and_hold_at, args=[int(sys.argv[1])], daemon=True).start()
+        print(job.wait_until_held())
+        """
+    )
+    env = {
+        "LD_PRELOAD": f"{LIBRARY}:{JOBS / 'libheld_thread.so'}",
+        # Freed memory is overwritten, so that a stale pointer faults.
+        "GLIBC_TUNABLES": "glibc.malloc.perturb=165:glibc.malloc.tcache_count=0",
+    }
+    for answer in range(1, 6):
+        outcome = watched.bare(python, script, answer, env=env)
+        assert (outcome.status, outcome.stdout, outcome.stderr) == (0, "1\n", ""), answer
+
+
 def test_a_leak_of_small_objects_is_blamed_on_the_line_that_keeps_them(watched, python):
     script = watched.script(
         """
