@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <climits>
 #include <stdexcept>
 
@@ -14,7 +15,10 @@ namespace {
 void futex_wait(std::atomic<uint32_t>& word, uint32_t expected, double seconds) {
   const auto nanoseconds = static_cast<int64_t>(std::min(seconds, 3600.0) * 1e9);
   const timespec timeout{nanoseconds / 1'000'000'000, nanoseconds % 1'000'000'000};
+  // Freeing a string takes a lock, and can come between a failed call and the reading of its errno.
+  const int saved_errno = errno;
   syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, expected, &timeout, nullptr, 0);
+  errno = saved_errno;
 }
 
 void futex_wake(std::atomic<uint32_t>& word, int waiters) {

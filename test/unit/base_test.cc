@@ -5,6 +5,7 @@
 #include "alert/size_hint.h"
 #include "base/arena.h"
 #include "base/options.h"
+#include "base/sync.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "model/history.h"
@@ -89,6 +90,24 @@ TEST_CASE("the arena's blocks never overlap") {
     std::memset(block, static_cast<int>(index), size = new_size);
   }
   for (const auto& [block, size] : blocks) arena::release(block);
+}
+
+TEST_CASE("a wait leaves errno alone, so that a warning names the call that failed") {
+  Mutex held;
+  held.lock();
+  errno = ENOTDIR;
+  const bool taken = held.try_lock_for(0.001);
+  const int after_lock = errno;
+  CHECK_FALSE(taken);
+  CHECK(after_lock == ENOTDIR);
+
+  Notifier notifier;
+  const uint32_t stale = notifier.ticket();
+  notifier.notify();
+  errno = ENOTDIR;
+  notifier.wait(stale, 1);
+  const int after_wait = errno;
+  CHECK(after_wait == ENOTDIR);
 }
 
 TEST_CASE("history stays bounded and keeps its extremes") {
