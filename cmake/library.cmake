@@ -21,7 +21,7 @@ add_library(memvigil SHARED ${hook_sources})
 add_library(memvigil::memvigil ALIAS memvigil)
 target_include_directories(memvigil PRIVATE hooks
                            INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
-target_link_libraries(memvigil PRIVATE room_watch ${CMAKE_DL_LIBS} pthread)
+target_link_libraries(memvigil PRIVATE room_agent ${CMAKE_DL_LIBS} pthread)
 target_compile_options(memvigil PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O2 -fno-builtin-malloc -fno-builtin-free>)
 set_source_files_properties(hooks/heap.cc hooks/operators.cc PROPERTIES COMPILE_OPTIONS -fno-exceptions
                             SKIP_UNITY_BUILD_INCLUSION ON)

@@ -8,10 +8,10 @@
 #include <cstring>
 #include <utility>
 
+#include "intake/heap_events.h"
+#include "intake/host_limit.h"
+#include "intake/py310_exit_workaround.h"
 #include "next.h"
-#include "watch/heap_events.h"
-#include "watch/host_limit.h"
-#include "watch/spared_block.h"
 
 namespace memvigil {
 namespace {

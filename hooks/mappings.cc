@@ -7,8 +7,8 @@
 #include <cstdarg>
 
 #include "base/arena.h"
+#include "intake/mapping_events.h"
 #include "next.h"
-#include "watch/mapping_events.h"
 
 namespace memvigil {
 namespace {

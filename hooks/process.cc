@@ -7,12 +7,12 @@
 #include <cerrno>
 #include <optional>
 
+#include "agent/lifecycle.h"
 #include "heap.h"
 #include "next.h"
 #include "operators.h"
+#include "runtime/process_state.h"
 #include "stack/modules.h"
-#include "watch/lifecycle.h"
-#include "watch/process_state.h"
 
 namespace memvigil {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <cstdio>
 
+#include "agent/lifecycle.h"
 #include "next.h"
-#include "watch/lifecycle.h"
 
 using namespace memvigil;  // NOLINT(google-build-using-namespace): the hooks themselves are global
 

@@ -6,8 +6,8 @@
 
 #include "device/driver.h"
 #include "device/refusal.h"
+#include "intake/device_events.h"
 #include "track/tracker.h"
-#include "watch/device_watch.h"
 
 namespace memvigil::device {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "device/driver_queries.h"
 #include "device/loader.h"
-#include "watch/device_watch.h"
+#include "intake/device_events.h"
 
 namespace memvigil::device {
 namespace {

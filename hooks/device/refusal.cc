@@ -6,11 +6,11 @@
 
 #include "base/text.h"
 #include "device/driver.h"
+#include "intake/device_events.h"
+#include "intake/host_limit.h"
+#include "monitors/request/request_monitor.h"
 #include "stack/modules.h"
 #include "track/tracker.h"
-#include "watch/device_watch.h"
-#include "watch/host_limit.h"
-#include "watch/request_monitor.h"
 
 namespace memvigil::device {
 namespace {

@@ -6,8 +6,8 @@
 #include "device/call_traits.h"
 #include "device/hooked.h"
 #include "device/refusal.h"
+#include "intake/device_events.h"
 #include "track/device_memory.h"
-#include "watch/device_watch.h"
 
 // One call passes the runtime and then the driver, perhaps each more than once, and must count once.
 // A success is entered by the driver's layer, and by the runtime's only if the driver's saw nothing.

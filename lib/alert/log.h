@@ -9,7 +9,7 @@ namespace memvigil {
 void remember_stderr();
 
 // Writes whole lines to the log's sinks. It may wait a moment for a slow one, so the job's threads and
-// the watch thread leave it to a lane. The caller blocks SIGPIPE.
+// the watch thread leave it to a queue. The caller blocks SIGPIPE.
 void write_log(std::string_view lines);
 
 // "memvigil: warning: TEXT"

@@ -17,7 +17,7 @@
 #include "cli/commands.h"
 #include "cli/job_environment.h"
 #include "cli/launch_record.h"
-#include "cli/local_witness.h"
+#include "cli/local_host_probe.h"
 #include "cli/terminal.h"
 #include "probe/cluster.h"
 #include "report/closing_summary.h"
@@ -96,7 +96,7 @@ int exit_status(int job_status, const Run& run, const Settings& settings) {
 // A job that is launched once for each rank or host gets one summary, from the launcher of rank 0.
 // A launcher with a terminal was started by hand, and gives it too.
 std::string summary_for_launcher(const Run& launch) {
-  const LocalWitness witness;
+  const LocalHostProbe host_probe;
   const auto has_peers = [](const ProcessRecord& process) {
     return process.identity.rank && !process.identity.job.empty();
   };
@@ -104,7 +104,7 @@ std::string summary_for_launcher(const Run& launch) {
   if (std::ranges::none_of(launch.processes, has_peers)) return closing_summary(launch);
   if (std::ranges::none_of(launch.processes, is_first) && !is_terminal(STDERR_FILENO)) return "";
   Run whole = load_run(launch.directory, launch.id).value_or(launch);
-  add_post_mortems(whole, witness);
+  add_post_mortems(whole, host_probe);
   return closing_summary(whole);
 }
 
@@ -120,7 +120,7 @@ void pass_on_absolute_paths(const Settings& settings, EnvironmentChanges& change
 int conclude(const Launch& launch, LaunchRecord& record, const std::vector<std::filesystem::path>& earlier,
              int job_status) {
   const Settings& settings = launch.settings;
-  const LocalWitness witness;
+  const LocalHostProbe host_probe;
   std::vector<std::filesystem::path> files;
   std::ranges::set_difference(list_launch_files(settings.directory, settings.run_id), earlier,
                               std::back_inserter(files));
@@ -128,7 +128,7 @@ int conclude(const Launch& launch, LaunchRecord& record, const std::vector<std::
   if (run.ok() && record.keep_oom_counters(*run))
     run = load_files(settings.directory, files, settings.run_id);
   if (!run.ok()) return job_status;
-  add_post_mortems(*run, witness);
+  add_post_mortems(*run, host_probe);
   tell_of_deaths(*run);
   if (!launch.quiet) say_after_job(summary_for_launcher(*run));
   return exit_status(job_status, *run, settings);

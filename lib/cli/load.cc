@@ -5,7 +5,7 @@
 #include "alert/log.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/local_witness.h"
+#include "cli/local_host_probe.h"
 #include "cli/terminal.h"
 #include "report/post_mortem.h"
 #include "report/run_files.h"
@@ -65,13 +65,13 @@ void name_other_runs(const Run& run, std::string_view run_flag) {
 
 std::optional<Run> load_for_command(const std::string& directory, const std::string& run_id,
                                     std::string_view run_flag) {
-  const LocalWitness witness;
+  const LocalHostProbe host_probe;
   auto run = load_with_progress(directory, run_id);
   if (!run.ok()) {
     usage_error(std::string(run.status().message()));
     return std::nullopt;
   }
-  add_post_mortems(*run, witness);
+  add_post_mortems(*run, host_probe);
   warn_of_problems(*run);
   if (run_id.empty() && !run->other_runs.empty()) name_other_runs(*run, run_flag);
   return std::move(*run);

@@ -20,7 +20,7 @@ constexpr int kFewestIdleLooks = 3;
 constexpr size_t kMaxPositions = 256;
 
 // As a checkpoint does, for a disk or an upload.
-bool waits_for_storage(const Look& look) {
+bool waits_for_storage(const ActivitySample& look) {
   const bool is_for_outside = look.wait == Wait::kSleep || look.wait == Wait::kSocket ||
                               look.wait == Wait::kPoll || look.wait == Wait::kJoin;
   return look.wait == Wait::kDisk || (look.side_work && is_for_outside);
@@ -28,7 +28,7 @@ bool waits_for_storage(const Look& look) {
 
 }  // namespace
 
-bool could_stall(const Look& look) {
+bool could_stall(const ActivitySample& look) {
   const Wait wait = look.wait;
   if (!look.is_armed || wait == Wait::kInput || wait == Wait::kServing || wait == Wait::kStopped)
     return false;
@@ -81,7 +81,7 @@ double StallDetector::patience() const {
 
 double StallDetector::look_interval() const { return std::clamp(patience() / 20, 0.25, 3.0); }
 
-bool StallDetector::shows_progress(const Look& look) {
+bool StallDetector::shows_progress(const ActivitySample& look) {
   const bool helpers = look.helpers_transferring || (look.helpers_computing && !may_spin(look.wait));
   const bool helpers_keep_on = helpers && looks_since_helpers_ < kLooksApart;
   looks_since_helpers_ = helpers ? 0 : std::min(looks_since_helpers_ + 1, kLooksApart);
@@ -97,7 +97,7 @@ bool StallDetector::shows_progress(const Look& look) {
   return look.computing && !may_spin(look.wait) && (moved || !look.on_gpu);
 }
 
-double StallDetector::idle_limit(const Look& look) const {
+double StallDetector::idle_limit(const ActivitySample& look) const {
   const double least = 3 * usual_step_.value_or(0);
   // With NCCL, a rank waits for the others at its next sync with the device.
   const bool may_wait_for_ranks = look.is_rank ? may_spin(look.wait) : is_for_ranks(look.wait);
@@ -110,7 +110,7 @@ double StallDetector::idle_limit(const Look& look) const {
   return patience() * (is_slow ? kSlowWaitFactor : 1);
 }
 
-void StallDetector::judge(const Look& look) {
+void StallDetector::judge(const ActivitySample& look) {
   const double quiet = look.seconds - quiet_since_;
   const double idle = look.seconds - idle_since_;
   // Waiting for ranks that work is no fault of this one.
@@ -130,7 +130,7 @@ void StallDetector::judge(const Look& look) {
   }
 }
 
-void StallDetector::observe(const Look& look) {
+void StallDetector::observe(const ActivitySample& look) {
   const double elapsed = look.seconds - std::exchange(looked_at_, look.seconds);
   const bool own_progress = shows_progress(look);
   // The other ranks of a server wait in a collective until this one has a request.

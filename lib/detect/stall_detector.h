@@ -11,7 +11,7 @@
 namespace memvigil {
 
 // One look at a job that has taken no step for a while. Activity is that since the look before.
-struct Look {
+struct ActivitySample {
   double seconds = 0;
   Wait wait = Wait::kUnknown;  // of the thread that takes the steps
   Placement placement = Placement::kOutside;
@@ -38,7 +38,7 @@ struct Stall {
 };
 
 // Whether waiting there, in that way, could ever be a stall.
-bool could_stall(const Look& look);
+bool could_stall(const ActivitySample& look);
 
 // Decides when a job has gone too long without a step. docs/stalls.md gives the rules.
 class StallDetector {
@@ -50,7 +50,7 @@ class StallDetector {
   void note_milestone(double seconds);
   // Does nothing to a stall that has been found: waking up does not cure it.
   void note_suspension(double seconds);
-  void observe(const Look& look);
+  void observe(const ActivitySample& look);
 
   const std::optional<Stall>& stall() const { return stall_; }
   // Until a stall, if nothing changes.
@@ -65,9 +65,9 @@ class StallDetector {
  private:
   void restart(double seconds);
   void restart_clocks(double seconds);
-  bool shows_progress(const Look& look);
-  double idle_limit(const Look& look) const;
-  void judge(const Look& look);
+  bool shows_progress(const ActivitySample& look);
+  double idle_limit(const ActivitySample& look) const;
+  void judge(const ActivitySample& look);
 
   std::optional<double> stall_after_;
   int64_t taken_ = 0;

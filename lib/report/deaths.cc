@@ -24,10 +24,10 @@ int64_t recorded_bytes(const ProcessRecord& process, const std::string& series) 
   return found == process.progress.bytes.end() ? 0 : found->second;
 }
 
-class Inquest {
+class KillAnalyzer {
  public:
-  Inquest(const std::vector<ProcessRecord>& processes, const Witness& witness)
-      : processes_(processes), witness_(witness) {
+  KillAnalyzer(const std::vector<ProcessRecord>& processes, const HostProbe& host_probe)
+      : processes_(processes), host_probe_(host_probe) {
     for (size_t index = 0; index < processes.size(); ++index) {
       const ProcessRecord& process = processes[index];
       first_of_host_.try_emplace(process.identity.host, &process);
@@ -59,8 +59,9 @@ class Inquest {
  private:
   bool has_vanished(const ProcessRecord& process) const {
     if (process.identity.folded > 0 || !process.progress.oom_kills) return false;
-    const auto alive = witness_.is_alive(process);
-    return alive ? !*alive : witness_.seconds_since_1970() - last_sign_of_life(process) > kSilenceOfTheDead;
+    const auto alive = host_probe_.is_alive(process);
+    return alive ? !*alive
+                 : host_probe_.seconds_since_1970() - last_sign_of_life(process) > kSilenceOfTheDead;
   }
 
   const ProcessRecord* parent_of(const ProcessRecord& process) const {
@@ -101,7 +102,7 @@ class Inquest {
     if (root_ending && root_ending->oom_kills.contains(before.counter)) {
       evidence.count = root_ending->oom_kills.at(before.counter);
     } else if (!evidence.count) {
-      evidence.count = witness_.count_now(before);
+      evidence.count = host_probe_.count_now(before);
     }
     return evidence;
   }
@@ -151,7 +152,7 @@ class Inquest {
   }
 
   const std::vector<ProcessRecord>& processes_;
-  const Witness& witness_;
+  const HostProbe& host_probe_;
   std::map<std::pair<std::string_view, int>, const ProcessRecord*> by_pid_;
   std::map<std::string_view, const ProcessRecord*> first_of_host_;
   std::vector<size_t> suspects_;
@@ -160,8 +161,8 @@ class Inquest {
 
 }  // namespace
 
-std::vector<Death> find_deaths(const std::vector<ProcessRecord>& processes, const Witness& witness) {
-  return Inquest(processes, witness).deaths();
+std::vector<Death> find_deaths(const std::vector<ProcessRecord>& processes, const HostProbe& host_probe) {
+  return KillAnalyzer(processes, host_probe).deaths();
 }
 
 bool was_running_out(const ProcessRecord& process, Domain domain) {

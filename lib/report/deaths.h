@@ -12,9 +12,9 @@
 namespace memvigil {
 
 // What can still be learnt on the machine that reads the run.
-class Witness {
+class HostProbe {
  public:
-  virtual ~Witness() = default;
+  virtual ~HostProbe() = default;
 
   // Nothing if it ran somewhere else.
   virtual std::optional<bool> is_alive(const ProcessRecord& process) const = 0;
@@ -29,7 +29,7 @@ struct Death {
   bool counter_stood_still = false;
 };
 
-std::vector<Death> find_deaths(const std::vector<ProcessRecord>& processes, const Witness& witness);
+std::vector<Death> find_deaths(const std::vector<ProcessRecord>& processes, const HostProbe& host_probe);
 
 // Whether its last record has it close to the end of this domain's memory, or asking for more than was left.
 bool was_running_out(const ProcessRecord& process, Domain domain);

@@ -124,8 +124,8 @@ std::string compare_findings(const Overview& before, const Overview& after, Find
   return table.render(style);
 }
 
-std::string compare_memory(const Story& before, const Story& after, std::string_view heading,
-                           const Style& style) {
+std::string compare_memory(const ProcessSummary& before, const ProcessSummary& after,
+                           std::string_view heading, const Style& style) {
   const auto name_of_series = [](const SeriesSummary& series) {
     // The largest rank of each run may have had another device.
     const std::string_view domain = domain_of_series(series.name);
@@ -145,10 +145,11 @@ std::string compare_memory(const Story& before, const Story& after, std::string_
   return table.render(style);
 }
 
-const Story* largest_workers(const Overview& overview) {
-  const Story& largest = *std::ranges::max_element(overview.stories, {}, [](const Story& story) {
-    return story.workers && !story.series.empty() ? story.main_series()->peak : -1;
-  });
+const ProcessSummary* largest_workers(const Overview& overview) {
+  const ProcessSummary& largest =
+      *std::ranges::max_element(overview.stories, {}, [](const ProcessSummary& story) {
+        return story.workers && !story.series.empty() ? story.main_series()->peak : -1;
+      });
   return largest.workers ? &largest : nullptr;
 }
 
@@ -189,8 +190,8 @@ std::string diff_report(const Overview& before, const Overview& after, const Sty
   FindingChanges changes;
   std::string tables = compare_findings(before, after, changes, style);
   tables += compare_memory(before.main_story(), after.main_story(), "memory", style);
-  const Story* old_workers = largest_workers(before);
-  const Story* new_workers = largest_workers(after);
+  const ProcessSummary* old_workers = largest_workers(before);
+  const ProcessSummary* new_workers = largest_workers(after);
   if (old_workers != nullptr && new_workers != nullptr)
     tables += compare_memory(*old_workers, *new_workers, "workers", style);
   return cat(changes.verdict(style), '\n', describe_side('A', before, style),

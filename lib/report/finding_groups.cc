@@ -98,10 +98,10 @@ Finding FindingGroup::annotated() const {
   return finding;
 }
 
-std::vector<FindingGroup> group_findings(const std::vector<Story>& stories) {
+std::vector<FindingGroup> group_findings(const std::vector<ProcessSummary>& stories) {
   std::map<std::pair<bool, std::string>, FindingGroup> by_key;
   std::set<int> all_ranks;
-  for (const Story& story : stories) {
+  for (const ProcessSummary& story : stories) {
     for (const ProcessRecord* process : story.members) {
       if (process->identity.rank) all_ranks.insert(*process->identity.rank);
       for (const Finding& finding : process->findings) {

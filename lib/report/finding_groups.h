@@ -4,14 +4,14 @@
 #include <string>
 #include <vector>
 
-#include "report/stories.h"
+#include "report/process_summaries.h"
 
 namespace memvigil {
 
 // The same finding, in however many processes.
 struct FindingGroup {
   struct Member {
-    const Story* story;
+    const ProcessSummary* story;
     const ProcessRecord* process;
     const Finding* finding;
   };
@@ -32,6 +32,6 @@ struct FindingGroup {
 };
 
 // The most urgent first. They point into `stories`.
-std::vector<FindingGroup> group_findings(const std::vector<Story>& stories);
+std::vector<FindingGroup> group_findings(const std::vector<ProcessSummary>& stories);
 
 }  // namespace memvigil

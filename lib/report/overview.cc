@@ -17,14 +17,14 @@ Overview::Overview(const Run& source)
       findings(group_findings(stories)),
       lines(growth_by_line(run.sites)) {}
 
-const Story& Overview::main_story() const {
-  return *std::ranges::max_element(stories, {}, [](const Story& story) {
+const ProcessSummary& Overview::main_story() const {
+  return *std::ranges::max_element(stories, {}, [](const ProcessSummary& story) {
     const SeriesSummary* series = story.main_series();
     return std::tuple(!story.workers, story.lead().progress.steps > 0, series != nullptr ? series->peak : 0);
   });
 }
 
-const Story& Overview::focus() const {
+const ProcessSummary& Overview::focus() const {
   const auto charted = std::ranges::find_if(
       findings, [](const FindingGroup& group) { return !group.members.front().story->series.empty(); });
   return charted == findings.end() ? main_story() : *charted->members.front().story;
@@ -56,7 +56,7 @@ std::string Overview::extent() const {
                                     process.progress.seconds);
   }
   int64_t processes = 0;
-  for (const Story& story : stories) processes += story.count;
+  for (const ProcessSummary& story : stories) processes += story.count;
   std::string text = cat(steps > 0 ? cat(counted(steps, "step"), " in ") : "", format_seconds(seconds));
   if (ranks.size() > 1) {
     text += cat(", ", counted(std::ssize(ranks), "rank"));

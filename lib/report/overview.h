@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "report/finding_groups.h"
+#include "report/process_summaries.h"
 #include "report/run.h"
-#include "report/stories.h"
 #include "report/style.h"
 
 namespace memvigil {
@@ -17,10 +17,10 @@ struct Overview {
   Overview& operator=(const Overview&) = delete;
 
   // The process that best stands for the run: of those with steps, the one that held most.
-  const Story& main_story() const;
+  const ProcessSummary& main_story() const;
 
   // The story of the most urgent finding, else the main one.
-  const Story& focus() const;
+  const ProcessSummary& focus() const;
 
   std::string verdict() const;  // "1 active finding: leak at train.py:41 in fit"
   Tone tone() const;
@@ -33,7 +33,7 @@ struct Overview {
   std::string gaps() const;
 
   const Run& run;
-  const std::vector<Story> stories;
+  const std::vector<ProcessSummary> stories;
   const std::vector<FindingGroup> findings;
   const std::vector<LineGrowth> lines;
 };

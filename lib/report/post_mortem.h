@@ -6,6 +6,6 @@
 namespace memvigil {
 
 // Gives a `killed` finding to each process that was.
-void add_post_mortems(Run& run, const Witness& witness);
+void add_post_mortems(Run& run, const HostProbe& host_probe);
 
 }  // namespace memvigil

@@ -73,7 +73,7 @@ class TextReport {
     return text;
   }
 
-  std::string memory(const Story& story) {
+  std::string memory(const ProcessSummary& story) {
     const size_t width = std::clamp<size_t>(style_.columns, 80, 110) - 66;
     Table table("llrrrr", {"memory", story.name, "last", "peak", "trend", "limit"});
     std::string_view limited;
@@ -117,15 +117,15 @@ class TextReport {
     if (overview_.stories.size() == 1) return "";
     constexpr size_t kRoom = 5;
     const bool all_fit = length_ == Length::kAll || overview_.stories.size() <= kRoom;
-    std::vector<const Story*> stories;
-    for (const Story& story : overview_.stories) stories.push_back(&story);
-    const auto peak_of = [](const Story* story) {
+    std::vector<const ProcessSummary*> stories;
+    for (const ProcessSummary& story : overview_.stories) stories.push_back(&story);
+    const auto peak_of = [](const ProcessSummary* story) {
       return story->series.empty() ? 0 : story->main_series()->peak;
     };
     if (!all_fit) std::ranges::stable_sort(stories, std::greater(), peak_of);
     Table table("llrrrl", {all_fit ? "processes" : cat("largest of ", format_count(std::ssize(stories))),
                            "host", "steps", "peak", "trend", "end"});
-    for (const Story* story : first(stories, kRoom)) {
+    for (const ProcessSummary* story : first(stories, kRoom)) {
       const SeriesSummary* series = story->main_series();
       const int64_t steps = story->lead().progress.steps;
       table.add({story->name, shortened(printable(story->lead().identity.host), 20),

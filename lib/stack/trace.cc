@@ -10,25 +10,25 @@
 namespace memvigil {
 namespace {
 
-constinit std::atomic<pthread_t> driver_thread = 0;
-constinit std::atomic<const void*> driver_state = nullptr;
+constinit std::atomic<pthread_t> training_thread = 0;
+constinit std::atomic<const void*> training_state = nullptr;
 
 }  // namespace
 
-void make_calling_thread_the_driver() {
-  driver_thread.store(pthread_self(), std::memory_order_relaxed);
-  driver_state.store(calling_python_thread().state, std::memory_order_relaxed);
+void make_calling_thread_the_training_thread() {
+  training_thread.store(pthread_self(), std::memory_order_relaxed);
+  training_state.store(calling_python_thread().state, std::memory_order_relaxed);
 }
 
-PythonThread driving_python_thread() { return {driver_state.load(std::memory_order_relaxed), false}; }
+PythonThread training_python_thread() { return {training_state.load(std::memory_order_relaxed), false}; }
 
 StackSample::StackSample() : python_(calling_python_thread()) {
   capture_native_trace(native_);
   key_ = hash_python_trace(python_);
-  if (pthread_self() == driver_thread.load(std::memory_order_relaxed)) {
-    driver_state.store(python_.state, std::memory_order_relaxed);
+  if (pthread_self() == training_thread.load(std::memory_order_relaxed)) {
+    training_state.store(python_.state, std::memory_order_relaxed);
   } else if (key_ == 0) {
-    python_ = driving_python_thread();
+    python_ = training_python_thread();
     key_ = hash_python_trace(python_);
   }
   for (const uintptr_t address : native_.frames()) key_ = mix(key_, address);

@@ -32,7 +32,7 @@ class StackSample {
 };
 
 // Autograd and XLA allocate on threads with no Python frames, which borrow those of the driving thread.
-void make_calling_thread_the_driver();
-PythonThread driving_python_thread();
+void make_calling_thread_the_training_thread();
+PythonThread training_python_thread();
 
 }  // namespace memvigil

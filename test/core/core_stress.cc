@@ -7,13 +7,13 @@
 #include <thread>
 #include <vector>
 
+#include "agent/lifecycle.h"
 #include "base/units.h"
+#include "intake/heap_events.h"
+#include "intake/mapping_events.h"
 #include "memvigil/integration.h"
 #include "track/heap_samples.h"
 #include "track/sampler.h"
-#include "watch/heap_events.h"
-#include "watch/lifecycle.h"
-#include "watch/mapping_events.h"
 
 namespace memvigil {
 namespace {

@@ -7,12 +7,12 @@
 #include <csignal>
 
 #include "base/text.h"
-#include "cli/local_witness.h"
+#include "cli/local_host_probe.h"
 
 namespace memvigil {
 namespace {
 
-struct StatedWitness : Witness {
+struct StatedWitness : HostProbe {
   std::optional<bool> is_alive(const ProcessRecord& /*process*/) const override { return alive; }
   std::optional<int64_t> count_now(const OomKills& /*kills*/) const override { return count; }
   double seconds_since_1970() const override { return now; }
@@ -36,9 +36,10 @@ ProcessRecord ended_with(ProcessRecord process, const Ending& ending) {
   return process;
 }
 
-std::string deaths_in(const std::vector<ProcessRecord>& processes, const Witness& witness = StatedWitness()) {
+std::string deaths_in(const std::vector<ProcessRecord>& processes,
+                      const HostProbe& host_probe = StatedWitness()) {
   std::string text;
-  for (const Death& death : find_deaths(processes, witness))
+  for (const Death& death : find_deaths(processes, host_probe))
     text += cat(processes[death.process].identity.pid, death.oom_kills > 0 ? " oom;" : " unknown;");
   return text;
 }
@@ -88,11 +89,11 @@ TEST_CASE("a helper that is ended by signal is no cause of a job's failure") {
 }
 
 TEST_CASE("a process that runs, or may still run elsewhere, is not dead") {
-  StatedWitness witness;
-  witness.alive = GENERATE(std::optional(true), std::optional<bool>());
-  CHECK(deaths_in({last_heard(1, 100, 5)}, witness).empty());
-  witness.now = 1000;
-  CHECK(deaths_in({last_heard(1, 100, 5)}, witness) == (witness.alive ? "" : "1 unknown;"));
+  StatedWitness host_probe;
+  host_probe.alive = GENERATE(std::optional(true), std::optional<bool>());
+  CHECK(deaths_in({last_heard(1, 100, 5)}, host_probe).empty());
+  host_probe.now = 1000;
+  CHECK(deaths_in({last_heard(1, 100, 5)}, host_probe) == (host_probe.alive ? "" : "1 unknown;"));
 }
 
 TEST_CASE("a process that ends while its run is being read is not called killed") {
@@ -105,12 +106,12 @@ TEST_CASE("a process that ends while its run is being read is not called killed"
   ProcessRecord as_read = last_heard(pid, 100, 5);
   as_read.identity = read_identity(pid);
   as_read.progress.oom_kills = {machine_id(), "counter", 4};
-  const LocalWitness made_before_reading;
+  const LocalHostProbe made_before_reading;
   CHECK(deaths_in({as_read}, made_before_reading).empty());
   kill(pid, SIGKILL);
   waitpid(pid, nullptr, 0);
   CHECK(deaths_in({as_read}, made_before_reading).empty());
-  CHECK(deaths_in({as_read}, LocalWitness()) == cat(pid, " unknown;"));
+  CHECK(deaths_in({as_read}, LocalHostProbe()) == cat(pid, " unknown;"));
 }
 
 }  // namespace

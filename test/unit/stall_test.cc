@@ -19,10 +19,10 @@ struct QuietSpell {
     for (int step = 1; step <= 100; ++step) detector.note_steps(step, now += step_seconds);
   }
 
-  std::optional<double> run(double seconds, const std::function<Look(double)>& look_at) {
+  std::optional<double> run(double seconds, const std::function<ActivitySample(double)>& look_at) {
     for (const double start = now; now < start + seconds;) {
       now += std::clamp(detector.seconds_left(), 0.25, detector.look_interval());
-      Look look = look_at(now - start);
+      ActivitySample look = look_at(now - start);
       look.seconds = now;
       detector.observe(look);
       if (detector.stall()) return now - start;
@@ -30,7 +30,7 @@ struct QuietSpell {
     return std::nullopt;
   }
 
-  std::optional<double> run(double seconds, const Look& look) {
+  std::optional<double> run(double seconds, const ActivitySample& look) {
     return run(seconds, [&](double) { return look; });
   }
 
@@ -38,7 +38,7 @@ struct QuietSpell {
   double now = 0;
 };
 
-constexpr Look kDeadlock{.wait = Wait::kLock, .placement = Placement::kInside};
+constexpr ActivitySample kDeadlock{.wait = Wait::kLock, .placement = Placement::kInside};
 constexpr double kSpellOfADay = 86'400;
 
 Frame user_frame(int line, const char* function = "fit") { return {"job.py", line, function, "", 0, true}; }
@@ -59,7 +59,7 @@ TEST_CASE("an idle job stalls on time, whatever ticks in the background") {
     const int beat = std::uniform_int_distribution(4, 40)(random);
     int looks = 0;
     const auto found = QuietSpell(stall_after).run(kSpellOfADay, [&](double) {
-      Look look = kDeadlock;
+      ActivitySample look = kDeadlock;
       look.helpers_computing = ++looks % beat == 0;
       return look;
     });
@@ -71,7 +71,7 @@ TEST_CASE("an idle job stalls on time, whatever ticks in the background") {
 TEST_CASE("looks that come late do not make a stall of a job whose helpers work") {
   const auto stalls = [](bool helpers_work) {
     QuietSpell spell(1);
-    Look look = kDeadlock;
+    ActivitySample look = kDeadlock;
     for (int looks = 0; looks < 3; ++looks) {
       look.seconds = spell.now += 0.9;
       look.helpers_computing = helpers_work && looks > 0;  // the first has none to compare with
@@ -119,7 +119,7 @@ TEST_CASE("patience follows the step time, and the pauses that a job has come ba
 }
 
 TEST_CASE("a busy job has far more patience, and an evaluation all that it needs") {
-  Look busy{.wait = Wait::kRunning, .placement = Placement::kInside, .computing = true};
+  ActivitySample busy{.wait = Wait::kRunning, .placement = Placement::kInside, .computing = true};
   QuietSpell spell(5);
   CHECK(*spell.run(kSpellOfADay, busy) == Approx(150).margin(0.3));
   CHECK(spell.detector.stall()->kind == StallKind::kBusy);
@@ -128,10 +128,11 @@ TEST_CASE("a busy job has far more patience, and an evaluation all that it needs
 }
 
 TEST_CASE("spinning is no progress, and is told before NCCL's timeout") {
-  Look spin{.wait = Wait::kCollective, .on_gpu = true, .computing = true, .helpers_computing = true};
+  ActivitySample spin{
+      .wait = Wait::kCollective, .on_gpu = true, .computing = true, .helpers_computing = true};
   CHECK(QuietSpell(5).run(kSpellOfADay, spin) < 5.3);
   CHECK(QuietSpell({}, 50).run(kSpellOfADay, spin).value_or(600) < 600);
-  const Look in_any_call{
+  const ActivitySample in_any_call{
       .wait = Wait::kRunning, .placement = Placement::kInside, .on_gpu = true, .computing = true};
   QuietSpell spell({});
   CHECK(spell.run(kSpellOfADay, in_any_call).value_or(600) < 600);
@@ -141,7 +142,7 @@ TEST_CASE("spinning is no progress, and is told before NCCL's timeout") {
 }
 
 TEST_CASE("a rank's sync with the device has the patience of a collective") {
-  Look sync{.wait = Wait::kDeviceSync, .on_gpu = true, .computing = true};
+  ActivitySample sync{.wait = Wait::kDeviceSync, .on_gpu = true, .computing = true};
   CHECK(*QuietSpell({}).run(kSpellOfADay, sync) == Approx(60).margin(0.3));
   sync.is_rank = true;
   CHECK(*QuietSpell({}).run(kSpellOfADay, sync) == Approx(300).margin(0.3));
@@ -149,18 +150,20 @@ TEST_CASE("a rank's sync with the device has the patience of a collective") {
 
 TEST_CASE("ranks that wait for each other do not take that for work") {
   QuietSpell spell(5);
-  spell.run(100, Look{.wait = Wait::kCollective, .is_rank = true, .computing = true, .ranks_working = true});
+  spell.run(100, ActivitySample{
+                     .wait = Wait::kCollective, .is_rank = true, .computing = true, .ranks_working = true});
   CHECK(spell.detector.worked_at() < 11);
 }
 
 TEST_CASE("a rank that saves is waited for, but not for ever") {
   QuietSpell spell(5);
-  spell.run(100, Look{.wait = Wait::kSleep, .position = 1, .side_work = true, .is_rank = true});
+  spell.run(100, ActivitySample{.wait = Wait::kSleep, .position = 1, .side_work = true, .is_rank = true});
   CHECK(spell.detector.worked_at() == Approx(10 + 25).margin(1));
 }
 
 TEST_CASE("thrashing is a stall however busy it looks, and ends with the pressure") {
-  Look look{.wait = Wait::kRunning, .placement = Placement::kInside, .computing = true, .thrashing = true};
+  ActivitySample look{
+      .wait = Wait::kRunning, .placement = Placement::kInside, .computing = true, .thrashing = true};
   QuietSpell spell(5);
   CHECK(spell.run(kSpellOfADay, look) < 5.3);
   CHECK(spell.detector.stall()->kind == StallKind::kThrashing);
@@ -171,9 +174,10 @@ TEST_CASE("thrashing is a stall however busy it looks, and ends with the pressur
 
 TEST_CASE("a job that has left its loop, waits for input, or was suspended has not stalled") {
   for (const Wait wait : {Wait::kLock, Wait::kSignal, Wait::kSleep, Wait::kPoll, Wait::kJoin})
-    CHECK_FALSE(QuietSpell({}).run(kSpellOfADay, Look{.wait = wait}));
+    CHECK_FALSE(QuietSpell({}).run(kSpellOfADay, ActivitySample{.wait = wait}));
   for (const Wait wait : {Wait::kInput, Wait::kServing})
-    CHECK_FALSE(QuietSpell({}).run(kSpellOfADay, Look{.wait = wait, .placement = Placement::kInside}));
+    CHECK_FALSE(
+        QuietSpell({}).run(kSpellOfADay, ActivitySample{.wait = wait, .placement = Placement::kInside}));
   QuietSpell spell(5);
   spell.detector.note_suspension(spell.now += 1000);
   CHECK(spell.run(kSpellOfADay, kDeadlock) >= 5);

@@ -109,7 +109,7 @@ void Explainer::take_line(std::string_view line, int64_t number) {
   for (const Rule& rule : all_rules()) {
     auto failure = contains(whole, rule.phrase) ? rule.decode(line) : std::nullopt;
     if (!failure) continue;
-    Story& story = take_failure(rule.subject, std::move(*failure), number, rank);
+    ProcessSummary& story = take_failure(rule.subject, std::move(*failure), number, rank);
     if (is_xla(rule.subject)) listing_story_ = &story;
     const auto traceback =
         contains(line, "Error") ? tracebacks_.extract(rank) : decltype(tracebacks_)::node_type();
@@ -138,8 +138,9 @@ void Explainer::take_frame(std::string_view line, int64_t number, Rank rank) {
   traceback.last_line = number;
 }
 
-Explainer::Story& Explainer::take_failure(Subject subject, Failure failure, int64_t number, Rank rank) {
-  Story& story = stories_[subject];
+Explainer::ProcessSummary& Explainer::take_failure(Subject subject, Failure failure, int64_t number,
+                                                   Rank rank) {
+  ProcessSummary& story = stories_[subject];
   const bool weaker = failure.message.empty() || (failure.harmless && !story.failure.message.empty());
   const bool after_gap = story.first_line > 0 && number - story.last_line > kBurstLines;
   if (after_gap && !weaker)
@@ -178,7 +179,7 @@ bool Explainer::found_failure() const {
   return std::ranges::any_of(stories_, [&](const auto& entry) { return is_told(entry.first); });
 }
 
-std::string Explainer::tell(const Story& story, const Style& style) {
+std::string Explainer::tell(const ProcessSummary& story, const Style& style) {
   Failure failure = story.failure;
   story.listing.describe(failure);
   Finding finding{.blame = story.blame, .notes = failure.notes};
@@ -195,7 +196,7 @@ std::string Explainer::tell(const Story& story, const Style& style) {
 }
 
 std::string Explainer::explanation(const Style& style) const {
-  std::vector<const Story*> told;
+  std::vector<const ProcessSummary*> told;
   for (const auto& [subject, story] : stories_) {
     if (is_told(subject)) told.push_back(&story);
   }
@@ -204,10 +205,11 @@ std::string Explainer::explanation(const Style& style) const {
         "No memory failure found in ", format_count(lines_.count()), lines_.count() == 1 ? " line" : " lines",
         ".\nThe kernel kills for memory without a word in the job's log. Try: dmesg | memvigil explain\n");
   }
-  std::ranges::stable_sort(
-      told, {}, [](const Story* story) { return std::pair(story->failure.harmless, story->first_line); });
+  std::ranges::stable_sort(told, {}, [](const ProcessSummary* story) {
+    return std::pair(story->failure.harmless, story->first_line);
+  });
   std::string text;
-  for (const Story* story : told) text += cat(text.empty() ? "" : "\n", tell(*story, style));
+  for (const ProcessSummary* story : told) text += cat(text.empty() ? "" : "\n", tell(*story, style));
   return text;
 }
 

@@ -33,7 +33,7 @@ class Explainer {
   using Rank = std::optional<int>;
 
   // The lines about one subject. Only the latest burst of them is told, since earlier ones were survived.
-  struct Story {
+  struct ProcessSummary {
     Failure failure;
     XlaListing listing;
     std::optional<Frame> blame;
@@ -52,14 +52,14 @@ class Explainer {
 
   void take_line(std::string_view line, int64_t number);
   void take_frame(std::string_view line, int64_t number, Rank rank);
-  Story& take_failure(Subject subject, Failure failure, int64_t number, Rank rank);
+  ProcessSummary& take_failure(Subject subject, Failure failure, int64_t number, Rank rank);
   bool is_told(Subject subject) const;
-  static std::string tell(const Story& story, const Style& style);
+  static std::string tell(const ProcessSummary& story, const Style& style);
 
   LogLines lines_;
-  std::map<Subject, Story> stories_;
+  std::map<Subject, ProcessSummary> stories_;
   std::map<Rank, Traceback> tracebacks_;
-  Story* listing_story_ = nullptr;
+  ProcessSummary* listing_story_ = nullptr;
   bool cancelled_ = false;  // by a scheduler, for a reason other than memory
 };
 

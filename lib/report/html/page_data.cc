@@ -41,7 +41,7 @@ std::string page_text(std::string_view text, size_t length = 400) {
 int64_t in_kibibytes(double bytes) { return std::llround(std::clamp(bytes, -0x1p62, 0x1p62) / kKiB); }
 
 // Columns of equal length. A series has null where it was not read.
-Json chart_json(const Story& story, size_t max_points) {
+Json chart_json(const ProcessSummary& story, size_t max_points) {
   const History history = thinned(story.history(), max_points);
   Json chart = {{"steps", Json::array()},
                 {"seconds", Json::array()},
@@ -92,17 +92,17 @@ class PageData {
   // The stories that matter most are always on the page, and in full detail.
   void choose_stories() {
     detailed_ = {&overview_.focus(), &overview_.main_story()};
-    std::set<const Story*> chosen = detailed_;
+    std::set<const ProcessSummary*> chosen = detailed_;
     for (const FindingGroup& group : groups_) {
       chosen.insert(group.members.front().story);
       if (detailed_.size() < kMaxDetailedStories) detailed_.insert(group.members.front().story);
     }
     for (const bool workers : {false, true}) {
-      for (const Story& story : overview_.stories) {
+      for (const ProcessSummary& story : overview_.stories) {
         if (story.workers == workers && chosen.size() < kMaxPageStories) chosen.insert(&story);
       }
     }
-    for (const Story* story : chosen) positions_.emplace(story, positions_.size());
+    for (const ProcessSummary* story : chosen) positions_.emplace(story, positions_.size());
   }
 
   Json notices() const {
@@ -141,8 +141,8 @@ class PageData {
   }
 
   // Where each story raised each finding: [finding, domain, step, seconds, bytes per step, per second].
-  std::map<const Story*, Json> marks() const {
-    std::map<const Story*, Json> marks;
+  std::map<const ProcessSummary*, Json> marks() const {
+    std::map<const ProcessSummary*, Json> marks;
     for (size_t index = 0; index < groups_.size(); ++index) {
       for (const auto& [story, process, found] : groups_[index].members) {
         Json& list = marks[story];
@@ -163,7 +163,7 @@ class PageData {
     size_t columns = 0;
     for (const auto& [story, position] : positions_) columns += 2 + 2 * story->series.size();
     const size_t shared_points = std::min(kMaxChartNumbers / columns, History::kMaxPoints);
-    std::map<const Story*, Json> story_marks = marks();
+    std::map<const ProcessSummary*, Json> story_marks = marks();
     Json stories = Json::array();
     for (const auto& [story, position] : positions_) {
       Json json = story_row(*story);
@@ -174,7 +174,7 @@ class PageData {
     return stories;
   }
 
-  static Json story_row(const Story& story) {
+  static Json story_row(const ProcessSummary& story) {
     const ProcessRecord& lead = story.lead();
     const SeriesSummary* series = story.main_series();
     Json row = {{"name", page_text(story.name, 80)},
@@ -239,8 +239,8 @@ class PageData {
 
   const Overview& overview_;
   const std::span<const FindingGroup> groups_;
-  std::map<const Story*, size_t> positions_;
-  std::set<const Story*> detailed_;
+  std::map<const ProcessSummary*, size_t> positions_;
+  std::set<const ProcessSummary*> detailed_;
 };
 
 }  // namespace

@@ -1,0 +1,228 @@
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+
+#include "agent/lifecycle.h"
+#include "agent/watcher.h"
+#include "memvigil/integration.h"
+#include "memvigil/memvigil.h"
+#include "record/json.h"
+#include "runtime/process_state.h"
+#include "track/tracker.h"
+
+namespace memvigil {
+namespace {
+
+uint64_t take_step(std::string_view source, int64_t step, bool from_binding) {
+  uint64_t revision = 0;
+  guarded([&] {
+    const bool wake = step_clock().step(source, step, from_binding);
+    begin_watching();
+    if (wake) Watcher::instance().wake();
+    revision = Watcher::instance().journal().revision();
+  });
+  return revision;
+}
+
+void arm_training(Arming arming) {
+  guarded([&] {
+    step_clock().arm(arming);
+    begin_watching();
+  });
+}
+
+// Runs `work` once every step so far has been judged. Returns 0 or an errno value.
+int when_caught_up(const std::function<void(Watcher&)>& work) {
+  bool done = false;
+  guarded([&] {
+    begin_watching();
+    done = Watcher::instance().run_locked([&](Watcher& watcher) {
+      watcher.catch_up(false);
+      work(watcher);
+    });
+  });
+  return done ? 0 : EAGAIN;
+}
+
+int64_t count_active_findings(Watcher& watcher) {
+  return std::ranges::count(watcher.journal().record().findings, true, &Finding::active);
+}
+
+memvigil_snapshot_t take_snapshot(Watcher& watcher) {
+  const WatchContext& context = watcher.context();
+  memvigil_snapshot_t snapshot{
+      .step = context.steps.step,
+      .seconds = context.now,
+      .resident_bytes = context.gauges.memory().resident,
+      .shared_bytes = context.gauges.memory().shared,
+      .limit_bytes = context.gauges.smallest_limit(Domain::host()).value_or(Limit()).bytes,
+      .active_findings = count_active_findings(watcher),
+      .interposed = is_interposed() ? 1 : 0};
+  const LockedTracker tracker;
+  snapshot.live_bytes = tracker->sites.live_bytes(Domain::host());
+  snapshot.pinned_bytes = tracker->sites.live_bytes(Domain::pinned());
+  for (int device = 0; device < Domain::kMaxDevices; ++device)
+    snapshot.device_bytes += tracker->sites.live_bytes(Domain::device(device));
+  return snapshot;
+}
+
+// Null for an unknown topic.
+Json answer(Watcher& watcher, std::string_view topic) {
+  const ProcessRecord& record = watcher.journal().record();
+  if (topic == "snapshot") {
+    Json snapshot = watcher.recorder().progress();
+    snapshot.update({{"active_findings", count_active_findings(watcher)}, {"interposed", is_interposed()}});
+    return snapshot;
+  }
+  if (topic == "history") {
+    watcher.recorder().close_point();
+    return record.history.points();
+  }
+  if (topic != "findings" && topic != "verdict") return nullptr;
+  if (topic == "verdict") watcher.conclude();
+  Json findings = Json::array();
+  for (const Finding& finding : record.findings) findings.push_back(public_json(finding, record.identity));
+  return findings;
+}
+
+}  // namespace
+}  // namespace memvigil
+
+using namespace memvigil;  // NOLINT(google-build-using-namespace): the C ABI's bodies
+
+const char* memvigil_version(void) { return MEMVIGIL_VERSION; }
+
+void memvigil_step(void) { take_step("api", -1, false); }
+void memvigil_step_at(int64_t step) { take_step("api", step, false); }
+
+uint64_t memvigil_source_step(const char* source, int64_t step) {
+  return take_step(source == nullptr ? "api" : source, step, true);
+}
+
+void memvigil_arm(void) { arm_training(Arming::kPromised); }
+void memvigil_source_arm(void) { arm_training(Arming::kLikely); }
+
+void memvigil_disarm(void) {
+  guarded([] { step_clock().disarm(); });
+}
+
+void memvigil_set_rank(int rank, int world_size) {
+  guarded([&] { step_clock().set_rank(rank, world_size); });
+}
+
+void memvigil_note_import(const char* module) {
+  guarded([&] { step_clock().note_import(module == nullptr ? "" : module); });
+}
+
+void memvigil_expect_steps(void) {
+  guarded([] { step_clock().expect_steps(); });
+}
+
+void memvigil_phase_begin(const char* name) {
+  guarded([&] { step_clock().begin_phase(name == nullptr ? "" : name); });
+}
+
+void memvigil_phase_end(void) {
+  guarded([] { step_clock().end_phase(); });
+}
+
+void memvigil_set_label(const char* label) {
+  guarded([&] { step_clock().set_label(label == nullptr ? "" : label); });
+}
+
+int memvigil_snapshot(memvigil_snapshot_t* snapshot) {
+  if (snapshot == nullptr || snapshot->size < sizeof snapshot->size) return EINVAL;
+  return when_caught_up([&](Watcher& watcher) {
+    memvigil_snapshot_t whole = take_snapshot(watcher);
+    whole.size = std::min(snapshot->size, sizeof whole);
+    std::memcpy(snapshot, &whole, whole.size);
+  });
+}
+
+size_t memvigil_findings(memvigil_finding_fn visit, void* context) {
+  std::vector<Finding> findings;
+  Identity identity;
+  when_caught_up([&](Watcher& watcher) {
+    findings = watcher.journal().record().findings;
+    identity = watcher.journal().identity();
+  });
+  for (const Finding& finding : findings) {
+    if (visit != nullptr) guarded([&] { hand_finding_to(visit, context, finding, identity); });
+  }
+  return findings.size();
+}
+
+int64_t memvigil_on_finding(memvigil_finding_fn callback, void* context) {
+  int64_t handle = 0;
+  if (callback == nullptr) return handle;
+  guarded([&] {
+    begin_watching();
+    handle = Watcher::instance().journal().callbacks().add(callback, context);
+  });
+  return handle;
+}
+
+void memvigil_remove_callback(int64_t handle) {
+  // Even a passive watcher may have calls queued.
+  const ReentryGuard guard;
+  try {
+    if (Watcher* watcher = Watcher::if_made()) watcher->journal().callbacks().remove(handle);
+  } catch (const std::exception& error) {
+    go_passive(error.what());
+  }
+}
+
+int memvigil_flush(double seconds) {
+  const int error = when_caught_up([](Watcher& watcher) { watcher.write_through(0); });
+  bool flushed = false;
+  guarded([&] {
+    Journal& journal = Watcher::instance().journal();
+    const double deadline = monotonic_seconds() + seconds;
+    flushed = journal.flush(seconds) && journal.callbacks().flush(deadline - monotonic_seconds());
+  });
+  return error == 0 && flushed ? 0 : ETIMEDOUT;
+}
+
+int memvigil_set_holder(const char* finding_id, const char* holder, const char* advice,
+                        const char* leak_class) {
+  const auto known_class =
+      leak_class == nullptr ? std::nullopt : enum_named<LeakClass>(kLeakClassNames, leak_class);
+  if (finding_id == nullptr || holder == nullptr || (leak_class != nullptr && !known_class)) return EINVAL;
+  bool found = false;
+  when_caught_up(
+      [&](Watcher& watcher) { found = watcher.leaks().set_holder(finding_id, holder, advice, known_class); });
+  return found ? 0 : EINVAL;
+}
+
+int memvigil_wants_checkpoint(void) {
+  bool wanted = false;
+  guarded([&] { wanted = settings().checkpoint_and_stop; });
+  return wanted ? 1 : 0;
+}
+
+double memvigil_action_timeout(void) {
+  double seconds = Settings().action_timeout;
+  guarded([&] { seconds = settings().action_timeout; });
+  return seconds;
+}
+
+int64_t memvigil_steps_of_room(int64_t reserve_bytes) {
+  double steps = -1;
+  guarded([&] {
+    if (Watcher* watcher = Watcher::if_made())
+      steps = watcher->forecasts().steps_of_room(step_clock().state().taken, reserve_bytes).value_or(-1);
+  });
+  return static_cast<int64_t>(std::min(steps, 0x1p62));
+}
+
+int memvigil_query(const char* topic, void (*receive)(const char* json, void* context), void* context) {
+  if (topic == nullptr || receive == nullptr) return EINVAL;
+  std::string text;
+  if (const int error = when_caught_up([&](Watcher& watcher) { text = json_text(answer(watcher, topic)); }))
+    return error;
+  if (text == "null") return EINVAL;
+  receive(text.c_str(), context);
+  return 0;
+}

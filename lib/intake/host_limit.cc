@@ -1,0 +1,57 @@
+#include "intake/host_limit.h"
+
+#include <atomic>
+
+#include "monitors/request/request_monitor.h"
+#include "probe/limits.h"
+#include "runtime/process_state.h"
+#include "track/sampler.h"
+
+namespace memvigil {
+namespace {
+
+constinit std::atomic<int64_t> known_host_limit = 0;
+constinit std::atomic<int64_t> rlimit_check_due = 0;
+constinit std::atomic<bool> can_fail = false;
+
+Limit read_host_limit() {
+  const auto budgets = read_host_budgets(find_own_memory_cgroups(), {}, settings().limit);
+  Limit limit = smallest(budgets).value_or(Limit{INT64_MAX, "address space"});
+  known_host_limit = limit.bytes;
+  fit_sampler_to_limit(std::min(limit.bytes, settings().cap.value_or(INT64_MAX)));
+  if (overcommit_is_strict()) can_fail = true;
+  return limit;
+}
+
+}  // namespace
+
+int64_t host_limit() { return known_host_limit == 0 ? read_host_limit().bytes : known_host_limit.load(); }
+
+bool report_if_beyond_host(Domain domain, size_t size) {
+  if (size < static_cast<size_t>(std::min(settings().limit.value_or(INT64_MAX), kSizeWorthChecking)))
+    return false;
+  const auto exceeds = [&](int64_t limit) { return size > static_cast<size_t>(limit); };
+  // The job may set an rlimit at any time, and a limit may have been raised since it was read.
+  if (!exceeds(host_limit()) && !exceeds(smallest_memory_rlimit().value_or(INT64_MAX))) return false;
+  const Limit limit = read_host_limit();
+  if (exceeds(limit.bytes)) report_oversized(domain, size, limit);
+  return exceeds(limit.bytes);
+}
+
+bool report_if_over_cap(size_t size) {
+  const std::optional<int64_t> cap = settings().cap;
+  if (!cap || size <= static_cast<size_t>(*cap)) return false;
+  report_oversized(Domain::host(), size, {*cap, "--cap"});
+  return true;
+}
+
+void check_rlimits(int64_t allocated_bytes) {
+  constexpr int64_t kBytesBetweenChecks = 16 * kMiB;
+  if (can_fail.load(std::memory_order_relaxed) || (rlimit_check_due -= allocated_bytes) > 0) return;
+  rlimit_check_due = kBytesBetweenChecks;
+  if (smallest_memory_rlimit()) can_fail = true;
+}
+
+bool small_requests_can_fail() noexcept { return can_fail.load(std::memory_order_relaxed); }
+
+}  // namespace memvigil

@@ -1,0 +1,110 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/sync.h"
+#include "model/observation.h"
+#include "stack/trace.h"
+
+namespace memvigil {
+
+inline constexpr int64_t kWarmUpSteps = 8;
+
+// Where a thread was when it took a step, or armed training.
+struct StepLocation {
+  int tid = 0;
+  uintptr_t pthread = 0;
+  PythonThread python;
+  uint64_t key = 0;
+  Trace trace;
+};
+
+enum class Arming : uint8_t {
+  kLikely,    // a hook saw what usually comes before training
+  kPromised,  // the job said so itself
+};
+
+struct StepState {
+  int64_t step = 0;   // in the framework's own numbering
+  int64_t taken = 0;  // never leaps or goes back
+  std::string source;
+  std::string phase;
+  std::string label;
+  std::optional<double> first_step_seconds;
+  std::optional<double> last_step_seconds;
+  std::optional<double> armed_seconds;
+  bool expects_steps = false;
+  bool has_bindings = false;  // a language binding is there to name holders
+
+  std::shared_ptr<const StepLocation> stepped_at;
+  std::shared_ptr<const StepLocation> armed_at;  // unless a step has come since
+  Arming arming = Arming::kLikely;
+  int64_t milestones = 0;  // armings and changes of phase: signs of progress besides steps
+  std::optional<int> rank;
+  int world_size = 0;
+  bool imported_torch_xla = false;
+
+  bool is_training() const { return taken > 0 || armed_seconds || expects_steps; }
+};
+
+// Counts steps and phases on the job's threads, and takes the observations that the watcher then reads.
+class StepClock {
+ public:
+  // A forked child goes on seeing its parent's steps.
+  explicit StepClock(const StepClock* parent);
+
+  // A negative number means the next step. Returns true when the watcher should be woken.
+  bool step(std::string_view source, int64_t number, bool from_binding);
+  void arm(Arming arming);
+  void disarm();
+  void set_rank(int rank, int world_size);
+  void note_import(std::string_view module);
+  void expect_steps();
+  void begin_phase(std::string_view name);
+  void end_phase();
+  void set_label(std::string_view label);
+
+  StepState state();
+  bool has_stepped() const { return has_stepped_; }  // takes no lock
+  // The steps of the process that forked this one, if it takes any.
+  std::optional<int64_t> parent_step() const;
+  void prepare_fork();
+
+  // Those taken at steps, and one by the clock if `by_clock` and no step has come for a while.
+  std::vector<Observation> take_observations(bool by_clock);
+
+ private:
+  struct SharedSteps {
+    std::atomic<int64_t> step;
+    std::atomic<int64_t> taken;
+  };
+
+  void count(std::string_view source, int64_t number);
+  void observe(double now, bool at_step);
+  void phase_changed();
+  void record_step_location(std::shared_ptr<const StepLocation>& location);
+
+  Mutex mutex_;
+  StepState state_;
+  PythonTraceReader python_reader_;
+  std::atomic<bool> has_stepped_ = false;
+  bool numbered_ = false;
+  std::vector<std::string> phases_;
+  size_t unnamed_phases_ = 0;
+  std::string phase_seen_;  // since the last observation
+  std::vector<Observation> observations_;
+  int64_t observed_at_step_ = 0;
+  double observed_at_seconds_ = 0;
+  double located_at_seconds_ = 0;
+  bool has_baseline_ = false;
+  SharedSteps* shared_ = nullptr;
+  const SharedSteps* parents_ = nullptr;
+};
+
+}  // namespace memvigil

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "base/sync.h"
+#include "detect/forecaster.h"
+#include "monitors/forecast/forecast_reporter.h"
+#include "monitors/monitor.h"
+#include "peers/host_leader.h"
+
+namespace memvigil {
+
+// Follows every limit with a forecaster, and warns of the first that each domain will reach.
+class ForecastMonitor : public Monitor {
+ public:
+  explicit ForecastMonitor(WatchContext& context) : context_(context) {}
+
+  void observe(const Observation& observation) override;
+  void review() override;
+
+  // How long until the domain's first limit at the job's present pace, if it has a steady one.
+  std::optional<std::string> describe_time_left(Domain domain, double least_bytes_per_second) const;
+
+  // Any thread may ask: the fewest steps until a limit is near, or until `reserve` bytes of the host's are
+  // left. Nothing while there is no forecast.
+  std::optional<double> steps_of_room(int64_t steps_taken, int64_t reserve);
+
+ private:
+  struct WatchedLimit {
+    Budget budget;
+    Forecaster forecaster;
+    HostLeader role;
+    Usage last;
+    double highest = 0;
+    double highest_unspoken = 0;
+  };
+
+  struct Room {
+    bool is_host = false;
+    int64_t steps_taken = 0;
+    double bytes = 0;
+    double bytes_per_step = 0;
+  };
+
+  using LimitKey = std::pair<std::string, int>;  // cgroups have one name
+
+  bool is_worker() const;
+  Usage usage_of(Domain domain, const Budget& budget);
+  void follow_limits(Domain domain, const std::vector<Budget>& budgets);
+  WatchedLimit* first_limit(Domain domain);
+  bool speaks_for(WatchedLimit& limit);
+  void publish_room();
+
+  WatchContext& context_;
+  std::map<Domain, std::map<LimitKey, WatchedLimit>> limits_;
+  ForecastReporter reporter_{context_};
+  std::map<Domain, int64_t> device_peaks_;
+  bool has_stepped_ = false;
+  Mutex room_mutex_;
+  std::vector<Room> rooms_;
+};
+
+}  // namespace memvigil

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "detect/forecaster.h"
+#include "monitors/monitor.h"
+
+namespace memvigil {
+
+// Keeps one oom_forecast finding for each domain, and repeats its alert as the end draws near.
+class ForecastReporter {
+ public:
+  explicit ForecastReporter(WatchContext& context) : context_(context) {}
+
+  void warn(Domain domain, const Forecast& forecast, const Limit& limit);
+  void withdraw(Domain domain);
+
+ private:
+  struct Warning {
+    std::string finding_id;
+    Limit limit;
+    double announced_headroom = 0;
+    int reminders = 0;
+    double written_at = 0;
+  };
+
+  void add_cause(Finding& finding, const Forecast& forecast);
+
+  WatchContext& context_;
+  std::map<Domain, Warning> warnings_;
+};
+
+}  // namespace memvigil

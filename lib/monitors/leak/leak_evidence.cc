@@ -1,0 +1,93 @@
+#include "monitors/leak/leak_evidence.h"
+
+#include <map>
+
+#include "base/units.h"
+#include "probe/allocator.h"
+#include "probe/page_map.h"
+#include "runtime/process_state.h"
+#include "track/tracker.h"
+
+namespace memvigil {
+namespace {
+
+constexpr int64_t kLargeBuffer = 4 * kMiB;
+
+std::vector<LinePages> count_pages_by_line(int64_t smallest_block) {
+  std::vector<TrackedBlock> blocks;
+  std::vector<LineId> lines;
+  {
+    const LockedTracker tracker;
+    tracker->heap.list(blocks);
+    tracker->mappings.list(blocks);
+    std::erase_if(blocks, [&](const TrackedBlock& block) { return block.charge.size < smallest_block; });
+    for (const TrackedBlock& block : blocks) lines.push_back(tracker->sites.line_of(block.charge.site));
+  }
+  const PageMap page_map;
+  std::map<LineId, LinePages> by_line;
+  for (size_t index = 0; index < blocks.size(); ++index) {
+    const Charge& charge = blocks[index].charge;
+    const PageShares shares = page_map.shares_of(blocks[index].address, charge.size);
+    const auto bytes = static_cast<double>(std::max(charge.weight, charge.size));
+    LinePages& pages = by_line.try_emplace(lines[index], LinePages{lines[index]}).first->second;
+    pages.exclusive += bytes * shares.exclusive;
+    if (charge.size >= kLargeBuffer && shares.resident < 0.98) {
+      pages.touched_in_part += bytes * shares.resident;
+      pages.untouched += bytes * (1 - shares.resident);
+    }
+  }
+  std::vector<LinePages> counted;
+  for (const auto& [line, pages] : by_line) counted.push_back(pages);
+  return counted;
+}
+
+GrowthCause find_cause(const Leak& leak) {
+  if (leak.line || leak.signal == Signal::kDomain) return {LeakClass::kHeap, leak.line};
+  if (leak.signal == Signal::kIdle)
+    return {LeakClass::kFragmentation, LockedTracker()->devices.line_growing_cache(leak.domain)};
+  if (leak.signal == Signal::kCopied) return explain_copied_pages(count_pages_by_line(1));
+  // Unless its blocks are known, a heap's free bytes say nothing about the growth.
+  if (!is_interposed()) return {};
+  const auto busiest = LockedTracker()->sites.busiest_heap_line();
+  return explain_resident_growth(static_cast<double>(leak.bytes), count_pages_by_line(kLargeBuffer),
+                                 static_cast<double>(read_allocator_free_bytes()), busiest);
+}
+
+// The site that grew most within the class that grew most. Its phase is kept only if nearly all share it.
+Site leading_site(const std::vector<Site>& sites) {
+  std::map<LeakClass, int64_t> by_class;
+  std::map<std::string, int64_t> by_phase;
+  int64_t total = 0;
+  for (const Site& site : sites) {
+    const int64_t grown = std::max<int64_t>(site.grown_bytes, 1);
+    by_class[class_of_site(site)] += grown;
+    by_phase[site.phase] += grown;
+    total += grown;
+  }
+  Site leader =
+      *std::ranges::max_element(sites, {}, [&](const Site& site) { return by_class[class_of_site(site)]; });
+  if (by_phase[leader.phase] < total - total / 10) leader.phase.clear();
+  return leader;
+}
+
+}  // namespace
+
+LeakCircumstances gather_evidence(const Leak& leak, WatchContext& context) {
+  constexpr size_t kSitesWeighed = 24;
+  LeakCircumstances evidence{.cause = find_cause(leak),
+                             .has_steps = leak.bytes_per_step.has_value(),
+                             .interposed = is_interposed(),
+                             .glibc_allocator = allocator_is_glibc()};
+  if (!evidence.cause.line) return evidence;
+  auto traced = LockedTracker()->sites.sites_of_line(*evidence.cause.line, leak.line ? kSitesWeighed : 1);
+  if (traced.empty()) return evidence;
+  evidence.site = leading_site(context.name_sites(std::move(traced), NamingEffort::kThorough));
+  if (leak.line) {
+    evidence.cause.leak_class = class_of_site(evidence.site);
+  } else {
+    evidence.site.phase.clear();  // that is when the memory was allocated, not when it grows
+  }
+  return evidence;
+}
+
+}  // namespace memvigil

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "alert/leak_words.h"
+#include "detect/leak.h"
+#include "monitors/monitor.h"
+
+namespace memvigil {
+
+// Finds a leak's class and the stack that best stands for it. For growth that live bytes do not explain,
+// it asks the kernel and the allocator, which takes some milliseconds.
+LeakCircumstances gather_evidence(const Leak& leak, WatchContext& context);
+
+}  // namespace memvigil

@@ -1,0 +1,119 @@
+#include "monitors/recorder.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "intake/block_tracking.h"
+#include "track/tracker.h"
+
+namespace memvigil {
+namespace {
+
+constexpr double kRecordInterval = 0.5;
+constexpr size_t kRecordedSites = 12;
+constexpr const char* kResidentSeries = "host.resident";
+
+int64_t live_bytes_of(const Progress& progress) {
+  int64_t live = 0;
+  for (const auto& [series, bytes] : progress.bytes) live += contains(series, ".") ? 0 : bytes;
+  return live;
+}
+
+// Within a step live bytes swing widely, so only a new high is news.
+bool has_grown(int64_t live, int64_t high) { return live > high + std::max(high / 16, 4 * kMiB); }
+
+}  // namespace
+
+void Recorder::observe(const Observation& observation) {
+  HistoryPoint point{observation.moment.step, observation.moment.seconds, observation.phase};
+  for (const DomainLevel& level : observation.domains) {
+    point.series[level.domain.name()] = {level.floor, level.peak};
+  }
+  host_peak_ = std::max(host_peak_, observation.domains.front().peak);
+  point.series[kResidentSeries] = {observation.kernel.resident_floor, observation.kernel.resident_peak};
+  if (observation.kernel.copied > 0)
+    point.series["host.copied"] = {observation.kernel.copied, observation.kernel.copied};
+  for (const auto& [name, bytes] : extra_series_) point.series[name] = {bytes, bytes};
+  if (point_) {
+    point_->absorb(point);
+  } else {
+    point_ = std::move(point);
+  }
+  // A short run keeps every step.
+  if (observation.at_step && points_added_ < History::kMaxPoints * 3 / 4) close_point();
+}
+
+void Recorder::close_point() {
+  if (!point_) return;
+  context_.journal.writer().encoder().add_point(*std::exchange(point_, std::nullopt));
+  ++points_added_;
+}
+
+void Recorder::review() {
+  // What the sites had gained by then was the job's loading.
+  const bool first_steps = context_.steps.taken > 0 && !std::exchange(has_stepped_, true);
+  if (first_steps) sites_due_ = 0;
+  if (context_.now >= record_due_ || first_steps) record(false);
+}
+
+// A quick job may have done all its growing since the last write.
+void Recorder::conclude() {
+  if (!has_stepped_) return;
+  const Progress now = progress();
+  if (has_grown(live_bytes_of(now), live_at_sites_)) record_sites(now, false);
+}
+
+Progress Recorder::progress() const {
+  const StepState& steps = context_.steps;
+  Progress progress{context_.now, steps.step, steps.source, steps.phase, steps.label, extra_series_};
+  progress.bytes[kResidentSeries] = context_.gauges.memory().resident;
+  progress.bytes["shm.resident"] = context_.gauges.memory().shared;
+  progress.oom_kills = context_.gauges.read_oom_kills();
+  progress.headroom = context_.gauges.fatal_headroom();
+  const auto count_dropped = [&](const char* what, int64_t count) {
+    if (count > 0) progress.dropped[what] = count;
+  };
+  count_dropped("alerts", context_.journal.log_queue().dropped());
+  count_dropped("writes", context_.journal.writer().queue().dropped());
+  count_dropped("callbacks", context_.journal.callbacks().dropped());
+  const LockedTracker tracker;
+  for (const Domain domain : tracker->sites.domains()) {
+    progress.bytes[domain.name()] = tracker->sites.live_bytes(domain);
+    if (const auto limit = context_.gauges.smallest_limit(domain)) progress.limits[domain.name()] = *limit;
+  }
+  count_dropped("mappings", tracker->mappings.dropped());
+  return progress;
+}
+
+void Recorder::record_sites(const Progress& progress, bool force) {
+  const int64_t live = live_bytes_of(progress);
+  const bool grown = has_grown(live, live_at_sites_);
+  if (!force && ((!grown && context_.now < sites_due_) || python_is_finalizing())) return;
+  live_at_sites_ = grown ? live : std::max(live, live_at_sites_ - live_at_sites_ / 8);
+  sites_due_ = context_.now + std::clamp(context_.now / 4, 2.0, 30.0);
+  auto traced = LockedTracker()->sites.leading_sites(kRecordedSites);
+  context_.journal.writer().encoder().set_sites(
+      context_.name_sites(std::move(traced), NamingEffort::kRoutine));
+}
+
+void Recorder::record_end() {
+  close_point();
+  context_.journal.writer().encoder().set_progress(progress());
+  context_.journal.writer().commit();
+}
+
+void Recorder::record(bool force_sites) {
+  record_due_ = context_.now + kRecordInterval;
+  close_point();
+  Progress now = progress();
+  const auto budget = context_.gauges.tightest_budget(Domain::host());
+  const int64_t high = std::max(std::exchange(host_peak_, 0), now.bytes.at(Domain::host().name()));
+  if (budget) set_burst_alarm(high, budget->headroom());
+  record_sites(now, force_sites);
+  context_.journal.writer().encoder().set_progress(std::move(now));
+  context_.journal.writer().commit();
+}
+
+}  // namespace memvigil

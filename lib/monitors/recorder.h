@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+
+#include "model/history.h"
+#include "monitors/monitor.h"
+
+namespace memvigil {
+
+// Keeps the run file's history, progress and sites up to date.
+class Recorder : public Monitor {
+ public:
+  explicit Recorder(WatchContext& context) : context_(context) {}
+
+  void observe(const Observation& observation) override;
+  void review() override;
+  void conclude() override;
+
+  // Writes now. The sites are listed again if they must be, or have changed enough.
+  void record(bool force_sites);
+  // The job has freed its memory by then, so the sites stay as they were last seen.
+  void record_end();
+  Progress progress() const;
+  // Adds the observations that are still being gathered into a point.
+  void close_point();
+
+  // Figures that a back end has by other means, such as "device:0.reserved".
+  void set_extra_series(const std::string& name, int64_t bytes) { extra_series_[name] = bytes; }
+
+ private:
+  void record_sites(const Progress& progress, bool force);
+
+  WatchContext& context_;
+  std::optional<HistoryPoint> point_;
+  size_t points_added_ = 0;
+  std::map<std::string, int64_t> extra_series_;
+  double record_due_ = 1;  // a process that ends sooner leaves no file
+  double sites_due_ = 0;
+  bool has_stepped_ = false;
+  int64_t host_peak_ = 0;
+  int64_t live_at_sites_ = 0;
+};
+
+}  // namespace memvigil

@@ -1,0 +1,116 @@
+#include "monitors/request/request_monitor.h"
+
+#include <utility>
+
+#include "agent/watcher.h"
+#include "alert/request_words.h"
+#include "base/hash.h"
+#include "runtime/process_state.h"
+#include "track/tracker.h"
+
+namespace memvigil {
+namespace {
+
+constexpr size_t kMaxRequestFindings = 256;
+constexpr size_t kMaxRequestStacks = 1024;
+
+// A loader worker goes by its parent's steps.
+int64_t steps_of_job(const WatchContext& context) {
+  return context.steps.taken > 0 ? context.steps.taken : context.clock.parent_step().value_or(0);
+}
+
+}  // namespace
+
+std::string RequestMonitor::finding_at(const Finding& fresh) const {
+  for (const auto& [id, repeats] : repeats_) {
+    const Finding& known = *context_.journal.find(id);
+    const bool same_place = is_same_place(known.blame.value_or(Frame()), fresh.blame.value_or(Frame()));
+    if (known.kind == fresh.kind && known.domain == fresh.domain && same_place) return id;
+  }
+  return {};
+}
+
+bool RequestMonitor::report(const Request& request, uint64_t stack_key, const Trace& trace,
+                            const Wording& word) {
+  const uint64_t key = mix(stack_key, request.domain.index() << 8 | static_cast<int>(request.kind));
+  auto known = finding_of_stack_.find(key);
+  if (known == finding_of_stack_.end()) {
+    if (repeats_.size() == kMaxRequestFindings) return false;
+    if (finding_of_stack_.size() == kMaxRequestStacks) finding_of_stack_.clear();
+    Finding finding = context_.new_finding(request.kind, request.domain);
+    finding.bytes = request.bytes;
+    finding.phase = context_.steps.phase;
+    finding.stack = context_.namer.name(trace);
+    finding.blame = blame_of(finding.stack);
+    finding.id = finding_at(finding);
+    const bool is_new = finding.id.empty();
+    if (is_new) {
+      context_.gauges.read_budgets();
+      word(finding, context_);
+      context_.journal.raise(finding);
+      repeats_[finding.id] = {1, steps_of_job(context_)};
+    }
+    known = finding_of_stack_.emplace(key, finding.id).first;
+    if (is_new) return true;
+  }
+
+  Repeats& repeats = repeats_[known->second];
+  ++repeats.count;
+  repeats.steps_taken = steps_of_job(context_);
+  if (context_.journal.find(known->second)->active) return false;
+  // The job lived through it before, but this time may be the last.
+  Finding finding = *context_.journal.find(known->second);
+  finding.active = true;
+  finding.count = repeats.count;
+  finding.bytes = request.bytes;
+  finding.notes.clear();
+  const std::string old_advice = std::exchange(finding.advice, "");
+  word(finding, context_);
+  context_.journal.note(finding);
+  // A line that once failed in a search for the batch size may now fail for a leak.
+  if (finding.advice != old_advice) context_.journal.announce(finding);
+  return true;
+}
+
+void RequestMonitor::review() {
+  for (auto& [id, repeats] : repeats_) {
+    const Finding& known = *context_.journal.find(id);
+    const bool active = known.active && steps_of_job(context_) == repeats.steps_taken;
+    if (active == known.active && repeats.count == known.count) continue;
+    Finding finding = known;
+    finding.active = active;
+    finding.count = repeats.count;
+    // Callbacks hear of the first ending, and not of one after each retry.
+    if (!active && !std::exchange(repeats.has_ended, true)) {
+      context_.journal.update(finding);
+    } else {
+      context_.journal.note(finding);
+    }
+  }
+}
+
+void report_request(const RequestMonitor::Request& request, const RequestMonitor::Wording& word) {
+  if (!owns_process_state()) return;
+  const StackSample stack;
+  // Without its threads, this one would write the run file itself, and a hung disk would hang the job.
+  if (is_interposed()) Watcher::instance().start();
+  Watcher::instance().run_locked([&](Watcher& watcher) {
+    PythonTraceReader reader;
+    if (watcher.requests().report(request, stack.key(), stack.keep(reader), word)) watcher.write_through(2);
+  });
+}
+
+void report_oversized(Domain domain, uint64_t bytes, const Limit& limit) {
+  report_request({Kind::kOversized, domain, bytes},
+                 [&](Finding& finding, WatchContext&) { word_oversized(finding, limit); });
+}
+
+void report_failed(Domain domain, uint64_t bytes) {
+  report_request({Kind::kAllocFailed, domain, bytes}, [&](Finding& finding, WatchContext& context) {
+    word_failed(finding, context.gauges.tightest_budget(domain));
+    auto largest = LockedTracker()->sites.largest_sites(domain, 16);
+    add_largest_sites(finding, context.name_sites(std::move(largest), NamingEffort::kThorough));
+  });
+}
+
+}  // namespace memvigil

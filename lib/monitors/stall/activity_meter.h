@@ -1,0 +1,47 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "detect/stall_detector.h"
+#include "intake/step_clock.h"
+#include "monitors/gauges.h"
+#include "probe/process_table.h"
+#include "probe/tasks.h"
+
+namespace memvigil {
+
+// Tells what the job has done between one look and the next.
+class ActivityMeter {
+ public:
+  // Fills in the activity of a look whose time and wait are set. The first after a reset finds none.
+  void measure(const StepLocation& driver, const Gauges& gauges, ActivitySample& look);
+  void reset();
+
+  std::vector<Descendant> find_descendants() { return processes_.find_descendants(); }
+  double major_faults_per_second() const { return major_faults_per_second_; }
+
+ private:
+  struct Reading {
+    double seconds = 0;
+    std::map<int, TaskEffort> threads;
+    std::map<int, TaskEffort> children;
+    bool has_helpers = false;
+    int64_t children_major_faults = 0;  // since the reading before
+    std::optional<size_t> allocation_countdown;
+    int64_t major_faults = 0;
+    int64_t reaped_cpu_ticks = 0;
+    std::optional<double> pressure;
+  };
+
+  void measure_driver(const StepLocation& driver, Reading& reading, ActivitySample& look) const;
+  TaskEffort read_helper(const OwnThread& thread) const;
+  void measure_helpers(int driver, Reading& reading, ActivitySample& look);
+  void measure_thrashing(const Gauges& gauges, Reading& reading, ActivitySample& look);
+
+  std::optional<Reading> last_;
+  ProcessTable processes_;
+  double major_faults_per_second_ = 0;
+};
+
+}  // namespace memvigil

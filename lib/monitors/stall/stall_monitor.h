@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+
+#include "detect/stall_detector.h"
+#include "monitors/monitor.h"
+#include "monitors/stall/activity_meter.h"
+#include "monitors/stall/stall_reporter.h"
+#include "monitors/stall/thread_viewer.h"
+#include "peers/peer_channel.h"
+
+namespace memvigil {
+
+// Looks at a job that has stopped stepping, and answers the other processes' questions. While steps come,
+// it looks at nothing.
+class StallMonitor : public Monitor {
+ public:
+  explicit StallMonitor(WatchContext& context);
+
+  void review() override;
+  // A job that exits well is no longer stalled.
+  void end_with_the_job() { reporter_.end(); }
+
+ private:
+  bool was_suspended();
+  void follow_steps();
+  void talk_to_peers();
+  bool look_is_due() const;
+  void take_look();
+  void locate(const StepLocation& driver, const ThreadView& thread, ActivitySample& look);
+  std::shared_ptr<const StepLocation> find_driver() const;
+  bool is_armed() const { return context_.steps.stepped_at || context_.steps.armed_at; }
+  double exchange_interval() const;
+
+  WatchContext& context_;
+  StallDetector detector_;
+  ThreadViewer viewer_{context_};
+  ActivityMeter meter_;
+  PeerChannel peers_{context_.journal.writer()};
+  StallReporter reporter_{context_, viewer_, meter_, peers_};
+
+  int64_t taken_ = 0;
+  int64_t milestones_ = 0;
+  double reviewed_at_ = 0;
+  double cpu_at_review_ = 0;
+  double progressed_at_ = 0;  // by a step or a milestone
+  double look_due_ = 0;
+  double asked_until_ = 0;  // another process wants to know whether this one works
+  bool ranks_working_ = false;
+  bool waits_for_ranks_ = false;
+  bool owes_answer_ = false;
+};
+
+}  // namespace memvigil

@@ -1,0 +1,130 @@
+#include "monitors/stall/stall_reporter.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "alert/thread_words.h"
+#include "base/text.h"
+#include "probe/limits.h"
+
+namespace memvigil {
+namespace {
+
+constexpr double kAnswerPatience = 1.2;
+constexpr size_t kMostBlamed = 8;
+constexpr size_t kLongestWaiter = 200;
+constexpr int64_t kMostStalls = 100;  // a job that stalls at every step must not fill its run file
+
+std::optional<Budget> if_nearly_spent(const std::optional<Budget>& budget) {
+  return budget && budget->is_nearly_spent() ? budget : std::nullopt;
+}
+
+}  // namespace
+
+StallClues StallReporter::find_clues() {
+  const Accelerators& seen = viewer_.accelerators();
+  return {.torch_xla_without_tpu = (seen.torch_xla || context_.steps.imported_torch_xla) && !seen.has_tpu,
+          .torch_ignores_gpu = seen.torch_without_cuda && seen.has_gpu,
+          .compiles_ptx = seen.ptx_compiler,
+          .scarce_memory = if_nearly_spent(context_.gauges.tightest_budget(Domain::host())),
+          .scarce_shm = if_nearly_spent(read_shm_budget()),
+          .major_faults_per_second = meter_.major_faults_per_second()};
+}
+
+void StallReporter::prepare(const StallDetector& detector, const StepLocation& driver,
+                            double exchange_interval) {
+  if (finding_ && is_own_) return;
+  const double now = context_.now;
+  if (now >= descendants_due_) {
+    descendants_ = meter_.find_descendants();
+    descendants_due_ = now + 1;
+  }
+  const bool has_peers =
+      context_.journal.writer().has_written() &&
+      (!descendants_.empty() || context_.journal.identity().rank || is_for_ranks(last_driver_.wait));
+  if (has_peers && !sent_for_answers_) peers_.want_roll(now);
+  if (!detector.stall()) return;
+  if (!found_at_) found_at_ = now;
+  const double waited = now - *found_at_;
+  if (has_peers && !sent_for_answers_ &&
+      (peers_.roll_is_ripe(now, exchange_interval) || waited >= kAnswerPatience - 0.3)) {
+    peers_.send_for_answers(descendants_);
+    sent_for_answers_ = true;
+  }
+  auto answers = sent_for_answers_ ? peers_.collect_answers() : std::nullopt;
+  if (!has_peers || answers || waited >= kAnswerPatience)
+    raise(detector, driver, std::move(answers).value_or(PeerChannel::Answers()));
+}
+
+void StallReporter::raise(const StallDetector& detector, const StepLocation& driver,
+                          PeerChannel::Answers answers) {
+  StallScene scene{viewer_.view_all(driver), std::move(answers.views), answers.all_were_read,
+                   meter_.find_descendants(), context_.steps.world_size};
+  if (scene.own.threads.front().wait == Wait::kRunning && detector.stall()->kind == StallKind::kIdle)
+    scene.own.threads.front() = last_driver_;  // a loop that polls, caught on its way round
+  const Awaited awaited = find_awaited(scene);
+  Finding finding = context_.new_finding(Kind::kStall, Domain::host());
+  finding.phase = context_.steps.phase;
+  word_stall({*detector.stall(), context_.steps.taken > 0, detector.usual_step_seconds(), find_clues()},
+             scene, awaited, finding);
+  record(std::move(finding), true);
+  quiet_since_ = context_.steps.last_step_seconds.value_or(detector.quiet_since());
+
+  std::vector<std::string> names;
+  for (const auto& views : {awaited.absent_ranks, awaited.stuck_children}) {
+    for (const ProcessView* view : views) {
+      // A rank that is in another collective raises a stall of its own.
+      if (names.size() < kMostBlamed && !may_spin(view->threads.front().wait))
+        names.push_back(LiveFolder::name_for(view->host, view->pid));
+    }
+  }
+  if (!names.empty()) peers_.blame(std::move(names), describe_view(scene.own));
+}
+
+void StallReporter::record(Finding finding, bool is_own) {
+  Journal& journal = context_.journal;
+  const bool was_blamed = finding_.has_value();
+  if (was_blamed || raised_ >= kMostStalls) {
+    finding.id = last_id_;
+    if (const Finding* first = journal.find(last_id_); first != nullptr && !was_blamed)
+      finding.count = first->count + 1;
+    journal.note(finding);
+    journal.writer().commit();
+  } else {
+    ++raised_;
+    journal.raise_quietly(finding);
+  }
+  if (is_own) journal.announce(finding);
+  last_id_ = finding.id;
+  finding_ = std::move(finding);
+  is_own_ = is_own;
+}
+
+void StallReporter::accept_blame(const std::string& waiter, const ProcessView& own) {
+  if (finding_) return;
+  Finding finding = context_.new_finding(Kind::kStall, Domain::host());
+  word_awaited(waiter.substr(0, kLongestWaiter), own, finding);
+  record(std::move(finding), false);
+}
+
+void StallReporter::note_position(const ThreadView& driver) {
+  if (driver.wait == Wait::kRunning) return;
+  last_driver_ = driver;
+  if (is_blamed() && !is_same_stack(driver.stack, finding_->stack)) end();
+}
+
+void StallReporter::withdraw() {
+  if (!is_blamed()) end();
+  found_at_.reset();
+  sent_for_answers_ = false;
+}
+
+void StallReporter::end() {
+  if (!finding_) return;
+  finding_->active = false;
+  if (is_own_)
+    finding_->message = cat(finding_->message, "; ", describe_cleared_stall(context_.now - quiet_since_));
+  context_.journal.update(*std::exchange(finding_, std::nullopt));
+}
+
+}  // namespace memvigil

@@ -1,0 +1,139 @@
+#include "monitors/stall/thread_viewer.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "detect/placement.h"
+#include "probe/kernel_wait.h"
+#include "runtime/process_state.h"
+
+namespace memvigil {
+namespace {
+
+constexpr size_t kMaxOutlines = 64;
+constexpr int64_t kLargestSource = 2 * kMiB;
+constexpr double kSourcePatience = 1;
+
+std::optional<std::string> read_program_argument() {
+  const std::string words = read_file("/proc/self/cmdline").value_or("");
+  const size_t flag = words.find(cat('\0', "-c", '\0'));
+  return flag == std::string::npos ? std::nullopt : std::optional<std::string>(&words[flag + 4]);
+}
+
+// A file that was edited after `loaded_by` no longer has the lines that run.
+std::optional<std::string> read_source(const std::string& path, double loaded_by) {
+  if (path == "<string>") return read_program_argument();
+  struct stat file {};
+  if (stat(path.c_str(), &file) != 0 || !S_ISREG(file.st_mode) || file.st_size > kLargestSource ||
+      static_cast<double>(file.st_mtime) > loaded_by) {
+    return std::nullopt;
+  }
+  return read_file(path);
+}
+
+}  // namespace
+
+StepLocation ThreadViewer::main_thread() {
+  for (const auto& [python, pthread] : list_python_threads()) {
+    if (tid_of_pthread(pthread) == getpid()) return {getpid(), pthread, python};
+  }
+  return {getpid()};
+}
+
+void ThreadViewer::want_sources(const Stack& stack) {
+  Stack frames = telling_frames(stack);
+  if (!stack.empty()) frames.push_back(stack.front());
+  for (const Frame& frame : frames) {
+    if (frame.module.empty() && asked_for_.insert(frame.file).second) wanted_.push_back(frame.file);
+  }
+}
+
+bool ThreadViewer::awaits_sources() {
+  if (auto read = reading_.collect()) outlines_.merge(*read);
+  if (asked_for_.size() > kMaxOutlines) {
+    asked_for_ = {wanted_.begin(), wanted_.end()};
+    outlines_.clear();
+  }
+  // With room for the clock of a file server.
+  const double loaded_by =
+      context_.journal.identity().started + context_.steps.first_step_seconds.value_or(context_.now) + 5;
+  const auto read_all = [paths = wanted_, loaded_by] {
+    Outlines outlines;
+    for (const std::string& path : paths) {
+      if (const auto source = read_source(path, loaded_by)) outlines.emplace(path, Outline(*source));
+    }
+    return outlines;
+  };
+  if (!wanted_.empty() && reading_.send(context_.journal.writer().queue(), read_all)) {
+    wanted_.clear();
+    reading_since_ = context_.now;
+  }
+  return reading_.is_pending() && context_.now - reading_since_ < kSourcePatience;
+}
+
+const Accelerators& ThreadViewer::accelerators() {
+  if (context_.now >= accelerators_due_) {
+    accelerators_ = read_accelerators();
+    accelerators_due_ = context_.now + std::clamp(context_.now / 2, 2.0, 60.0);
+  }
+  return accelerators_;
+}
+
+WaitSetting ThreadViewer::setting() {
+  return {.is_rank = context_.journal.identity().rank.has_value(), .on_gpu = accelerators().cuda_driver};
+}
+
+ThreadView ThreadViewer::view_thread(const OwnThread& thread, PythonThread python, bool native_frames) {
+  const KernelWait kernel = read_kernel_wait(thread);
+  ThreadView view{thread.tid, thread.name, kernel.wait, kernel.lock_holder,
+                  name_python_frames(python_reader_.read(python))};
+  if (view.stack.empty() && native_frames && kernel.stack_pointer != 0) {
+    NativeTrace native;
+    capture_blocked_trace(kernel.stack_pointer, kernel.address, native);
+    view.stack = context_.namer.name(
+        Trace{{native.frames().begin(), native.frames().end()}, {}, false, module_generation()});
+  }
+  // Frames that were read while it ran belong to no wait.
+  if (view.wait != Wait::kRunning && read_kernel_wait(thread).address != kernel.address)
+    view.wait = Wait::kRunning;
+  view.wait = reason_for(view.wait, view.stack, outlines_, setting());
+  return view;
+}
+
+std::optional<ThreadView> ThreadViewer::view(const StepLocation& driver) {
+  const auto thread = read_own_thread(driver.tid);
+  if (!thread) return std::nullopt;
+  return view_thread(*thread, driver.python, driver.python.state == nullptr);
+}
+
+ProcessView ThreadViewer::view_all(const StepLocation& driver) {
+  const Identity& identity = context_.journal.identity();
+  const StepState& steps = context_.steps;
+  ProcessView process{0,           identity.host,   identity.pid, identity.ppid, identity.rank,
+                      steps.label, identity.forked, steps.step};
+  if (steps.last_step_seconds) process.seconds_since_step = context_.now - *steps.last_step_seconds;
+  process.threads.push_back(view(driver).value_or(ThreadView{driver.tid}));
+
+  std::map<int, PythonThread> python_threads;
+  for (const auto& [python, pthread] : list_python_threads())
+    python_threads.emplace(tid_of_pthread(pthread), python);
+  for (const OwnThread& thread : list_job_threads()) {
+    // Beside Python's, the threads of libraries' pools are not worth reading their huge binaries for.
+    if (thread.tid != driver.tid)
+      process.threads.push_back(
+          view_thread(thread, python_threads[thread.tid], driver.python.state == nullptr));
+  }
+  return process;
+}
+
+Stack ThreadViewer::stack_of(const StepLocation& location) {
+  return location.python.state == nullptr ? context_.namer.name(location.trace)
+                                          : name_python_frames(location.trace.python);
+}
+
+}  // namespace memvigil

@@ -1,0 +1,100 @@
+#include "output/callbacks.h"
+
+#include <pthread.h>
+#include <nlohmann/json.hpp>
+
+#include <cmath>
+#include <mutex>
+
+#include "base/reentry.h"
+#include "record/json.h"
+
+namespace memvigil {
+namespace {
+
+// Handles stay unique across a fork, so that a child cannot remove the wrong callback.
+constinit std::atomic<int64_t> last_callback_handle = 0;
+
+const char* text_or_null(const std::string& text) { return text.empty() ? nullptr : text.c_str(); }
+
+}  // namespace
+
+void hand_finding_to(memvigil_finding_fn function, void* context, const Finding& finding,
+                     const Identity& identity) {
+  const std::string json = json_text(public_json(finding, identity));
+  const std::string domain = finding.domain.name();
+  const Frame blame = finding.blame.value_or(Frame());
+  const memvigil_finding_t flat{
+      .size = sizeof(memvigil_finding_t),
+      .id = finding.id.c_str(),
+      .kind = name_of(finding.kind).data(),
+      .leak_class = finding.leak_class ? name_of(*finding.leak_class).data() : nullptr,
+      .domain = domain.c_str(),
+      .active = finding.active ? 1 : 0,
+      .step = finding.step.value_or(-1),
+      .seconds = finding.seconds,
+      .bytes = finding.bytes,
+      .bytes_per_step = finding.bytes_per_step.value_or(NAN),
+      .bytes_per_second = finding.bytes_per_second.value_or(NAN),
+      .file = text_or_null(blame.file),
+      .line = blame.line,
+      .function = text_or_null(blame.function),
+      .holder = text_or_null(finding.holder),
+      .message = finding.message.c_str(),
+      .json = json.c_str()};
+  const OutsideMemvigil outside;
+  function(&flat, context);
+}
+
+int64_t Callbacks::add(memvigil_finding_fn function, void* context) {
+  if (!queue_.start()) return 0;
+  const std::lock_guard lock(mutex_);
+  const int64_t handle = ++last_callback_handle;
+  Callback& callback = callbacks_[handle] = {function, context};
+  pthread_sigmask(SIG_BLOCK, nullptr, &callback.blocked_signals);
+  return handle;
+}
+
+void Callbacks::remove(int64_t handle) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (callbacks_.erase(handle) == 0) return;
+  }
+  if (!queue_.is_calling_thread())
+    call_returned_.wait_until([&] { return running_handle_ != handle; }, INFINITY);
+}
+
+void Callbacks::notify(const Finding& finding, const Identity& identity) {
+  const std::lock_guard lock(mutex_);
+  for (const auto& entry : callbacks_) {
+    queue_.post([this, handle = entry.first, finding, identity] { call(handle, finding, identity); });
+  }
+}
+
+void Callbacks::call(int64_t handle, const Finding& finding, const Identity& identity) {
+  Callback callback{};
+  {
+    const std::lock_guard lock(mutex_);
+    const auto found = callbacks_.find(handle);
+    if (found == callbacks_.end()) return;
+    callback = found->second;
+    running_handle_ = handle;
+    running_since_ = monotonic_seconds();
+  }
+  // A process that the callback starts inherits the mask.
+  sigset_t all;
+  pthread_sigmask(SIG_SETMASK, &callback.blocked_signals, &all);
+  hand_finding_to(callback.function, callback.context, finding, identity);
+  pthread_sigmask(SIG_SETMASK, &all, nullptr);
+  running_handle_ = 0;
+  running_since_ = 0;
+  call_returned_.notify();
+}
+
+bool Callbacks::newly_hangs(double seconds) {
+  double since = running_since_;
+  return since != 0 && monotonic_seconds() - since > seconds &&
+         running_since_.compare_exchange_strong(since, 0);
+}
+
+}  // namespace memvigil

@@ -1,0 +1,83 @@
+#include "output/run_writer.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <charconv>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "output/worker_files.h"
+#include "probe/identity.h"
+#include "probe/proc.h"
+#include "runtime/process_state.h"
+
+namespace memvigil {
+namespace {
+
+// Forked children inherit it, and so do not repeat the warning.
+constinit std::atomic<bool> warned_of_directory = false;
+
+std::string default_directory(const std::string& run_id) {
+  const std::string temporary = read_initial_variable(getpid(), "TMPDIR").value_or("");
+  std::string name = cat("memvigil-", run_id);
+  std::ranges::replace(name, '/', '_');
+  return cat(temporary.starts_with('/') ? temporary : "/tmp", '/', name);
+}
+
+}  // namespace
+
+RunWriter::RunWriter(const Identity& identity, std::function<void(const std::string&)> warn)
+    : encoder_(identity),
+      directory_(settings().directory.empty() ? default_directory(identity.run_id) : settings().directory),
+      path_(cat(directory_, '/', new_run_file_name(identity), kRunFileSuffix)),
+      warn_(std::move(warn)) {}
+
+bool RunWriter::prepare_directory() const {
+  if (!settings().directory.empty()) return make_directories(directory_);
+  // Anyone may have made a folder of this name in the temporary directory.
+  struct stat folder {};
+  if (!make_directories(directory_, 0700) || lstat(directory_.c_str(), &folder) != 0) return false;
+  errno = EACCES;
+  return S_ISDIR(folder.st_mode) && folder.st_uid == geteuid();
+}
+
+bool RunWriter::write(const RunFileUpdate& update) const {
+  if (update.replaces) return prepare_directory() && replace_file(path_, update.text);
+  return append_file(path_, update.text);
+}
+
+void RunWriter::commit() {
+  if (update_lost_.exchange(false)) encoder_.start_over();
+  RunFileUpdate update = encoder_.take_update();
+  if (update.text.empty()) return;
+  // A copy, since the rank may change meanwhile.
+  const bool posted = queue_.post([this, update = std::move(update), identity = encoder_.record().identity] {
+    if (write(update)) {
+      if (!has_written_.exchange(true) && is_child_of_watched_process(identity)) {
+        enrol_run_file(directory_, std::string(base_name(path_)), identity);
+      }
+      return;
+    }
+    const int error = errno;
+    update_lost_ = true;
+    if (!warned_of_directory.exchange(true)) {
+      warn_(cat("cannot write run files in ", directory_, ": ", error_text(error), ". Alerts go on"));
+    }
+  });
+  if (!posted) update_lost_ = true;
+}
+
+void RunWriter::append_exit_code(int code) const {
+  if (!has_written_) return;
+  std::array<char, 64> line{};
+  char* end = std::ranges::copy(std::string_view(R"({"type":"end","exit_code":)"), line.data()).out;
+  end = std::to_chars(end, line.end(), code & 0xff).ptr;
+  end = std::ranges::copy(std::string_view("}\n"), end).out;
+  append_file(path_, {line.data(), end});
+}
+
+}  // namespace memvigil

@@ -1,0 +1,101 @@
+#include "peers/shared_alerts.h"
+
+#include <atomic>
+#include <cmath>
+#include <utility>
+
+#include "alert/ranks.h"
+#include "alert/wording.h"
+#include "base/text.h"
+#include "peers/alert_deduplicator.h"
+#include "probe/identity.h"
+
+namespace memvigil {
+namespace {
+
+constexpr double kRollCallSeconds = 2;
+// How long the disk may take to say who speaks. An alert that can wait need not give up on a busy one.
+constexpr double kDiskPatience = 2;
+constexpr double kLongDiskPatience = 10;
+
+}  // namespace
+
+struct SharedAlerts::Alert {
+  Finding finding;
+  std::string process;
+  AlertDeduplicator deduplicator;
+  double due = 0;
+  double patience = 0;
+  bool claim_posted = false;
+  std::atomic<bool> settled = false;
+  std::atomic<bool> spoken = false;
+
+  std::string text_for(const std::set<int>& ranks) const {
+    Finding shown = finding;
+    if (!ranks.empty())
+      shown.notes.push_back({"on", cat(describe_ranks(ranks), " so far; the report lists them all")});
+    return describe_alert(shown, process);
+  }
+};
+
+SharedAlerts::SharedAlerts(const Identity& identity, std::string run_directory, WorkQueue& disk_queue,
+                           std::function<void(std::string)> say)
+    : identity_(identity),
+      run_directory_(std::move(run_directory)),
+      disk_queue_(disk_queue),
+      say_(std::move(say)) {}
+
+bool SharedAlerts::offer(const Finding& finding, const std::string& label, double now) {
+  const bool worker = identity_.forked || contains(label, "worker");
+  if (identity_.job.empty() && !worker) return false;
+  const std::string likeness = likeness_of(finding);
+  const std::string topic = cat(identity_.job.empty() ? identity_.run_id : identity_.job, ' ', likeness, ' ',
+                                ++occurrences_[likeness]);
+  // The workers of a later epoch belong to the run of their parent.
+  const double since = exact_start_time(worker ? identity_.ppid : identity_.pid);
+  const AlertDeduplicator deduplicator(run_directory_, topic,
+                                       identity_.job.empty() ? std::nullopt : identity_.rank, since);
+  // A worker may end at any moment, and the other kinds mean that the job may.
+  const bool can_wait = !worker && (finding.kind == Kind::kLeak || finding.kind == Kind::kStall);
+  const auto alert = std::shared_ptr<Alert>(new Alert{finding, describe_process(identity_, label),
+                                                      deduplicator, now + (can_wait ? kRollCallSeconds : 0),
+                                                      can_wait ? kLongDiskPatience : kDiskPatience});
+  alerts_[finding.id] = alert;
+  disk_queue_.post([alert] { alert->deduplicator.answer(); });
+  release_due(now);
+  return true;
+}
+
+void SharedAlerts::post_claim(const std::shared_ptr<Alert>& alert) {
+  if (std::exchange(alert->claim_posted, true)) return;
+  disk_queue_.post([this, alert] {
+    const auto ranks = alert->deduplicator.claim();
+    if (alert->settled.exchange(true) || !ranks) return;
+    alert->spoken = true;
+    say_(alert->text_for(*ranks));
+  });
+}
+
+bool SharedAlerts::follow_up(const std::string& id, std::string lines) {
+  const auto found = alerts_.find(id);
+  if (found == alerts_.end()) return false;
+  post_claim(found->second);
+  disk_queue_.post([this, alert = found->second, lines = std::move(lines)] {
+    if (alert->spoken) say_(lines);
+  });
+  return true;
+}
+
+void SharedAlerts::release_due(double now) {
+  for (const auto& [id, alert] : alerts_) {
+    if (alert->settled || now < alert->due) continue;
+    if (!alert->claim_posted) alert->due = now;
+    post_claim(alert);
+    if (std::isinf(now)) disk_queue_.flush(kDiskPatience);
+    if (now < alert->due + alert->patience || alert->settled.exchange(true)) continue;
+    alert->spoken = true;
+    say_(alert->text_for({}));
+  }
+}
+
+}  // namespace memvigil

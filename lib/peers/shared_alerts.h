@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "model/process.h"
+#include "runtime/work_queue.h"
+
+namespace memvigil {
+
+// Alerts that many ranks or workers may raise at once. Each waits a moment for the others, and then one
+// process prints it, with their ranks. If the disk is slow or broken, each prints its own.
+class SharedAlerts {
+ public:
+  // `say` may be called on `disk_lane`.
+  SharedAlerts(const Identity& identity, std::string run_directory, WorkQueue& disk_queue,
+               std::function<void(std::string)> say);
+
+  // False if this process has no peers, and should print the alert itself.
+  bool offer(const Finding& finding, const std::string& label, double now);
+
+  // Says the lines if this process printed the alert. False if the finding was never offered.
+  bool follow_up(const std::string& id, std::string lines);
+
+  // An infinite `now` settles them all before it returns.
+  void release_due(double now);
+
+ private:
+  struct Alert;
+
+  void post_claim(const std::shared_ptr<Alert>& alert);
+
+  const Identity& identity_;
+  std::string run_directory_;
+  WorkQueue& disk_queue_;
+  std::function<void(std::string)> say_;
+  std::map<std::string, std::shared_ptr<Alert>> alerts_;  // by finding
+  std::map<std::string, int> occurrences_;                // by likeness
+};
+
+}  // namespace memvigil

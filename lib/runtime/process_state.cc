@@ -1,0 +1,83 @@
+#include "runtime/process_state.h"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <climits>
+
+#include "alert/log.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "probe/identity.h"
+#include "runtime/scoped_signal_block.h"
+
+namespace memvigil {
+namespace {
+
+constinit std::atomic<const Settings*> process_settings = nullptr;
+constinit std::atomic<double> process_start = 0;
+constinit std::atomic<int> owning_pid = 0;
+constinit std::atomic<bool> forked_child = false;
+constinit std::atomic<bool> malloc_interposed = false;
+constinit std::atomic<bool> passive = false;
+
+// The job may change its directory later.
+std::string absolute_path(const std::string& path) {
+  if (path.empty() || path.starts_with('/')) return path;
+  std::string directory(PATH_MAX, '\0');
+  return getcwd(directory.data(), directory.size()) == nullptr ? path : cat(directory.c_str(), '/', path);
+}
+
+}  // namespace
+
+const Settings& settings() {
+  const Settings* known = process_settings.load(std::memory_order_acquire);
+  if (known != nullptr) return *known;
+  std::vector<BadSetting> bad_settings;
+  auto* fresh = new Settings(read_settings(environ, bad_settings));
+  for (std::string* path : {&fresh->directory, &fresh->alert_file, &fresh->metrics_directory})
+    *path = absolute_path(*path);
+  if (!process_settings.compare_exchange_strong(known, fresh)) return *known;
+  process_start = monotonic_seconds();
+  owning_pid = getpid();
+  remember_stderr();
+  for (const BadSetting& bad : bad_settings) {
+    if (!parent_shares_setting(bad.assignment)) warn_now(bad.message);
+  }
+  return *fresh;
+}
+
+double process_age() {
+  const double start = process_start.load(std::memory_order_relaxed);
+  return start == 0 ? 0 : monotonic_seconds() - start;
+}
+
+bool is_forked_child() { return forked_child; }
+bool owns_process_state() { return getpid() == owning_pid; }
+
+void reset_process_state_after_fork() {
+  process_start = monotonic_seconds();
+  owning_pid = getpid();
+  forked_child = true;
+}
+
+bool is_interposed() { return malloc_interposed; }
+void set_interposed(bool interposed) { malloc_interposed = interposed; }
+
+bool is_passive() { return passive.load(std::memory_order_relaxed); }
+
+void go_passive(std::string_view cause) noexcept {
+  if (passive.exchange(true)) return;
+  try {
+    warn_now(cat("no longer watching pid ", getpid(), ", which goes on as usual: ", cause));
+  } catch (const std::exception&) {
+    return;  // not even that much memory is left
+  }
+}
+
+void warn_now(std::string_view text) {
+  const ScopedSignalBlock signals_blocked;
+  write_log(warning_line(text));
+}
+
+}  // namespace memvigil

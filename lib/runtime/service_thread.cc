@@ -1,0 +1,109 @@
+#include "runtime/service_thread.h"
+
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <mutex>
+#include <utility>
+
+#include "runtime/process_state.h"
+#include "runtime/scoped_signal_block.h"
+
+namespace memvigil {
+namespace {
+
+constinit Mutex service_mutex;
+constinit ServiceThread* first_service = nullptr;
+constinit std::atomic<int> services_running = 0;
+
+// Linux 5.9 and later. On an older one the table stays shared, and files are still open only for a moment.
+void take_own_descriptors() {
+  constexpr long kCloseRange = 436;
+  constexpr unsigned kUnshare = 2;
+  syscall(kCloseRange, 0U, ~0U, kUnshare);
+}
+
+}  // namespace
+
+ServiceThread::ServiceThread(const char* name, Descriptors descriptors, std::function<double()> round)
+    : name_(name), descriptors_(descriptors), round_(std::move(round)) {}
+
+void* ServiceThread::run(void* self) {
+  auto& service = *static_cast<ServiceThread*>(self);
+  inside_memvigil = true;
+  prctl(PR_SET_NAME, service.name_);
+  if (service.descriptors_ == Descriptors::kOwn) take_own_descriptors();
+  while (true) {
+    const uint32_t ticket = service.wakeup_.ticket();
+    if (service.stopping_.exchange(false)) return nullptr;
+    double sleep = 1;
+    try {
+      sleep = service.round_();
+    } catch (const std::exception& error) {
+      go_passive(error.what());
+    }
+    if (sleep > 0) service.wakeup_.wait(ticket, sleep);
+  }
+}
+
+bool ServiceThread::launch() {
+  if (running_) return true;
+  const ScopedSignalBlock inherited_by_the_thread;
+  // The job's thread-local data comes out of the same space, and may not fit the smaller size.
+  int error = EINVAL;
+  for (size_t stack_size = size_t{1} << 20; error == EINVAL && stack_size <= size_t{64} << 20;
+       stack_size *= 4) {
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, stack_size);
+    error = pthread_create(&thread_, &attributes, run, this);
+    pthread_attr_destroy(&attributes);
+  }
+  running_ = error == 0;
+  services_running += running_ ? 1 : 0;
+  return running_;
+}
+
+bool ServiceThread::start() {
+  if (running_) return true;
+  const std::lock_guard lock(service_mutex);
+  if (!std::exchange(listed_, true)) next_ = std::exchange(first_service, this);
+  return launch();
+}
+
+void ServiceThread::pause_all() {
+  const ScopedSignalBlock signals_blocked;
+  const std::lock_guard lock(service_mutex);
+  for (ServiceThread* service = first_service; service != nullptr; service = service->next_) {
+    if (!service->running_ || service->is_calling_thread()) continue;
+    service->stopping_ = true;
+    service->wake();
+    timespec deadline{};
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += 1;
+    if (pthread_timedjoin_np(service->thread_, nullptr, &deadline) != 0) {
+      if (service->stopping_.exchange(false)) continue;
+      pthread_join(service->thread_, nullptr);  // it saw the request after all
+    }
+    service->running_ = false;
+    --services_running;
+  }
+}
+
+void ServiceThread::resume_all() {
+  const std::lock_guard lock(service_mutex);
+  for (ServiceThread* service = first_service; service != nullptr; service = service->next_)
+    service->launch();
+}
+
+int ServiceThread::running_count() { return services_running; }
+
+void ServiceThread::forget_all_after_fork() {
+  service_mutex.reset_after_fork();
+  first_service = nullptr;
+  services_running = 0;
+}
+
+}  // namespace memvigil
