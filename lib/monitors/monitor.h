@@ -17,6 +17,7 @@ struct WatchContext {
   Namer namer;
   StepState steps;  // as of this round
   double now = 0;
+  PeerContext peers = journal.writer().peer_context();
 
   // One that is raised now.
   Finding new_finding(Kind kind, Domain domain) const;

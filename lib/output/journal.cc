@@ -17,8 +17,7 @@ constexpr int kAlertsPerKind = 8;
 
 Journal::Journal(const Identity& identity)
     : writer_(identity, [this](const std::string& text) { warn(text); }),
-      shared_alerts_(record().identity, writer_.directory(), writer_.queue(),
-                     [this](std::string lines) { say(std::move(lines)); }),
+      shared_alerts_(writer_.peer_context(), [this](std::string lines) { say(std::move(lines)); }),
       exports_(record(), writer_.queue(), [this](const std::string& text) { warn(text); }) {}
 
 const Finding* Journal::find(const std::string& id) const {

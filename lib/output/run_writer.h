@@ -4,6 +4,7 @@
 #include <functional>
 #include <string>
 
+#include "peers/peer_context.h"
 #include "record/run_file.h"
 #include "runtime/work_queue.h"
 
@@ -20,6 +21,9 @@ class RunWriter {
   const std::string& directory() const { return directory_; }
   bool has_written() const { return has_written_; }
   WorkQueue& queue() { return queue_; }
+  PeerContext peer_context() {
+    return {encoder_.record().identity, directory_, queue_, [this] { return has_written(); }};
+  }
 
   // Queues all changes so far.
   void commit();

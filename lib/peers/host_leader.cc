@@ -34,7 +34,7 @@ bool take_first_free_link(const std::string& stem) {
 
 }  // namespace
 
-bool HostLeader::claim(Journal& journal, const std::string& limit_name, double now) {
+bool HostLeader::claim(const PeerContext& peers, const std::string& limit_name, double now) {
   constexpr double kClaimPatience = 1;
   constexpr double kAskingInterval = 0.5;
   if (is_held()) return true;
@@ -42,11 +42,10 @@ bool HostLeader::claim(Journal& journal, const std::string& limit_name, double n
   if (now - asked_at_ < kAskingInterval) return false;
   asked_at_ = now;
   *answer_ = Answer::kAsking;
-  const Identity& identity = journal.identity();
+  const Identity& identity = peers.identity;
   const uint64_t key = hash_text(cat(identity.run_id, ' ', identity.host, ' ', limit_name));
-  journal.writer().commit();  // makes the directory
-  journal.writer().queue().post(
-      [answer = answer_, stem = cat(journal.writer().directory(), "/.speaker-", hexadecimal(key), '-')] {
+  peers.disk_queue.post(
+      [answer = answer_, stem = cat(peers.run_directory, "/.speaker-", hexadecimal(key), '-')] {
         *answer = take_first_free_link(stem) ? Answer::kThisProcess : Answer::kAnother;
       });
   return false;

@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "output/journal.h"
+#include "peers/peer_context.h"
 
 namespace memvigil {
 
@@ -14,7 +14,7 @@ namespace memvigil {
 class HostLeader {
  public:
   // Never waits for the disk: the answer may be "no" for a round, until the claim has been made.
-  bool claim(Journal& journal, const std::string& limit_name, double now);
+  bool claim(const PeerContext& peers, const std::string& limit_name, double now);
   bool is_held() const { return *answer_ == Answer::kThisProcess; }
   bool is_asking() const { return *answer_ == Answer::kAsking; }
 

@@ -12,11 +12,10 @@ constexpr int kVisitsToStaleness = 3;
 
 }  // namespace
 
-PeerChannel::PeerChannel(RunWriter& writer)
-    : writer_(writer),
-      name_(LiveFolder::name_for(writer.encoder().record().identity.host,
-                                 writer.encoder().record().identity.pid)),
-      folder_(writer.directory()) {}
+PeerChannel::PeerChannel(PeerContext context)
+    : context_(std::move(context)),
+      name_(LiveFolder::name_for(context_.identity.host, context_.identity.pid)),
+      folder_(context_.run_directory) {}
 
 // No one writes what another has just written, so a thousand ranks write little more than two.
 PeerChannel::PeerUpdate PeerChannel::visit_folder(const Orders& orders) {
@@ -50,12 +49,12 @@ PeerChannel::PeerUpdate PeerChannel::exchange(double now, const LocalStatus& sta
     roll_is_own_ = news.roll_is_own;
     roll_heard_at_ = now;
   }
-  // Only the run file's writer makes the directory, and checks whose it is.
-  if (!writer_.has_written() || visit_.is_pending() || (now < visit_due_ && !wants_roll_)) return news;
+  if (!context_.directory_is_ready() || visit_.is_pending() || (now < visit_due_ && !wants_roll_))
+    return news;
   const Orders orders{stance, std::exchange(wants_roll_, false) && !has_fresh_roll(now),
                       roll_heard_at_ && now - *roll_heard_at_ < kBlameWindow, roll_};
   visit_due_ = now + (orders.check_blame ? std::min(stance.interval, 0.5) : stance.interval) - 0.05;
-  visit_.send(writer_.queue(), [this, orders] { return visit_folder(orders); });
+  visit_.send(context_.disk_queue, [this, orders] { return visit_folder(orders); });
   return news;
 }
 
@@ -71,7 +70,7 @@ bool PeerChannel::roll_is_ripe(double now, double interval) const {
 
 void PeerChannel::answer(ProcessView view) {
   view.roll = roll_;
-  writer_.queue().post([this, view = std::move(view)] { folder_.answer(view); });
+  context_.disk_queue.post([this, view = std::move(view)] { folder_.answer(view); });
 }
 
 void PeerChannel::send_for_answers(const std::vector<Descendant>& descendants) {
@@ -79,8 +78,8 @@ void PeerChannel::send_for_answers(const std::vector<Descendant>& descendants) {
   answers_.collect();  // one that came too late for its stall
   std::vector<std::string> family;
   for (const Descendant& child : descendants)
-    family.push_back(LiveFolder::name_for(writer_.encoder().record().identity.host, child.pid));
-  answers_.send(writer_.queue(), [this, family, roll = roll_, leads = roll_is_own_] {
+    family.push_back(LiveFolder::name_for(context_.identity.host, child.pid));
+  answers_.send(context_.disk_queue, [this, family, roll = roll_, leads = roll_is_own_] {
     std::vector<std::string> names = folder_.list_answers();
     std::erase(names, name_);
     const bool read_all = leads || names.size() <= kAnswersForAnyone;
@@ -89,7 +88,7 @@ void PeerChannel::send_for_answers(const std::vector<Descendant>& descendants) {
 }
 
 void PeerChannel::blame(std::vector<std::string> names, std::string waiter) {
-  writer_.queue().post([this, names = std::move(names), waiter = std::move(waiter)] {
+  context_.disk_queue.post([this, names = std::move(names), waiter = std::move(waiter)] {
     for (const std::string& name : names) folder_.blame(name, waiter);
   });
 }

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "output/run_writer.h"
+#include "peers/peer_context.h"
 #include "record/live_folder.h"
 #include "runtime/async_result.h"
 
@@ -32,7 +32,7 @@ class PeerChannel {
     bool all_were_read = false;
   };
 
-  explicit PeerChannel(RunWriter& writer);
+  explicit PeerChannel(PeerContext context);
 
   // Call every round. While no one asks anything, it reads one file an interval.
   PeerUpdate exchange(double now, const LocalStatus& stance);
@@ -58,7 +58,7 @@ class PeerChannel {
   PeerUpdate visit_folder(const Orders& orders);
   bool has_fresh_roll(double now) const;
 
-  RunWriter& writer_;
+  const PeerContext context_;
   const std::string name_;
   AsyncResult<PeerUpdate> visit_;
   AsyncResult<Answers> answers_;

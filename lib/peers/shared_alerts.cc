@@ -38,37 +38,34 @@ struct SharedAlerts::Alert {
   }
 };
 
-SharedAlerts::SharedAlerts(const Identity& identity, std::string run_directory, WorkQueue& disk_queue,
-                           std::function<void(std::string)> say)
-    : identity_(identity),
-      run_directory_(std::move(run_directory)),
-      disk_queue_(disk_queue),
-      say_(std::move(say)) {}
+SharedAlerts::SharedAlerts(PeerContext context, std::function<void(std::string)> say)
+    : context_(std::move(context)), say_(std::move(say)) {}
 
 bool SharedAlerts::offer(const Finding& finding, const std::string& label, double now) {
-  const bool worker = identity_.forked || contains(label, "worker");
-  if (identity_.job.empty() && !worker) return false;
+  const Identity& identity = context_.identity;
+  const bool worker = identity.forked || contains(label, "worker");
+  if (identity.job.empty() && !worker) return false;
   const std::string likeness = likeness_of(finding);
-  const std::string topic = cat(identity_.job.empty() ? identity_.run_id : identity_.job, ' ', likeness, ' ',
+  const std::string topic = cat(identity.job.empty() ? identity.run_id : identity.job, ' ', likeness, ' ',
                                 ++occurrences_[likeness]);
   // The workers of a later epoch belong to the run of their parent.
-  const double since = exact_start_time(worker ? identity_.ppid : identity_.pid);
-  const AlertDeduplicator deduplicator(run_directory_, topic,
-                                       identity_.job.empty() ? std::nullopt : identity_.rank, since);
+  const double since = exact_start_time(worker ? identity.ppid : identity.pid);
+  const AlertDeduplicator deduplicator(context_.run_directory, topic,
+                                       identity.job.empty() ? std::nullopt : identity.rank, since);
   // A worker may end at any moment, and the other kinds mean that the job may.
   const bool can_wait = !worker && (finding.kind == Kind::kLeak || finding.kind == Kind::kStall);
-  const auto alert = std::shared_ptr<Alert>(new Alert{finding, describe_process(identity_, label),
+  const auto alert = std::shared_ptr<Alert>(new Alert{finding, describe_process(identity, label),
                                                       deduplicator, now + (can_wait ? kRollCallSeconds : 0),
                                                       can_wait ? kLongDiskPatience : kDiskPatience});
   alerts_[finding.id] = alert;
-  disk_queue_.post([alert] { alert->deduplicator.answer(); });
+  context_.disk_queue.post([alert] { alert->deduplicator.answer(); });
   release_due(now);
   return true;
 }
 
 void SharedAlerts::post_claim(const std::shared_ptr<Alert>& alert) {
   if (std::exchange(alert->claim_posted, true)) return;
-  disk_queue_.post([this, alert] {
+  context_.disk_queue.post([this, alert] {
     const auto ranks = alert->deduplicator.claim();
     if (alert->settled.exchange(true) || !ranks) return;
     alert->spoken = true;
@@ -80,7 +77,7 @@ bool SharedAlerts::follow_up(const std::string& id, std::string lines) {
   const auto found = alerts_.find(id);
   if (found == alerts_.end()) return false;
   post_claim(found->second);
-  disk_queue_.post([this, alert = found->second, lines = std::move(lines)] {
+  context_.disk_queue.post([this, alert = found->second, lines = std::move(lines)] {
     if (alert->spoken) say_(lines);
   });
   return true;
@@ -91,7 +88,7 @@ void SharedAlerts::release_due(double now) {
     if (alert->settled || now < alert->due) continue;
     if (!alert->claim_posted) alert->due = now;
     post_claim(alert);
-    if (std::isinf(now)) disk_queue_.flush(kDiskPatience);
+    if (std::isinf(now)) context_.disk_queue.flush(kDiskPatience);
     if (now < alert->due + alert->patience || alert->settled.exchange(true)) continue;
     alert->spoken = true;
     say_(alert->text_for({}));

@@ -5,8 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "model/process.h"
-#include "runtime/work_queue.h"
+#include "peers/peer_context.h"
 
 namespace memvigil {
 
@@ -14,9 +13,8 @@ namespace memvigil {
 // process prints it, with their ranks. If the disk is slow or broken, each prints its own.
 class SharedAlerts {
  public:
-  // `say` may be called on `disk_lane`.
-  SharedAlerts(const Identity& identity, std::string run_directory, WorkQueue& disk_queue,
-               std::function<void(std::string)> say);
+  // `say` may be called on the disk queue.
+  SharedAlerts(PeerContext context, std::function<void(std::string)> say);
 
   // False if this process has no peers, and should print the alert itself.
   bool offer(const Finding& finding, const std::string& label, double now);
@@ -32,9 +30,7 @@ class SharedAlerts {
 
   void post_claim(const std::shared_ptr<Alert>& alert);
 
-  const Identity& identity_;
-  std::string run_directory_;
-  WorkQueue& disk_queue_;
+  const PeerContext context_;
   std::function<void(std::string)> say_;
   std::map<std::string, std::shared_ptr<Alert>> alerts_;  // by finding
   std::map<std::string, int> occurrences_;                // by likeness

@@ -113,7 +113,8 @@ bool ForecastMonitor::speaks_for(WatchedLimit& limit) {
   const bool is_news = limit.last.job > limit.highest_unspoken;
   if (!is_news && !limit.role.is_asking() && !limit.role.is_held()) return false;
   limit.highest_unspoken = std::max(limit.highest_unspoken, limit.last.job);
-  return limit.role.claim(context_.journal, limit.budget.sharers == Sharers::kFileSystem ? "shm" : "host",
+  if (!context_.peers.directory_is_ready()) context_.journal.writer().commit();
+  return limit.role.claim(context_.peers, limit.budget.sharers == Sharers::kFileSystem ? "shm" : "host",
                           context_.now);
 }
 

@@ -36,7 +36,7 @@ class StallMonitor : public Monitor {
   StallDetector detector_;
   ThreadViewer viewer_{context_};
   ActivityMeter meter_;
-  PeerChannel peers_{context_.journal.writer()};
+  PeerChannel peers_{context_.peers};
   StallReporter reporter_{context_, viewer_, meter_, peers_};
 
   int64_t taken_ = 0;

@@ -40,7 +40,7 @@ void StallReporter::prepare(const StallDetector& detector, const StepLocation& d
     descendants_due_ = now + 1;
   }
   const bool has_peers =
-      context_.journal.writer().has_written() &&
+      context_.peers.directory_is_ready() &&
       (!descendants_.empty() || context_.journal.identity().rank || is_for_ranks(last_driver_.wait));
   if (has_peers && !sent_for_answers_) peers_.want_roll(now);
   if (!detector.stall()) return;
