@@ -25,6 +25,10 @@ def test_pytorch(watched):
         "subclass_calling_super": 5,
         "closure": 5,
         "compiled": 5,
+        "compiled_loop_and_then_plain": 6,
+        "compiled_but_given_up_on": 5,
+        "one_inside_another": 5,
+        "api_in_compiled_code": 3,
         "whole_graph_stays_whole": 0,
         "api_silences_hooks": 5,
         # Another model's eval() is no phase, nor is this one's once it has been trained in that mode.

@@ -5,15 +5,17 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sized
-from typing import Generic, SupportsIndex, TypeVar
+from typing import Any, Generic, SupportsIndex, TypeVar, cast
 
 from . import _steps
 from ._callbacks import COURIER, Subscription
 from ._guard import warn
+from ._hooks import importlib_bootstrap_lookalike as wrappers
 from ._native import Library, MemvigilError, library
 from ._records import BLANK_SNAPSHOT, Finding, HistoryPoint, Snapshot, finding_from, point_from, snapshot_from
 
 _Item = TypeVar("_Item")
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 _LONGEST_PHASE = 60  # bytes
 
 
@@ -66,6 +68,20 @@ def disarm() -> None:
     _library().disarm()
 
 
+class _Phase(_steps.Span):
+    def __init__(self, name: str) -> None:
+        span = _steps.phase(name)
+        super().__init__(span.__enter__, span.__exit__)
+        self._name = name
+
+    def __call__(self, function: _Function) -> _Function:
+        return cast(_Function, functools.update_wrapper(wrappers.around(function, self), function))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A decorated function may be pickled by value, for a process with a library of its own."""
+        return phase, (self._name,)
+
+
 def phase(name: str) -> _steps.Span:
     """Names what the process is doing, such as "eval", as a `with` block or a decorator. Phases nest."""
     if not isinstance(name, str):
@@ -74,7 +90,7 @@ def phase(name: str) -> _steps.Span:
         raise ValueError(f"memvigil.phase() takes a printable name of 1 to {_LONGEST_PHASE} bytes")
     _library()
     _steps.job_names_phases = True
-    return _steps.phase(name)
+    return _Phase(name)
 
 
 class _Watched(Generic[_Item]):
@@ -82,6 +98,9 @@ class _Watched(Generic[_Item]):
         self._items = items
 
     def __iter__(self) -> Iterator[_Item]:
+        return self._with_steps()  # Dynamo traces into a generator, however it is marked
+
+    def _with_steps(self) -> Iterator[_Item]:
         _library().source_arm()
         for item in self._items:
             yield item
@@ -132,3 +151,10 @@ def flush(seconds: float = 5.0) -> bool:
         raise ValueError("memvigil.flush() takes 0 to 86,400 seconds")
     _library()
     return COURIER.wait(seconds)
+
+
+# What a compiler of Python must not trace into.
+CALLS_TO_THE_LIBRARY: tuple[Callable[..., Any], ...] = (
+    *(step, arm, disarm, phase, snapshot, history, findings, on_finding, flush),
+    *(_Watched.__iter__, _Watched._with_steps),
+)

@@ -3,6 +3,7 @@
 import copy
 import io
 import json
+import warnings
 
 import memvigil
 import torch
@@ -77,6 +78,45 @@ def compiled():
 
 
 @count
+def compiled_loop_and_then_plain():
+    class Clipped(torch.optim.SGD):
+        def step(self):
+            super().step()
+
+    optimizer = Clipped(model.parameters(), lr=0)
+
+    def epoch():
+        for batch in DataLoader(torch.ones(3, 2)):
+            model(batch).sum().backward()
+            optimizer.step()
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        torch.compile(epoch, backend="eager")()
+    epoch()
+
+
+@count
+def compiled_but_given_up_on():
+    optimizer = torch.optim.RMSprop(model.parameters(), lr=0)
+    step = torch.compile(lambda: optimizer.step(), backend="eager")
+    with torch.compiler.set_stance("eager_on_recompile"):
+        for _ in range(5):
+            step()
+
+
+@count
+def one_inside_another():
+    class Outer(torch.optim.Optimizer):
+        def step(self):
+            inner.step()
+
+    inner, outer = torch.optim.SGD(model.parameters(), lr=0), Outer(model.parameters(), {})
+    for _ in range(5):
+        outer.step()
+
+
+@count
 def whole_graph_stays_whole():
     class Nudge(torch.optim.Optimizer):
         @torch.no_grad()
@@ -128,6 +168,20 @@ def api_silences_hooks():
     for turn in memvigil.watch(range(5)):
         for _ in range(1 + turn):
             optimizer.step()
+
+
+@count
+def api_in_compiled_code():
+    @torch.compile(backend="eager")
+    def epoch():
+        for batch in memvigil.watch(torch.ones(2, 2)):
+            with memvigil.phase("forward"):
+                model(batch)
+        memvigil.step()
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        epoch()
 
 
 print(json.dumps(seen))

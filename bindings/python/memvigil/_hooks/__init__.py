@@ -14,11 +14,14 @@ from types import ModuleType
 from typing import Any
 
 from .._guard import guarded
+from . import importlib_bootstrap_lookalike as wrappers
 
 # The job's module, and "module.function" in this package.
 HOOKS = (
     ("torch", "pytorch.install"),
     ("torch", "devices.install_torch"),
+    ("torch._dynamo", "dynamo.install"),
+    ("torch._dynamo", "pytorch.install_dynamo"),
     ("torch_xla", "pytorch.note_xla"),
     ("transformers.trainer", "transformers.install"),
     ("lightning.pytorch", "lightning.install"),
@@ -50,19 +53,21 @@ def _call(target: str, module: ModuleType) -> None:
 class _HookingLoader:
     """Stands in for a module's loader until the module runs, and leaves no trace on it."""
 
-    def __init__(self, loader: Any) -> None:
-        self._loader = loader
+    def __init__(self, name: str, loader: Any) -> None:
+        self._name, self._loader = name, loader
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_loader"), name)
 
-    def exec_module(self, module: ModuleType) -> None:
-        name = module.__name__
+    @property
+    def exec_module(self) -> wrappers.Function:
+        run = wrappers.before(self._loader.exec_module, self._step_aside)
+        return wrappers.after(run, lambda module: _hook(self._name, module))
+
+    def _step_aside(self, module: ModuleType) -> None:
         module.__loader__ = self._loader
         if module.__spec__ is not None:
             module.__spec__.loader = self._loader
-        self._loader.exec_module(module)
-        _hook(name, module)
 
 
 class _Finder(threading.local):
@@ -80,7 +85,7 @@ class _Finder(threading.local):
         finally:
             self.asking = False
         if spec is not None and hasattr(spec.loader, "exec_module"):
-            spec.loader = _HookingLoader(spec.loader)  # type: ignore[assignment]
+            spec.loader = _HookingLoader(name, spec.loader)  # type: ignore[assignment]
         return spec
 
 

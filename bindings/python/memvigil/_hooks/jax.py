@@ -7,7 +7,6 @@ or failing that take a gradient, and JAX's own hook for NaN checks tells of each
 from __future__ import annotations
 
 import contextlib
-import functools
 import sys
 import threading
 import weakref
@@ -18,6 +17,7 @@ from typing import Any
 from .. import _steps
 from .._guard import guarded
 from .._native import library
+from . import importlib_bootstrap_lookalike as wrappers
 from . import patch
 
 _guard = guarded("the jax hooks")
@@ -34,6 +34,13 @@ class _Role(IntEnum):
 class _Tracing(threading.local):
     def __init__(self) -> None:
         self.roles: list[_Role] = []  # one for each jitted function being traced, outermost first
+        self.last = _Role.NONE
+
+    def begin(self) -> None:
+        self.roles.append(_Role.NONE)
+
+    def end(self) -> None:
+        self.last = self.roles.pop()
 
 
 class _Counter:
@@ -64,7 +71,7 @@ class _Counter:
                 return _read(getattr(node, field)) * scale
         if (optimizer := self.nnx_optimizer()) is not None:
             with contextlib.suppress(RuntimeError):  # its buffer was donated
-                return _read(optimizer.step[...]) + 1
+                return _read(sys.modules["jax"].tree_util.tree_leaves(optimizer.step)[0]) + 1
         return 0
 
 
@@ -82,9 +89,11 @@ def _counter_in(node: Any) -> str | None:
 
 
 def _read(counter: Any) -> int:
+    """Compiles nothing, and is not a transfer that the job's guard could log or forbid."""
     if hasattr(counter, "addressable_data"):
         counter = counter.addressable_data(0)  # a replica under pmap, or on one of several hosts
-    return int(sys.modules["numpy"].asarray(counter).flat[0])
+    with sys.modules["jax"].transfer_guard_device_to_host("allow"):
+        return int(sys.modules["numpy"].asarray(counter).flat[0])
 
 
 class _Functions:
@@ -125,7 +134,7 @@ def _function_in(arguments: tuple[Any, ...]) -> Any:
 
 def _caller() -> Hashable:
     """The line that called an eager update, which tells two optimizers apart."""
-    frame: Any = sys._getframe(5)  # past the hook
+    frame: Any = sys._getframe(4)  # past the hook
     lines: list[tuple[int, int]] = []
     while frame is not None and len(lines) < 6:
         lines.append((id(frame.f_code), frame.f_lasti))
@@ -184,20 +193,12 @@ def _listen_to_calls() -> None:
 
 
 def _hook_tracing(pjit: Any) -> None:
-    infer = pjit._infer_params
+    def on_return(*args: Any, **_: Any) -> None:
+        if _tracing.last or _functions.by_id:
+            _on_traced(args, _tracing.last)
 
-    @functools.wraps(infer)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        _tracing.roles.append(_Role.NONE)
-        try:
-            result = infer(*args, **kwargs)
-        finally:
-            role = _tracing.roles.pop()
-        if role or _functions.by_id:
-            _on_traced(args, role)
-        return result
-
-    pjit._infer_params = wrapper
+    patch.around(pjit, "_infer_params", _steps.Span(_tracing.begin, _tracing.end))
+    patch.after(pjit, "_infer_params", on_return)
 
 
 def _hook_slow_calls(pjit: Any, compiled: Any) -> None:
@@ -220,7 +221,7 @@ def _hook_slow_calls(pjit: Any, compiled: Any) -> None:
 
 def install(jax: Any) -> None:
     source = jax._src
-    for file in (__file__, patch.__file__):  # JAX must not take these frames for the job's
+    for file in (__file__, wrappers.__file__):  # JAX must not take these frames for the job's
         source.source_info_util.register_exclusion(file)
         source.traceback_util.register_exclusion(file)
     _hook_tracing(source.pjit)

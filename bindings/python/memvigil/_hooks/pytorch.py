@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
 import threading
 import weakref
 from collections import Counter
-from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 from .. import _steps
 from .._guard import guarded
 from .._native import library
-from . import patch
+from . import dynamo, patch
 
 _guard = guarded("the pytorch hooks")
+
+_FRAMES_BETWEEN_STEPS = 16  # from a step() to the one that it overrides, through their decorators
 
 
 class _Evaluation:
@@ -54,29 +57,60 @@ class _Evaluation:
 
 
 class _OptimizerSteps:
-    def __init__(self, torch: Any, evaluation: _Evaluation) -> None:
-        self._torch = torch
+    """Not torch.optim's own step hooks, which Dynamo traces and cloudpickle takes along with a class."""
+
+    def __init__(self, evaluation: _Evaluation) -> None:
         self._evaluation = evaluation
         self._rounds = _steps.Rounds()
         self._alive: dict[int, weakref.ref[Any]] = {}
+        self._overriding: set[int] = set()  # their step() may call that of a base class
+        self._counted_when_compiled: int | None = None
         self._first = True
         self.built_on: int | None = None  # a thread
+
+    def on_build(self, _optimizer: Any) -> None:
+        self.built_on = threading.get_ident()
 
     def on_step(self, optimizer: Any) -> None:
         key = id(optimizer)
         if key not in self._alive:
             self._meet(optimizer)
+        if key != self._counted_when_compiled and not (key in self._overriding and _is_nested(optimizer)):
+            self._count(optimizer)
+
+    def on_compiled_break(self, frame: FrameType) -> None:
+        """Compiled code leaves out on_step(). But torch's decorator breaks the graph after a step()."""
+        if frame.f_code.co_name == "_use_grad" and "ret" in (variables := frame.f_locals):
+            optimizer = variables["self"]
+            if id(optimizer) not in self._alive:
+                self._meet(optimizer)
+            self._counted_when_compiled = id(optimizer)  # Dynamo may yet give up on the caller
+            self._count(optimizer)
+
+    def on_plain_break(self) -> None:
+        self._counted_when_compiled = None
+
+    def _count(self, optimizer: Any) -> None:
         self._evaluation.on_step()
-        if self._rounds.begins_with(key):
+        if self._rounds.begins_with(id(optimizer)):
             _steps.mark(b"torch", self._resumed_step(optimizer) if self._first else _steps.NEXT)
 
     def _meet(self, optimizer: Any) -> None:
         key = id(optimizer)
         weights = [id(weight) for group in optimizer.param_groups for weight in group["params"]]
         self._evaluation.trained.update(weights)
+        steps = {
+            inspect.unwrap(vars(kind)["step"]) for kind in type(optimizer).__mro__ if "step" in vars(kind)
+        }
+        if len(steps) > 2:  # Optimizer has an abstract one
+            self._overriding.add(key)
 
+        @_guard
         def forget(_: object) -> None:
             del self._alive[key]
+            self._overriding.discard(key)
+            if self._counted_when_compiled == key:
+                self._counted_when_compiled = None
             self._rounds.forget(key)
             self._evaluation.forget(weights)
 
@@ -85,80 +119,52 @@ class _OptimizerSteps:
     def _resumed_step(self, optimizer: Any) -> int:
         """The count that Adam and its kin keep, and that load_state_dict restores."""
         self._first = False
+        torch = sys.modules["torch"]
         state = next(iter(optimizer.state.values()), None)
         step = state.get("step") if isinstance(state, dict) else None
-        if isinstance(step, self._torch.Tensor) and step.numel() == 1:
+        if isinstance(step, torch.Tensor) and step.numel() == 1:
             # Reading a device's tensor would break a graph capture.
-            readable = step.is_cpu or (step.is_cuda and not self._torch.cuda.is_current_stream_capturing())
+            readable = step.is_cpu or (step.is_cuda and not torch.cuda.is_current_stream_capturing())
             step = step.item() if readable else None
         return int(step) if isinstance(step, (int, float)) and 1 < step < 2**62 else _steps.NEXT
 
 
-def _compile_check(torch: Any) -> Callable[[], bool]:
-    public = getattr(getattr(torch, "compiler", None), "is_compiling", None)
-    return public or torch._utils.is_compiling  # type: ignore[no-any-return]
+_evaluation = _Evaluation()
+_optimizer_steps = _OptimizerSteps(_evaluation)
 
 
-def _outside_graphs(torch: Any, notify: Callable[..., object]) -> Callable[..., None]:
-    """Does nothing in code that torch.compile traces, where a call to the library would break the graph."""
-    is_compiling = _compile_check(torch)
-    notify = _guard(notify)
-
-    def call(*args: Any, **kwargs: Any) -> None:
-        if not is_compiling():
-            notify(*args, **kwargs)
-
-    return call
-
-
-class _StepHooks:
-    """What torch.optim calls. torch.compile traces these, and they must break no graph that was whole."""
-
-    def __init__(self, torch: Any, steps: _OptimizerSteps) -> None:
-        self._is_compiling = _compile_check(torch)
-        self._steps = steps
-        self._on_step = self._on_compiled_step = _guard(steps.on_step)
-        self._graph_breakers: tuple[type, ...] = ()
-        self._entered = False  # a step() that calls another runs the hooks twice
-
-    def on_build(self, optimizer: Any) -> None:
-        self._steps.built_on = threading.get_ident()
-        compiler, kind = sys.modules.get("torch._dynamo"), type(optimizer)
-        if compiler and kind not in self._graph_breakers and _breaks_graphs(kind.step):
-            self._on_compiled_step = compiler.disable(self._on_step)
-            self._graph_breakers += (kind,)
-
-    def before(self, _optimizer: Any, _args: Any, _kwargs: Any) -> None:
-        self._entered = True
-
-    def after(self, optimizer: Any, _args: Any, _kwargs: Any) -> None:
-        if self._is_compiling():
-            if type(optimizer) in self._graph_breakers:
-                self._on_compiled_step(optimizer)
-        elif self._entered:
-            self._entered = False
-            self._on_step(optimizer)
-
-
-def _breaks_graphs(step: Any) -> bool:
-    """Whether this step() has torch's own decorator, which ends the graph before and after it."""
-    while step is not None:
-        if getattr(getattr(step, "__code__", None), "co_name", None) == "_use_grad":
+def _is_nested(optimizer: Any) -> bool:
+    """Whether the step() that ends was called by another step() of the same optimizer."""
+    frame: Any = sys._getframe(5)  # past the hook, in the wrapper that torch puts around each step()
+    wrapper = frame.f_code
+    for _ in range(_FRAMES_BETWEEN_STEPS):
+        if (frame := frame.f_back) is None:
+            break
+        if frame.f_code is wrapper and frame.f_locals.get("self") is optimizer:
             return True
-        step = getattr(step, "__wrapped__", None)
     return False
 
 
-def _hook_steps(torch: Any, steps: _OptimizerSteps) -> None:
-    optimizers, hooks = sys.modules["torch.optim.optimizer"], _StepHooks(torch, steps)
-    optimizers.register_optimizer_step_pre_hook(hooks.before)
-    optimizers.register_optimizer_step_post_hook(hooks.after)
+def _hook(notify: Any) -> Any:
+    return dynamo.unseen(_guard(notify))
+
+
+def _hook_steps(optimizers: Any, steps: _OptimizerSteps) -> None:
+    original, notify = optimizers._optimizer_step_code, _hook(steps.on_step)
+
+    # Torch calls this after each step(). Its profiler knows the code, and reads `self` from the frame.
+    def _optimizer_step_code(self: Any) -> None:
+        original(self)
+        notify(self)
+
+    dynamo.skip(_optimizer_step_code.__code__)
+    patch.replace(optimizers, "_optimizer_step_code", _optimizer_step_code)
+    patch.after(optimizers, "_patch_step_function", _hook(steps.on_build))
     library().expect_steps()
-    patch.after(optimizers.Optimizer, "_patch_step_function", _outside_graphs(torch, hooks.on_build))
 
 
 def _hook_loaders(data: Any, steps: _OptimizerSteps) -> None:
-    def on_iterate(*_: Any) -> None:
+    def on_iterate(*_args: Any, **_kwargs: Any) -> None:
         if steps.built_on == threading.get_ident():  # a thread that only prefetches may wait for ever
             library().source_arm()
 
@@ -166,8 +172,10 @@ def _hook_loaders(data: Any, steps: _OptimizerSteps) -> None:
         if (worker := data.get_worker_info()) is not None:
             library().set_label(b"loader worker %d" % worker.id)
 
-    patch.before(data.DataLoader, "__iter__", _guard(on_iterate))
-    patch.before(data._DatasetKind, "create_fetcher", _guard(on_fetcher))
+    # Not DataLoader.__iter__, where Dynamo would see the wrapper before it saw that it must stop.
+    for name in ("__init__", "_reset"):  # persistent workers' iterator is only reset
+        patch.before(data.dataloader._BaseDataLoaderIter, name, _hook(on_iterate))
+    patch.before(data._DatasetKind, "create_fetcher", _hook(on_fetcher))
 
 
 def _hook_process_groups(c10d: Any) -> None:
@@ -176,21 +184,25 @@ def _hook_process_groups(c10d: Any) -> None:
             library().set_rank(group.rank(), group.size())
 
     for name in ("rendezvous", "_new_process_group_helper"):
-        patch.before(c10d, name, _guard(lambda *_, **__: library().source_arm()))
-    patch.before(c10d, "_update_default_pg", _guard(on_default_group))
+        patch.before(c10d, name, _hook(lambda *_, **__: library().source_arm()))
+    patch.before(c10d, "_update_default_pg", _hook(on_default_group))
 
 
 def note_xla(module: Any) -> None:
     library().note_import(module.__name__.encode())
 
 
+def install_dynamo(module: Any) -> None:
+    steps = _optimizer_steps
+    dynamo.listen_to_graph_breaks(module.graph_break, _guard(steps.on_compiled_break), steps.on_plain_break)
+
+
 def install(torch: Any) -> None:
-    evaluation = _Evaluation()
-    steps = _OptimizerSteps(torch, evaluation)
-    _hook_steps(torch, steps)
-    _hook_loaders(torch.utils.data, steps)
+    dynamo.skip_own_frames()
+    _hook_steps(torch.optim.Optimizer, _optimizer_steps)
+    _hook_loaders(torch.utils.data, _optimizer_steps)
     if c10d := sys.modules.get("torch.distributed.distributed_c10d"):
         _hook_process_groups(c10d)
-    patch.before(torch.nn.Module, "eval", _outside_graphs(torch, evaluation.on_eval))
-    patch.before(torch.nn.Module, "train", _outside_graphs(torch, evaluation.on_train))
+    patch.before(torch.nn.Module, "eval", _hook(_evaluation.on_eval))
+    patch.before(torch.nn.Module, "train", _hook(_evaluation.on_train))
     patch.as_phase(torch.serialization, "_save", "checkpoint")
