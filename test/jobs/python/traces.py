@@ -129,7 +129,9 @@ def compiled(function, **options):
         return module.forward
 
     def note_guards(installed):
-        guards.append(sorted(plain(f"{guard.create_fn_name()} {guard.name}") for guard in installed))
+        guards.append(
+            sorted(plain(f"{guard.inner_create_fn().__name__} {guard.name}") for guard in installed)
+        )
 
     torch._dynamo.reset()
     counters.clear()

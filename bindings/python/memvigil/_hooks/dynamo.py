@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterator
-from types import CodeType, FrameType, FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 from .. import _api, _steps
@@ -19,7 +19,6 @@ from . import patch
 from .importlib_bootstrap_lookalike import Function
 
 _guard = guarded("the torch.compile hooks")
-_GRAPH_BREAK_LISTENER = "_memvigil_on_graph_break"
 
 
 def _frame_evaluation() -> Any:
@@ -38,12 +37,28 @@ def skip(code: CodeType, with_callees: bool = False) -> None:
         frames.skip_code(code)
 
 
+def tracing_check() -> Callable[[], bool]:
+    torch = sys.modules["torch"]
+    public = getattr(getattr(torch, "compiler", None), "is_compiling", None)
+    return public or torch._utils.is_compiling  # type: ignore[no-any-return]
+
+
+def compiler_lookup() -> Callable[[], object]:
+    """The function returns None, unless a compiled function is running."""
+    frames = _frame_evaluation()
+
+    def lookup() -> object:  # older versions tell only when it is changed
+        compiler = frames.set_eval_frame(None)
+        frames.set_eval_frame(compiler)
+        return compiler
+
+    skip(lookup.__code__)
+    return getattr(frames, "get_eval_frame_callback", lookup)
+
+
 def unseen(notify: Function) -> Function:
     """Does nothing while a graph is being traced, and otherwise calls `notify` with Dynamo switched off."""
-    torch = sys.modules["torch"]
-    is_compiling = (
-        getattr(getattr(torch, "compiler", None), "is_compiling", None) or torch._utils.is_compiling
-    )
+    is_compiling = tracing_check()
     switch = _frame_evaluation().set_eval_frame
 
     def call(*args: Any, **kwargs: Any) -> None:
@@ -60,32 +75,19 @@ def unseen(notify: Function) -> Function:
     return call
 
 
-def listen_to_graph_breaks(
-    graph_break: Any, in_compiled_code: Callable[[FrameType], object], in_plain_code: Callable[[], object]
-) -> None:
+def listen_to_graph_breaks(graph_break: Any, notify: Callable[[], object]) -> None:
     """graph_break() is an empty function that compiled code still calls, and that Dynamo never looks into.
 
     Dynamo knows it by its identity, so it gets a body where another function would get a wrapper.
     """
-    switch = _frame_evaluation().set_eval_frame
-
-    def listener() -> None:
-        if (compiler := switch(None)) is None:
-            in_plain_code()
-            return
-        try:
-            in_compiled_code(sys._getframe(2))
-        finally:
-            switch(compiler)
-
     empty = graph_break.__code__
     if empty.co_names:
         raise TypeError("graph_break() is not empty in this PyTorch")
-    parameters = ", ".join(empty.co_varnames)
-    source = f"def graph_break({parameters}): {_GRAPH_BREAK_LISTENER}()"
+    source = (
+        f"def graph_break({', '.join(empty.co_varnames)}): _memvigil_compiler() is None or _memvigil_notify()"
+    )
     body = next(_functions_in(compile(source, empty.co_filename, "exec")))
-    skip(listener.__code__)
-    graph_break.__globals__[_GRAPH_BREAK_LISTENER] = listener
+    graph_break.__globals__.update(_memvigil_compiler=compiler_lookup(), _memvigil_notify=notify)
     graph_break.__code__ = body.replace(co_firstlineno=empty.co_firstlineno)
 
 

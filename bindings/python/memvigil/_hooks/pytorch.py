@@ -7,11 +7,10 @@ import sys
 import threading
 import weakref
 from collections import Counter
-from types import FrameType
 from typing import Any
 
 from .. import _steps
-from .._guard import guarded
+from .._guard import guarded, is_own_frame
 from .._native import library
 from . import dynamo, patch
 
@@ -64,36 +63,33 @@ class _OptimizerSteps:
         self._rounds = _steps.Rounds()
         self._alive: dict[int, weakref.ref[Any]] = {}
         self._overriding: set[int] = set()  # their step() may call that of a base class
-        self._counted_when_compiled: int | None = None
+        self._counted_at_break: int | None = None
         self._first = True
         self.built_on: int | None = None  # a thread
 
     def on_build(self, _optimizer: Any) -> None:
         self.built_on = threading.get_ident()
 
-    def on_step(self, optimizer: Any) -> None:
+    def on_step(self, optimizer: Any, at_break: bool = False) -> None:
         key = id(optimizer)
         if key not in self._alive:
             self._meet(optimizer)
-        if key != self._counted_when_compiled and not (key in self._overriding and _is_nested(optimizer)):
-            self._count(optimizer)
-
-    def on_compiled_break(self, frame: FrameType) -> None:
-        """Compiled code leaves out on_step(). But torch's decorator breaks the graph after a step()."""
-        if frame.f_code.co_name == "_use_grad" and "ret" in (variables := frame.f_locals):
-            optimizer = variables["self"]
-            if id(optimizer) not in self._alive:
-                self._meet(optimizer)
-            self._counted_when_compiled = id(optimizer)  # Dynamo may yet give up on the caller
-            self._count(optimizer)
-
-    def on_plain_break(self) -> None:
-        self._counted_when_compiled = None
-
-    def _count(self, optimizer: Any) -> None:
+        if key in self._overriding and not at_break and _is_nested(optimizer):
+            return
         self._evaluation.on_step()
-        if self._rounds.begins_with(id(optimizer)):
+        if self._rounds.begins_with(key):
             _steps.mark(b"torch", self._resumed_step(optimizer) if self._first else _steps.NEXT)
+
+    def on_graph_break(self) -> None:
+        """Compiled code calls no hook. But torch's decorator breaks the graph once a step() has returned."""
+        frame = _torch_frame().f_back
+        if frame.f_code.co_name == "_use_grad" and "ret" in (variables := frame.f_locals):
+            self._counted_at_break = id(variables["self"])
+            self.on_step(variables["self"], at_break=True)
+
+    def on_step_left_uncompiled(self, optimizer: Any) -> None:
+        if id(optimizer) != self._counted_at_break:
+            self.on_step(optimizer)
 
     def _meet(self, optimizer: Any) -> None:
         key = id(optimizer)
@@ -109,8 +105,8 @@ class _OptimizerSteps:
         def forget(_: object) -> None:
             del self._alive[key]
             self._overriding.discard(key)
-            if self._counted_when_compiled == key:
-                self._counted_when_compiled = None
+            if self._counted_at_break == key:
+                self._counted_at_break = None
             self._rounds.forget(key)
             self._evaluation.forget(weights)
 
@@ -133,9 +129,17 @@ _evaluation = _Evaluation()
 _optimizer_steps = _OptimizerSteps(_evaluation)
 
 
+def _torch_frame() -> Any:
+    """The frame that called the hook."""
+    frame: Any = sys._getframe(2)
+    while is_own_frame(frame):
+        frame = frame.f_back
+    return frame
+
+
 def _is_nested(optimizer: Any) -> bool:
     """Whether the step() that ends was called by another step() of the same optimizer."""
-    frame: Any = sys._getframe(5)  # past the hook, in the wrapper that torch puts around each step()
+    frame = _torch_frame()  # the wrapper that torch puts around each step()
     wrapper = frame.f_code
     for _ in range(_FRAMES_BETWEEN_STEPS):
         if (frame := frame.f_back) is None:
@@ -150,12 +154,15 @@ def _hook(notify: Any) -> Any:
 
 
 def _hook_steps(optimizers: Any, steps: _OptimizerSteps) -> None:
-    original, notify = optimizers._optimizer_step_code, _hook(steps.on_step)
+    original, is_tracing = optimizers._optimizer_step_code, dynamo.tracing_check()
+    compiler, on_step = dynamo.compiler_lookup(), _guard(steps.on_step)
+    on_step_left_uncompiled = _hook(steps.on_step_left_uncompiled)
 
     # Torch calls this after each step(). Its profiler knows the code, and reads `self` from the frame.
     def _optimizer_step_code(self: Any) -> None:
         original(self)
-        notify(self)
+        if not is_tracing():
+            (on_step if compiler() is None else on_step_left_uncompiled)(self)
 
     dynamo.skip(_optimizer_step_code.__code__)
     patch.replace(optimizers, "_optimizer_step_code", _optimizer_step_code)
@@ -193,8 +200,7 @@ def note_xla(module: Any) -> None:
 
 
 def install_dynamo(module: Any) -> None:
-    steps = _optimizer_steps
-    dynamo.listen_to_graph_breaks(module.graph_break, _guard(steps.on_compiled_break), steps.on_plain_break)
+    dynamo.listen_to_graph_breaks(module.graph_break, _hook(_optimizer_steps.on_graph_break))
 
 
 def install(torch: Any) -> None:
