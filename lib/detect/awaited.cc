@@ -78,7 +78,8 @@ void find_children(const StallScene& scene, Awaited& awaited) {
 
 // As opposed to a wait within a native library, which that library's own threads may end.
 bool waits_on_a_python_object(const ThreadView& thread) {
-  if (thread.stack.empty() || !thread.stack.front().module.empty() || thread.lock_holder != 0) return false;
+  if (thread.stack.empty() || thread.stack.front().language != Language::kPython || thread.lock_holder != 0)
+    return false;
   return thread.wait == Wait::kLock || thread.stack.front().file.ends_with("/threading.py");
 }
 

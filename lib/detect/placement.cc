@@ -15,7 +15,8 @@ Loops loops_at(const Frame& frame, const Outlines& outlines) {
 }
 
 bool is_package_frame(const Frame& frame) {
-  return frame.module.empty() && contains(frame.file, "-packages/") && !contains(frame.file, "/memvigil/");
+  return frame.language == Language::kPython && contains(frame.file, "-packages/") &&
+         !contains(frame.file, "/memvigil/");
 }
 
 // A forked child still has the frames in which its parent started it, and will never return to them.

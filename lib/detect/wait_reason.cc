@@ -93,7 +93,7 @@ bool is_signalling_module(std::string_view file) {
 
 std::optional<Wait> reason_in_python(const Stack& stack, Wait kernel, const Outlines& outlines,
                                      WaitSetting setting) {
-  const auto inner = std::ranges::find(stack, "", &Frame::module);
+  const auto inner = std::ranges::find(stack, Language::kPython, &Frame::language);
   if (inner == stack.end()) return std::nullopt;
   if (inner->file.ends_with("/multiprocessing/synchronize.py")) {
     const bool is_lock = inner->function == "__enter__" && inner + 1 != stack.end() && inner[1].user;
@@ -117,7 +117,7 @@ Wait reason_for(Wait kernel, const Stack& stack, const Outlines& outlines, WaitS
   if (std::ranges::count(stack, "do_wait_suspend", &Frame::function) > 0) return Wait::kInput;
   std::optional<Wait> reason;
   for (const Frame& frame : stack) {
-    if (frame.user && frame.module.empty()) break;
+    if (frame.user && frame.language == Language::kPython) break;
     // These two are made of other waits, further in.
     const auto here = reason_in_library(frame, kernel, setting);
     if (!reason || here == Wait::kRendezvous || here == Wait::kLoader) reason = here;

@@ -1,22 +1,28 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "model/domain.h"
 
 namespace memvigil {
 
+enum class Language : uint8_t { kPython, kNative };
+inline constexpr std::array<std::string_view, 2> kLanguageNames{"python", "native"};
+
 // Empty text and line 0 mean unknown.
 struct Frame {
   std::string file;
   int line = 0;
   std::string function;
-  std::string module;   // the binary of a native frame; empty for Python
+  std::string module;   // the binary of a native frame
   uint64_t offset = 0;  // the address within that binary
   bool user = false;    // the job's own code, not a package or a system library
+  Language language = Language::kPython;
 
   bool operator==(const Frame&) const = default;
 };
@@ -33,6 +39,7 @@ std::optional<Frame> blame_of(const Stack& stack);
 
 // How memory was obtained.
 enum class Origin : uint8_t { kHeap, kMapping, kPythonArena };
+inline constexpr std::array<std::string_view, 3> kOriginNames{"heap", "mapping", "python_arena"};
 
 // One distinct stack that allocates.
 struct Site {

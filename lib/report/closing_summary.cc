@@ -33,7 +33,7 @@ std::string closing_summary(const Run& run) {
   const auto& ending = run.processes.front().ending;
   const std::string signal = ending && ending->signal ? cat("; ", overview.ending()) : "";
   if (overview.tone() == Tone::kGood) {
-    const SeriesSummary* series = overview.main_story().main_series();
+    const SeriesSummary* series = overview.main_summary().main_series();
     return cat("memvigil: ", overview.verdict(), " (", overview.extent(),
                series != nullptr ? cat(", peak ", format_bytes(series->peak)) : "", signal,
                "). See: ", how_to_report, '\n');

@@ -66,7 +66,7 @@ std::string describe_amount(const FindingGroup* group) {
 
 // A run that ended before the finding would have been raised is no evidence of a cure.
 bool ran_long_enough(const Overview& after, const Finding& finding) {
-  const Progress& progress = after.main_story().lead().progress;
+  const Progress& progress = after.main_summary().lead().progress;
   return finding.step > 0 && progress.steps > 0 ? progress.steps >= finding.step
                                                 : progress.seconds >= finding.seconds;
 }
@@ -147,8 +147,8 @@ std::string compare_memory(const ProcessSummary& before, const ProcessSummary& a
 
 const ProcessSummary* largest_workers(const Overview& overview) {
   const ProcessSummary& largest =
-      *std::ranges::max_element(overview.stories, {}, [](const ProcessSummary& story) {
-        return story.workers && !story.series.empty() ? story.main_series()->peak : -1;
+      *std::ranges::max_element(overview.summaries, {}, [](const ProcessSummary& summary) {
+        return summary.workers && !summary.series.empty() ? summary.main_series()->peak : -1;
       });
   return largest.workers ? &largest : nullptr;
 }
@@ -189,7 +189,7 @@ std::string describe_side(char letter, const Overview& overview, const Style& st
 std::string diff_report(const Overview& before, const Overview& after, const Style& style) {
   FindingChanges changes;
   std::string tables = compare_findings(before, after, changes, style);
-  tables += compare_memory(before.main_story(), after.main_story(), "memory", style);
+  tables += compare_memory(before.main_summary(), after.main_summary(), "memory", style);
   const ProcessSummary* old_workers = largest_workers(before);
   const ProcessSummary* new_workers = largest_workers(after);
   if (old_workers != nullptr && new_workers != nullptr)

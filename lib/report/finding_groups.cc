@@ -34,7 +34,7 @@ std::string who_has(const FindingGroup& group) {
   if (processes.size() == 1 && worst.process->identity.folded == 0) {
     return describe_process(worst.process->identity, worst.process->progress.label);
   }
-  if (!worst.story->workers) {
+  if (!worst.summary->workers) {
     return group.ranks.size() > 1 ? describe_ranks(group.ranks) : cat(processes.size(), " processes");
   }
   if (group.ranks.size() > 1)
@@ -46,7 +46,7 @@ std::string who_has(const FindingGroup& group) {
 // The ranks whose rate stands far above the median.
 std::string odd_by_rate(const FindingGroup& group) {
   std::map<int, double> by_rank;
-  for (const auto& [story, process, finding] : group.members) {
+  for (const auto& [summary, process, finding] : group.members) {
     if (process->identity.rank && finding->kind == Kind::kLeak)
       by_rank.try_emplace(*process->identity.rank, rate_of(*finding));
   }
@@ -98,15 +98,15 @@ Finding FindingGroup::annotated() const {
   return finding;
 }
 
-std::vector<FindingGroup> group_findings(const std::vector<ProcessSummary>& stories) {
+std::vector<FindingGroup> group_findings(const std::vector<ProcessSummary>& summaries) {
   std::map<std::pair<bool, std::string>, FindingGroup> by_key;
   std::set<int> all_ranks;
-  for (const ProcessSummary& story : stories) {
-    for (const ProcessRecord* process : story.members) {
+  for (const ProcessSummary& summary : summaries) {
+    for (const ProcessRecord* process : summary.members) {
       if (process->identity.rank) all_ranks.insert(*process->identity.rank);
       for (const Finding& finding : process->findings) {
-        FindingGroup& group = by_key[{story.workers, likeness_of(finding)}];
-        group.members.push_back({&story, process, &finding});
+        FindingGroup& group = by_key[{summary.workers, likeness_of(finding)}];
+        group.members.push_back({&summary, process, &finding});
         if (process->identity.rank) group.ranks.insert(*process->identity.rank);
       }
     }

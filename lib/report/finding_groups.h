@@ -11,7 +11,7 @@ namespace memvigil {
 // The same finding, in however many processes.
 struct FindingGroup {
   struct Member {
-    const ProcessSummary* story;
+    const ProcessSummary* summary;
     const ProcessRecord* process;
     const Finding* finding;
   };
@@ -31,7 +31,7 @@ struct FindingGroup {
   Finding annotated() const;
 };
 
-// The most urgent first. They point into `stories`.
-std::vector<FindingGroup> group_findings(const std::vector<ProcessSummary>& stories);
+// The most urgent first. They point into `summaries`.
+std::vector<FindingGroup> group_findings(const std::vector<ProcessSummary>& summaries);
 
 }  // namespace memvigil

@@ -13,21 +13,22 @@ namespace memvigil {
 
 Overview::Overview(const Run& source)
     : run(source),
-      stories(stories_of(run)),
-      findings(group_findings(stories)),
+      summaries(summaries_of(run)),
+      findings(group_findings(summaries)),
       lines(growth_by_line(run.sites)) {}
 
-const ProcessSummary& Overview::main_story() const {
-  return *std::ranges::max_element(stories, {}, [](const ProcessSummary& story) {
-    const SeriesSummary* series = story.main_series();
-    return std::tuple(!story.workers, story.lead().progress.steps > 0, series != nullptr ? series->peak : 0);
+const ProcessSummary& Overview::main_summary() const {
+  return *std::ranges::max_element(summaries, {}, [](const ProcessSummary& summary) {
+    const SeriesSummary* series = summary.main_series();
+    return std::tuple(!summary.workers, summary.lead().progress.steps > 0,
+                      series != nullptr ? series->peak : 0);
   });
 }
 
 const ProcessSummary& Overview::focus() const {
   const auto charted = std::ranges::find_if(
-      findings, [](const FindingGroup& group) { return !group.members.front().story->series.empty(); });
-  return charted == findings.end() ? main_story() : *charted->members.front().story;
+      findings, [](const FindingGroup& group) { return !group.members.front().summary->series.empty(); });
+  return charted == findings.end() ? main_summary() : *charted->members.front().summary;
 }
 
 std::string Overview::verdict() const {
@@ -56,7 +57,7 @@ std::string Overview::extent() const {
                                     process.progress.seconds);
   }
   int64_t processes = 0;
-  for (const ProcessSummary& story : stories) processes += story.count;
+  for (const ProcessSummary& summary : summaries) processes += summary.count;
   std::string text = cat(steps > 0 ? cat(counted(steps, "step"), " in ") : "", format_seconds(seconds));
   if (ranks.size() > 1) {
     text += cat(", ", counted(std::ssize(ranks), "rank"));

@@ -17,9 +17,9 @@ struct Overview {
   Overview& operator=(const Overview&) = delete;
 
   // The process that best stands for the run: of those with steps, the one that held most.
-  const ProcessSummary& main_story() const;
+  const ProcessSummary& main_summary() const;
 
-  // The story of the most urgent finding, else the main one.
+  // The summary of the most urgent finding, else the main one.
   const ProcessSummary& focus() const;
 
   std::string verdict() const;  // "1 active finding: leak at train.py:41 in fit"
@@ -33,7 +33,7 @@ struct Overview {
   std::string gaps() const;
 
   const Run& run;
-  const std::vector<ProcessSummary> stories;
+  const std::vector<ProcessSummary> summaries;
   const std::vector<FindingGroup> findings;
   const std::vector<LineGrowth> lines;
 };

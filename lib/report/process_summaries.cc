@@ -29,17 +29,18 @@ std::string own_name(const Identity& identity) {
   return cat("pid ", identity.pid, program.empty() ? "" : cat(" (", program, ')'));
 }
 
-void finish_story(ProcessSummary& story) {
-  const ProcessRecord& lead = story.lead();
-  for (const ProcessRecord* member : story.members)
-    story.count += std::clamp<int64_t>(member->identity.folded, 1, INT32_MAX);
-  if (story.members.size() > 1) story.joined = join_histories(story.members);
-  story.series = summarise_series(story.history());
-  story.name = own_name(lead.identity);
-  if (story.workers) {
+void finish_summary(ProcessSummary& summary) {
+  const ProcessRecord& lead = summary.lead();
+  for (const ProcessRecord* member : summary.members)
+    summary.count += std::clamp<int64_t>(member->identity.folded, 1, INT32_MAX);
+  if (summary.members.size() > 1) summary.joined = join_histories(summary.members);
+  summary.series = summarise_series(summary.history());
+  summary.name = own_name(lead.identity);
+  if (summary.workers) {
     const std::string kind = printable(worker_kind(lead.progress.label));
-    const std::string parent = lead.identity.rank ? story.name : cat("pid ", lead.identity.ppid);
-    story.name = cat(story.count > 1 ? cat(format_count(story.count), ' ', kind, 's') : kind, " of ", parent);
+    const std::string parent = lead.identity.rank ? summary.name : cat("pid ", lead.identity.ppid);
+    summary.name =
+        cat(summary.count > 1 ? cat(format_count(summary.count), ' ', kind, 's') : kind, " of ", parent);
   }
 }
 
@@ -51,30 +52,30 @@ const SeriesSummary* ProcessSummary::main_series() const {
   return series.empty() ? nullptr : series.data();
 }
 
-std::vector<ProcessSummary> stories_of(const Run& run) {
+std::vector<ProcessSummary> summaries_of(const Run& run) {
   std::map<ProcessKey, const ProcessRecord*> by_pid;
-  std::map<std::tuple<ProcessKey, std::optional<int>, std::string>, size_t> worker_stories;
-  std::vector<ProcessSummary> stories;
+  std::map<std::tuple<ProcessKey, std::optional<int>, std::string>, size_t> worker_summaries;
+  std::vector<ProcessSummary> summaries;
   for (const ProcessRecord& process : run.processes) {
     const Identity& identity = process.identity;
     const auto parent = by_pid.find({identity.host, identity.ppid});
     const bool worker = is_worker(process) || (parent != by_pid.end() && parent->second->progress.steps > 0 &&
                                                process.progress.steps == 0);
     by_pid[{identity.host, identity.pid}] = &process;
-    size_t position = stories.size();
+    size_t position = summaries.size();
     if (worker) {
       const std::tuple key(ProcessKey(identity.host, identity.ppid), identity.rank,
                            worker_kind(process.progress.label));
-      position = worker_stories.try_emplace(key, position).first->second;
+      position = worker_summaries.try_emplace(key, position).first->second;
     }
-    if (position == stories.size()) stories.push_back({.workers = worker});
-    stories[position].members.push_back(&process);
+    if (position == summaries.size()) summaries.push_back({.workers = worker});
+    summaries[position].members.push_back(&process);
   }
-  std::ranges::for_each(stories, finish_story);
-  std::ranges::stable_sort(stories, {}, [](const ProcessSummary& story) {
-    return std::pair(story.lead().identity.rank.value_or(INT32_MAX), story.workers);
+  std::ranges::for_each(summaries, finish_summary);
+  std::ranges::stable_sort(summaries, {}, [](const ProcessSummary& summary) {
+    return std::pair(summary.lead().identity.rank.value_or(INT32_MAX), summary.workers);
   });
-  return stories;
+  return summaries;
 }
 
 }  // namespace memvigil

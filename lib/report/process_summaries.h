@@ -21,11 +21,11 @@ struct ProcessSummary {
   const ProcessRecord& lead() const { return *members.front(); }
   const History& history() const { return joined ? *joined : lead().history; }
 
-  // The series that stands for the story in a table: host memory as the kernel counts it, if known.
+  // The series that stands for the summary in a table: host memory as the kernel counts it, if known.
   const SeriesSummary* main_series() const;
 };
 
 // By rank, each process before its workers. They point into `run`.
-std::vector<ProcessSummary> stories_of(const Run& run);
+std::vector<ProcessSummary> summaries_of(const Run& run);
 
 }  // namespace memvigil

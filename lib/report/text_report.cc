@@ -73,17 +73,18 @@ class TextReport {
     return text;
   }
 
-  std::string memory(const ProcessSummary& story) {
+  std::string memory(const ProcessSummary& summary) {
     const size_t width = std::clamp<size_t>(style_.columns, 80, 110) - 66;
-    Table table("llrrrr", {"memory", story.name, "last", "peak", "trend", "limit"});
+    Table table("llrrrr", {"memory", summary.name, "last", "peak", "trend", "limit"});
     std::string_view limited;
-    for (const SeriesSummary& series : first(story.series, 6)) {
-      const auto& limits = story.lead().progress.limits;
+    for (const SeriesSummary& series : first(summary.series, 6)) {
+      const auto& limits = summary.lead().progress.limits;
       const std::string_view domain = domain_of_series(series.name);
       const auto limit =
           std::exchange(limited, domain) == domain ? limits.end() : limits.find(std::string(domain));
-      table.add({describe_series(series.name), sparkline(sample_series(story.history(), series.name, width)),
-                 format_bytes(series.last), format_bytes(series.peak), describe_trend(series),
+      table.add({describe_series(series.name),
+                 sparkline(sample_series(summary.history(), series.name, width)), format_bytes(series.last),
+                 format_bytes(series.peak), describe_trend(series),
                  limit == limits.end() ? "" : format_bytes(static_cast<double>(limit->second.bytes))});
     }
     return table.render(style_);
@@ -114,24 +115,24 @@ class TextReport {
   }
 
   std::string processes() {
-    if (overview_.stories.size() == 1) return "";
+    if (overview_.summaries.size() == 1) return "";
     constexpr size_t kRoom = 5;
-    const bool all_fit = length_ == Length::kAll || overview_.stories.size() <= kRoom;
-    std::vector<const ProcessSummary*> stories;
-    for (const ProcessSummary& story : overview_.stories) stories.push_back(&story);
-    const auto peak_of = [](const ProcessSummary* story) {
-      return story->series.empty() ? 0 : story->main_series()->peak;
+    const bool all_fit = length_ == Length::kAll || overview_.summaries.size() <= kRoom;
+    std::vector<const ProcessSummary*> summaries;
+    for (const ProcessSummary& summary : overview_.summaries) summaries.push_back(&summary);
+    const auto peak_of = [](const ProcessSummary* summary) {
+      return summary->series.empty() ? 0 : summary->main_series()->peak;
     };
-    if (!all_fit) std::ranges::stable_sort(stories, std::greater(), peak_of);
-    Table table("llrrrl", {all_fit ? "processes" : cat("largest of ", format_count(std::ssize(stories))),
+    if (!all_fit) std::ranges::stable_sort(summaries, std::greater(), peak_of);
+    Table table("llrrrl", {all_fit ? "processes" : cat("largest of ", format_count(std::ssize(summaries))),
                            "host", "steps", "peak", "trend", "end"});
-    for (const ProcessSummary* story : first(stories, kRoom)) {
-      const SeriesSummary* series = story->main_series();
-      const int64_t steps = story->lead().progress.steps;
-      table.add({story->name, shortened(printable(story->lead().identity.host), 20),
+    for (const ProcessSummary* summary : first(summaries, kRoom)) {
+      const SeriesSummary* series = summary->main_series();
+      const int64_t steps = summary->lead().progress.steps;
+      table.add({summary->name, shortened(printable(summary->lead().identity.host), 20),
                  steps > 0 ? format_count(steps) : "", series != nullptr ? format_bytes(series->peak) : "",
                  series != nullptr ? describe_trend(*series) : "",
-                 story->workers ? "" : describe_ending(story->lead())});
+                 summary->workers ? "" : describe_ending(summary->lead())});
     }
     return table.render(style_);
   }

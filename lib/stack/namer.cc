@@ -125,6 +125,7 @@ void Namer::read_binary(const std::string* path, std::vector<uint64_t> file_offs
     if (!symbols[index].empty()) frames.back().function = symbols[index];
     for (Frame& frame : frames) {
       frame.function = short_function_name(frame.function);
+      frame.language = Language::kNative;
       frame.offset = addresses[index];
       frame.user = user && is_user_function(frame);
     }

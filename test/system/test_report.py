@@ -219,7 +219,7 @@ def test_the_rank_that_the_others_wait_for_comes_first(tmp_path):
     assert "only rank 6 of 8 ranks stopped at this line" in text
 
 
-def test_workers_that_restart_are_one_story(tmp_path):
+def test_workers_that_restart_are_one_summary(tmp_path):
     write(tmp_path, records())
     for number in range(40):
         identity = {

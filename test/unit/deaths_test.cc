@@ -12,7 +12,7 @@
 namespace memvigil {
 namespace {
 
-struct StatedWitness : HostProbe {
+struct StatedHostProbe : HostProbe {
   std::optional<bool> is_alive(const ProcessRecord& /*process*/) const override { return alive; }
   std::optional<int64_t> count_now(const OomKills& /*kills*/) const override { return count; }
   double seconds_since_1970() const override { return now; }
@@ -37,7 +37,7 @@ ProcessRecord ended_with(ProcessRecord process, const Ending& ending) {
 }
 
 std::string deaths_in(const std::vector<ProcessRecord>& processes,
-                      const HostProbe& host_probe = StatedWitness()) {
+                      const HostProbe& host_probe = StatedHostProbe()) {
   std::string text;
   for (const Death& death : find_deaths(processes, host_probe))
     text += cat(processes[death.process].identity.pid, death.oom_kills > 0 ? " oom;" : " unknown;");
@@ -68,7 +68,7 @@ TEST_CASE("a stranger's OOM kill is not pinned on a worker that was ended earlie
 TEST_CASE("a survivor's reading of the counter is evidence, wherever the report is made") {
   ProcessRecord survivor = ended_with(last_heard(1, 100, 5), {.exit_code = 0});
   survivor.progress.oom_kills = {"machine", "counter", 5, 21};
-  StatedWitness elsewhere;
+  StatedHostProbe elsewhere;
   elsewhere.alive.reset();
   elsewhere.now = 1000;
   CHECK(deaths_in({survivor, last_heard(2, 20, 0, 10)}, elsewhere) == "2 oom;");
@@ -89,7 +89,7 @@ TEST_CASE("a helper that is ended by signal is no cause of a job's failure") {
 }
 
 TEST_CASE("a process that runs, or may still run elsewhere, is not dead") {
-  StatedWitness host_probe;
+  StatedHostProbe host_probe;
   host_probe.alive = GENERATE(std::optional(true), std::optional<bool>());
   CHECK(deaths_in({last_heard(1, 100, 5)}, host_probe).empty());
   host_probe.now = 1000;

@@ -54,6 +54,18 @@ TEST_CASE("a run file cut at any byte is read up to the cut, with no complaint")
   CHECK(stacks.size() == 1);
 }
 
+TEST_CASE("a frame with no known language is native if it has a module") {
+  const auto language_of = [](std::string_view frame) {
+    const auto decoded =
+        decode_run_file(cat(encode_run_file({}), R"({"id":1,"stack":[)", frame, R"(],"type":"site"})", '\n'));
+    return decoded.record.value_or(ProcessRecord()).sites.at(0).stack.at(0).language;
+  };
+  CHECK(language_of(R"({"file":"a.py"})") == Language::kPython);
+  CHECK(language_of(R"({"module":"libc.so.6"})") == Language::kNative);
+  CHECK(language_of(R"({"module":"libjvm.so","language":"java"})") == Language::kNative);
+  CHECK(language_of(R"({"file":"a.cc","language":"native"})") == Language::kNative);
+}
+
 TEST_CASE("a number that its field cannot hold makes the line corrupt") {
   const std::string line =
       GENERATE(R"({"type":"progress","steps":1e300})", R"({"type":"progress","bytes":{"host":-9e18}})",

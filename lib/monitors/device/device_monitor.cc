@@ -107,7 +107,7 @@ void DeviceMonitor::conclude() { report_deferred(INFINITY); }
 // PyTorch asks for the largest workspace that a convolution could use, catches the error, and asks for less.
 bool DeviceMonitor::may_be_a_trial(const RefusalScene& scene) {
   const auto is_convolution = [](const Frame& frame) {
-    return !frame.module.empty() && contains(frame.function, "convolution");
+    return frame.language == Language::kNative && contains(frame.function, "convolution");
   };
   return scene.totals.pool.allocator == "PyTorch" &&
          std::ranges::any_of(context_.namer.name(scene.trace), is_convolution);

@@ -49,7 +49,8 @@ void ThreadViewer::want_sources(const Stack& stack) {
   Stack frames = telling_frames(stack);
   if (!stack.empty()) frames.push_back(stack.front());
   for (const Frame& frame : frames) {
-    if (frame.module.empty() && asked_for_.insert(frame.file).second) wanted_.push_back(frame.file);
+    if (frame.language == Language::kPython && asked_for_.insert(frame.file).second)
+      wanted_.push_back(frame.file);
   }
 }
 

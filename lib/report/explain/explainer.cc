@@ -97,9 +97,9 @@ Explainer::Explainer() : lines_([this](std::string_view line, int64_t number) { 
 
 void Explainer::take_line(std::string_view line, int64_t number) {
   static const PhraseFilter filter;
-  if (listing_story_ != nullptr && number - listing_story_->last_line > kListingLines)
-    listing_story_ = nullptr;
-  if (listing_story_ == nullptr && !filter.may_match(line)) return;
+  if (listing_burst_ != nullptr && number - listing_burst_->last_line > kListingLines)
+    listing_burst_ = nullptr;
+  if (listing_burst_ == nullptr && !filter.may_match(line)) return;
   const Rank rank = rank_prefix(line);
   cancelled_ = cancelled_ || (contains(line, kCancelled) && contains(line, "CANCELLED AT"));
   take_frame(line, number, rank);
@@ -109,18 +109,18 @@ void Explainer::take_line(std::string_view line, int64_t number) {
   for (const Rule& rule : all_rules()) {
     auto failure = contains(whole, rule.phrase) ? rule.decode(line) : std::nullopt;
     if (!failure) continue;
-    ProcessSummary& story = take_failure(rule.subject, std::move(*failure), number, rank);
-    if (is_xla(rule.subject)) listing_story_ = &story;
+    Burst& burst = take_failure(rule.subject, std::move(*failure), number, rank);
+    if (is_xla(rule.subject)) listing_burst_ = &burst;
     const auto traceback =
         contains(line, "Error") ? tracebacks_.extract(rank) : decltype(tracebacks_)::node_type();
-    if (traceback && !story.blame && number - traceback.mapped().last_line <= kTracebackLines) {
-      story.blame = blame_of(traceback.mapped().frames);
+    if (traceback && !burst.blame && number - traceback.mapped().last_line <= kTracebackLines) {
+      burst.blame = blame_of(traceback.mapped().frames);
     }
     break;
   }
   // Only the first line of a message bears the prefix of some loggers.
-  const bool same_rank = listing_story_ != nullptr && (!rank || rank == listing_story_->rank);
-  if (same_rank && listing_story_->listing.take(line)) listing_story_->last_line = number;
+  const bool same_rank = listing_burst_ != nullptr && (!rank || rank == listing_burst_->rank);
+  if (same_rank && listing_burst_->listing.take(line)) listing_burst_->last_line = number;
 }
 
 void Explainer::take_frame(std::string_view line, int64_t number, Rank rank) {
@@ -138,32 +138,31 @@ void Explainer::take_frame(std::string_view line, int64_t number, Rank rank) {
   traceback.last_line = number;
 }
 
-Explainer::ProcessSummary& Explainer::take_failure(Subject subject, Failure failure, int64_t number,
-                                                   Rank rank) {
-  ProcessSummary& story = stories_[subject];
-  const bool weaker = failure.message.empty() || (failure.harmless && !story.failure.message.empty());
-  const bool after_gap = story.first_line > 0 && number - story.last_line > kBurstLines;
+Explainer::Burst& Explainer::take_failure(Subject subject, Failure failure, int64_t number, Rank rank) {
+  Burst& burst = bursts_[subject];
+  const bool weaker = failure.message.empty() || (failure.harmless && !burst.failure.message.empty());
+  const bool after_gap = burst.first_line > 0 && number - burst.last_line > kBurstLines;
   if (after_gap && !weaker)
-    story = {.earlier_bursts = story.earlier_bursts + (story.failure.message.empty() ? 0 : 1)};
-  if (story.first_line == 0 || says_more(failure, story.failure)) {
-    const bool replaces_notice = story.failure.harmless;
-    if (story.failure.message.empty() || replaces_notice)
-      std::tie(story.first_line, story.rank) = std::tie(number, rank);
-    if (!replaces_notice) add_missing_notes(failure, story.failure.notes);
-    story.failure = std::move(failure);
+    burst = {.earlier_bursts = burst.earlier_bursts + (burst.failure.message.empty() ? 0 : 1)};
+  if (burst.first_line == 0 || says_more(failure, burst.failure)) {
+    const bool replaces_notice = burst.failure.harmless;
+    if (burst.failure.message.empty() || replaces_notice)
+      std::tie(burst.first_line, burst.rank) = std::tie(number, rank);
+    if (!replaces_notice) add_missing_notes(failure, burst.failure.notes);
+    burst.failure = std::move(failure);
   } else if (failure.message.empty() && !after_gap) {
-    add_missing_notes(story.failure, failure.notes);
+    add_missing_notes(burst.failure, failure.notes);
   }
-  if (rank) story.ranks.insert(*rank);
-  if (!after_gap || !weaker) story.last_line = number;
-  return story;
+  if (rank) burst.ranks.insert(*rank);
+  if (!after_gap || !weaker) burst.last_line = number;
+  return burst;
 }
 
 // A vague line is left out when another line says what it meant.
 bool Explainer::is_told(Subject subject) const {
   const auto has = [&](Subject wanted) {
-    const auto story = stories_.find(wanted);
-    return story != stories_.end() && !story->second.failure.message.empty();
+    const auto burst = bursts_.find(wanted);
+    return burst != bursts_.end() && !burst->second.failure.message.empty();
   };
   if (subject == Subject::kSigkill) {
     constexpr std::array kCertain{Subject::kKernelKill, Subject::kSlurmKill, Subject::kContainerKill,
@@ -176,40 +175,39 @@ bool Explainer::is_told(Subject subject) const {
 }
 
 bool Explainer::found_failure() const {
-  return std::ranges::any_of(stories_, [&](const auto& entry) { return is_told(entry.first); });
+  return std::ranges::any_of(bursts_, [&](const auto& entry) { return is_told(entry.first); });
 }
 
-std::string Explainer::tell(const ProcessSummary& story, const Style& style) {
-  Failure failure = story.failure;
-  story.listing.describe(failure);
-  Finding finding{.blame = story.blame, .notes = failure.notes};
-  if (story.earlier_bursts > 0) {
-    finding.notes.push_back({"seen", cat("at ", format_count(story.earlier_bursts), " earlier ",
-                                         story.earlier_bursts == 1 ? "point" : "points", " in the log too")});
+std::string Explainer::tell(const Burst& burst, const Style& style) {
+  Failure failure = burst.failure;
+  burst.listing.describe(failure);
+  Finding finding{.blame = burst.blame, .notes = failure.notes};
+  if (burst.earlier_bursts > 0) {
+    finding.notes.push_back({"seen", cat("at ", format_count(burst.earlier_bursts), " earlier ",
+                                         burst.earlier_bursts == 1 ? "point" : "points", " in the log too")});
   }
   for (const std::string& advice : failure.advice) {
     finding.notes.push_back({&advice == failure.advice.data() ? "try" : "", advice});
   }
   return cat(style.paint(failure.harmless ? Tone::kStrong : Tone::kBad, printable(failure.message)),
-             " [line ", story.first_line, story.ranks.empty() ? "" : cat(", ", describe_ranks(story.ranks)),
+             " [line ", burst.first_line, burst.ranks.empty() ? "" : cat(", ", describe_ranks(burst.ranks)),
              "]\n", describe_details(finding));
 }
 
 std::string Explainer::explanation(const Style& style) const {
-  std::vector<const ProcessSummary*> told;
-  for (const auto& [subject, story] : stories_) {
-    if (is_told(subject)) told.push_back(&story);
+  std::vector<const Burst*> told;
+  for (const auto& [subject, burst] : bursts_) {
+    if (is_told(subject)) told.push_back(&burst);
   }
   if (told.empty()) {
     return cat(
         "No memory failure found in ", format_count(lines_.count()), lines_.count() == 1 ? " line" : " lines",
         ".\nThe kernel kills for memory without a word in the job's log. Try: dmesg | memvigil explain\n");
   }
-  std::ranges::stable_sort(told, {}, [](const ProcessSummary* story) {
-    return std::pair(story->failure.harmless, story->first_line);
-  });
+  std::ranges::stable_sort(
+      told, {}, [](const Burst* burst) { return std::pair(burst->failure.harmless, burst->first_line); });
   std::string text;
-  for (const ProcessSummary* story : told) text += cat(text.empty() ? "" : "\n", tell(*story, style));
+  for (const Burst* burst : told) text += cat(text.empty() ? "" : "\n", tell(*burst, style));
   return text;
 }
 

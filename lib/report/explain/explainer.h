@@ -33,7 +33,7 @@ class Explainer {
   using Rank = std::optional<int>;
 
   // The lines about one subject. Only the latest burst of them is told, since earlier ones were survived.
-  struct ProcessSummary {
+  struct Burst {
     Failure failure;
     XlaListing listing;
     std::optional<Frame> blame;
@@ -52,14 +52,14 @@ class Explainer {
 
   void take_line(std::string_view line, int64_t number);
   void take_frame(std::string_view line, int64_t number, Rank rank);
-  ProcessSummary& take_failure(Subject subject, Failure failure, int64_t number, Rank rank);
+  Burst& take_failure(Subject subject, Failure failure, int64_t number, Rank rank);
   bool is_told(Subject subject) const;
-  static std::string tell(const ProcessSummary& story, const Style& style);
+  static std::string tell(const Burst& burst, const Style& style);
 
   LogLines lines_;
-  std::map<Subject, ProcessSummary> stories_;
+  std::map<Subject, Burst> bursts_;
   std::map<Rank, Traceback> tracebacks_;
-  ProcessSummary* listing_story_ = nullptr;
+  Burst* listing_burst_ = nullptr;
   bool cancelled_ = false;  // by a scheduler, for a reason other than memory
 };
 

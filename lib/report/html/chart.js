@@ -33,27 +33,27 @@ function timeStride(rough) {
 
 class Chart {
   // `axis` is "steps" or "seconds".
-  constructor(story, domain, axis, width, height) {
-    Object.assign(this, { story, domain, axis, width, height });
-    this.xs = story.chart[axis];
-    this.names = Object.keys(story.chart.series).filter((name) => domainOf(name) === domain);
-    this.marks = story.marks
+  constructor(summary, domain, axis, width, height) {
+    Object.assign(this, { summary, domain, axis, width, height });
+    this.xs = summary.chart[axis];
+    this.names = Object.keys(summary.chart.series).filter((name) => domainOf(name) === domain);
+    this.marks = summary.marks
       .filter((mark) => mark[1] === domain)
       .map(([finding, , step, seconds, perStep, perSecond]) => ({
         finding: data.findings[finding],
         x: axis === "steps" ? step : seconds,
         rate: axis === "steps" ? perStep : perSecond,
       }));
-    this.traced = this.names.includes(story.main) ? story.main : this.names[0];
+    this.traced = this.names.includes(summary.main) ? summary.main : this.names[0];
     this.peers = this.findPeers();
     this.forecast = this.project();
     this.chooseScales();
   }
 
   findPeers() {
-    const { story } = this;
+    const { summary } = this;
     const roleOf = ({ workers, steps, command }) => `${workers} ${steps > 0} ${command}`;
-    const others = data.stories.filter((other) => other !== story && roleOf(other) === roleOf(story));
+    const others = data.summaries.filter((other) => other !== summary && roleOf(other) === roleOf(summary));
     const highsOf = ({ chart }) => {
       const name = Object.keys(chart.series).find((key) => withoutOrdinal(key) === withoutOrdinal(this.traced));
       return name ? pointsOf(chart[this.axis], chart.series[name][1]) : [];
@@ -69,17 +69,17 @@ class Chart {
   project() {
     const ratesOf = (kind) => this.marks.filter((mark) => mark.finding.kind === kind).map((mark) => mark.rate);
     const rate = ratesOf("leak").reduce((sum, each) => sum + each, 0) || largest(ratesOf("oom_forecast"));
-    const from = pointsOf(this.xs, this.story.chart.series[this.traced][0]).at(-1);
+    const from = pointsOf(this.xs, this.summary.chart.series[this.traced][0]).at(-1);
     const span = (largest(this.xs) - Math.min(...this.xs)) / 4;
     if (rate <= 0 || !from || span <= 0) return null;
     return [from, [from[0] + span, from[1] + rate * span]];
   }
 
   chooseScales() {
-    const own = this.names.flatMap((name) => pointsOf(this.xs, this.story.chart.series[name][1]));
+    const own = this.names.flatMap((name) => pointsOf(this.xs, this.summary.chart.series[name][1]));
     const points = [...own, ...(this.forecast ?? [])];
     const peak = largest([...points, ...this.peers.flat()].map(([, y]) => y));
-    const [limit = 0, source] = this.story.limits[this.domain] ?? [];
+    const [limit = 0, source] = this.summary.limits[this.domain] ?? [];
     // A far limit would flatten the lines, so it is named but not drawn.
     this.limit = limit > 0 && { bytes: limit, source, drawn: limit <= peak * 2.5 };
     this.top = Math.max(peak, this.limit.drawn ? limit : 0, 1024) * 1.04;
@@ -123,7 +123,7 @@ class Chart {
 
   // A phase that covers most of the run is the ordinary state, and is left unshaded.
   drawPhases() {
-    const entries = Object.entries(this.story.chart.phases);
+    const entries = Object.entries(this.summary.chart.phases);
     const isRare = (name) => entries.filter(([, other]) => other === name).length < this.xs.length * 0.7;
     const rare = entries.filter(([, name]) => isRare(name));
     this.phaseNames = [...new Set(rare.map(([, name]) => name))];
@@ -135,7 +135,7 @@ class Chart {
   }
 
   drawSeries(name, at) {
-    const [lows, highs] = this.story.chart.series[name].map((column) => pointsOf(this.xs, column));
+    const [lows, highs] = this.summary.chart.series[name].map((column) => pointsOf(this.xs, column));
     const colour = `var(--series-${at % 4})`;
     const [x, bytes] = lows.at(-1);
     return [
@@ -163,13 +163,13 @@ class Chart {
   // Shows the values at one point in the legend.
   point(at) {
     this.at = Math.min(Math.max(at, 0), this.xs.length - 1);
-    const { series, steps, seconds, phases } = this.story.chart;
+    const { series, steps, seconds, phases } = this.summary.chart;
     this.names.forEach((name, position) => {
       const [low, high] = series[name].map((column) => column[this.at]);
       const ends = low == null ? ["–"] : [...new Set([low, high].map((kib) => formatBytes(kib * 1024)))];
       this.values[position].textContent = ends.join(" – ");
     });
-    const step = this.story.steps > 0 && `step ${formatCount(steps[this.at])}`;
+    const step = this.summary.steps > 0 && `step ${formatCount(steps[this.at])}`;
     this.when.textContent = [step, formatSeconds(seconds[this.at]), phases[this.at]].filter(Boolean).join(" · ");
     this.cursor.setAttribute("transform", `translate(${this.x(this.xs[this.at]) - MARGIN.left})`);
     this.cursor.setAttribute("opacity", this.at < this.xs.length - 1 ? 1 : 0);
@@ -217,7 +217,7 @@ class Chart {
       height: this.height,
       tabindex: 0,
       role: "img",
-      "aria-label": `${this.domain} memory of ${this.story.name}. Arrow keys read the values.`,
+      "aria-label": `${this.domain} memory of ${this.summary.name}. Arrow keys read the values.`,
       onpointermove: (event) => this.followPointer(event),
       onpointerleave: () => this.point(Infinity),
       onkeydown: (event) => this.followKey(event),

@@ -1,12 +1,12 @@
 // Lays out the page, from the verdict down to the processes.
 
-const view = { story: data.stories[data.focus], axis: "steps" };
+const view = { summary: data.summaries[data.focus], axis: "steps" };
 const anythingGrew = data.lines.some((line) => line.grown >= 2 ** 20);
 const charts = html("div", { class: "charts" });
-const storyPicker = html(
+const summaryPicker = html(
   "select",
-  { "aria-label": "Process", onchange: ({ target }) => showStory(data.stories[target.value]) },
-  data.stories.map((story, at) => html("option", { value: at }, story.name)),
+  { "aria-label": "Process", onchange: ({ target }) => showSummary(data.summaries[target.value]) },
+  data.summaries.map((summary, at) => html("option", { value: at }, summary.name)),
 );
 const axisToggle = toggle("Axis", { steps: "Steps", seconds: "Time" }, view.axis, (axis) => {
   view.axis = axis;
@@ -14,7 +14,7 @@ const axisToggle = toggle("Axis", { steps: "Steps", seconds: "Time" }, view.axis
 });
 
 function drawCharts() {
-  const { chart, workers } = view.story;
+  const { chart, workers } = view.summary;
   const hasSteps = !workers && chart.steps.at(-1) > chart.steps[0];
   const domains = [...new Set(Object.keys(chart.series).map(domainOf))];
   domains.sort((a, b) => (b === "host") - (a === "host"));
@@ -23,25 +23,25 @@ function drawCharts() {
   charts.replaceChildren(...(cells.length > 0 ? cells : [html("p", { class: "soft" }, "It ended before any reading.")]));
   domains.forEach((domain, at) => {
     const axis = hasSteps ? view.axis : "seconds";
-    cells[at].append(...new Chart(view.story, domain, axis, Math.max(cells[at].clientWidth, 240), 250).draw());
+    cells[at].append(...new Chart(view.summary, domain, axis, Math.max(cells[at].clientWidth, 240), 250).draw());
   });
 }
 
-function showStory(story) {
-  view.story = story;
-  storyPicker.value = data.stories.indexOf(story);
+function showSummary(summary) {
+  view.summary = summary;
+  summaryPicker.value = data.summaries.indexOf(summary);
   drawCharts();
   processTable.draw();
 }
 
-function storyLink(story, text) {
+function summaryLink(summary, text) {
   const onclick = (event) => {
     event.preventDefault();
-    showStory(story);
+    showSummary(summary);
     document.getElementById("memory").scrollIntoView({ block: "nearest" });
-    (charts.querySelector("svg") ?? storyPicker).focus({ preventScroll: true });
+    (charts.querySelector("svg") ?? summaryPicker).focus({ preventScroll: true });
   };
-  return html("button", { class: "link", title: story.command ?? "Show its memory", onclick }, text);
+  return html("button", { class: "link", title: summary.command ?? "Show its memory", onclick }, text);
 }
 
 // Findings quote names between backticks.
@@ -56,8 +56,8 @@ function findingCard(finding, at) {
     return [html("dt", {}, label), html("dd", { class: Object.hasOwn(look, section) && look[section] }, withCode(text))];
   });
   const place = html("code", {}, finding.details.find(([label]) => label === "at")?.[1]);
-  const story = data.stories[finding.story];
-  const shortcut = data.stories.length > 1 && [html("dt", {}, "chart"), html("dd", {}, storyLink(story, story.name))];
+  const summary = data.summaries[finding.summary];
+  const shortcut = data.summaries.length > 1 && [html("dt", {}, "chart"), html("dd", {}, summaryLink(summary, summary.name))];
   return html(
     "details",
     { class: `card finding ${finding.active ? "" : "ended"}`, open: finding.active && at === 0 },
@@ -94,8 +94,8 @@ function flameCard() {
   return card("flame", "Flame graph", controls, flame.graph, flame.detail);
 }
 
-function findingBadges(story) {
-  const findings = story.marks.map(([finding]) => data.findings[finding]);
+function findingBadges(summary) {
+  const findings = summary.marks.map(([finding]) => data.findings[finding]);
   const isFirst = (finding) => findings.find(({ kind }) => kind === finding.kind) === finding;
   return findings.filter(isFirst).map(({ kind, active }) => [html("span", { class: active ? "kind" : "kind ended" }, kind), " "]);
 }
@@ -103,22 +103,22 @@ function findingBadges(story) {
 const peakColumn = {
   title: "Peak",
   number: true,
-  key: (story) => story.peak ?? 0,
-  cell: (story) => story.main && formatBytes(story.peak),
+  key: (summary) => summary.peak ?? 0,
+  cell: (summary) => summary.main && formatBytes(summary.peak),
 };
 const processTable = table(
   [
-    { title: "Process", key: (story) => -data.stories.indexOf(story), cell: (story) => storyLink(story, story.name) },
-    { title: "Host", cell: (story) => [story.host, story.pid != null && html("span", { class: "soft" }, ` pid ${story.pid}`)] },
-    { title: "Steps", number: true, key: (story) => story.steps, cell: (story) => story.steps > 0 && formatCount(story.steps) },
+    { title: "Process", key: (summary) => -data.summaries.indexOf(summary), cell: (summary) => summaryLink(summary, summary.name) },
+    { title: "Host", cell: (summary) => [summary.host, summary.pid != null && html("span", { class: "soft" }, ` pid ${summary.pid}`)] },
+    { title: "Steps", number: true, key: (summary) => summary.steps, cell: (summary) => summary.steps > 0 && formatCount(summary.steps) },
     { title: "Host memory", cell: sparkline },
     peakColumn,
-    { title: "Trend", number: true, key: (story) => story.rate ?? 0, cell: (story) => story.trend },
-    { title: "Findings", key: (story) => story.marks.length, cell: findingBadges },
-    { title: "End", cell: (story) => story.end },
+    { title: "Trend", number: true, key: (summary) => summary.rate ?? 0, cell: (summary) => summary.trend },
+    { title: "Findings", key: (summary) => summary.marks.length, cell: findingBadges },
+    { title: "End", cell: (summary) => summary.end },
   ],
-  data.stories,
-  { firstRows: 10, order: data.stories.length > 10 ? peakColumn : null, isCurrent: (story) => story === view.story },
+  data.summaries,
+  { firstRows: 10, order: data.summaries.length > 10 ? peakColumn : null, isCurrent: (summary) => summary === view.summary },
 );
 
 function themeButton() {
@@ -134,7 +134,7 @@ function themeButton() {
 }
 
 const cards = [
-  card("memory", "Memory", [data.stories.length > 1 && storyPicker, axisToggle], charts),
+  card("memory", "Memory", [data.summaries.length > 1 && summaryPicker, axisToggle], charts),
   ...(data.lines.length > 0 ? [sitesCard(), flameCard()] : []),
   card("processes", "Processes", null, processTable.element),
 ];
@@ -158,5 +158,5 @@ document.body.append(
   ),
   html("footer", {}, `memvigil ${data.version}. In a chart, the line is the lowest value of each stretch, and the band reaches its highest.`),
 );
-showStory(view.story);
+showSummary(view.summary);
 addEventListener("resize", drawCharts);

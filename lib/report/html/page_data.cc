@@ -19,11 +19,11 @@ namespace memvigil {
 namespace {
 
 // Together these keep a page under 5 MiB.
-constexpr size_t kMaxPageStories = 2200;
+constexpr size_t kMaxPageSummaries = 2200;
 constexpr size_t kMaxChartNumbers = 260'000;
-constexpr size_t kMaxDetailedStories = 12;
+constexpr size_t kMaxDetailedSummaries = 12;
 constexpr size_t kMaxPageFindings = 60;
-constexpr size_t kMaxMarksPerStory = 4;
+constexpr size_t kMaxMarksPerSummary = 4;
 constexpr size_t kMaxPageLines = 100;
 constexpr size_t kMaxFlameSites = 600;
 constexpr size_t kMaxFlameFrames = 4000;
@@ -41,8 +41,8 @@ std::string page_text(std::string_view text, size_t length = 400) {
 int64_t in_kibibytes(double bytes) { return std::llround(std::clamp(bytes, -0x1p62, 0x1p62) / kKiB); }
 
 // Columns of equal length. A series has null where it was not read.
-Json chart_json(const ProcessSummary& story, size_t max_points) {
-  const History history = thinned(story.history(), max_points);
+Json chart_json(const ProcessSummary& summary, size_t max_points) {
+  const History history = thinned(summary.history(), max_points);
   Json chart = {{"steps", Json::array()},
                 {"seconds", Json::array()},
                 {"phases", Json::object()},
@@ -52,7 +52,7 @@ Json chart_json(const ProcessSummary& story, size_t max_points) {
       chart["phases"][cat(chart["steps"].size())] = page_text(point.phase, 30);
     chart["steps"].push_back(point.step);
     chart["seconds"].push_back(std::round(point.seconds * 100) / 100);
-    for (const SeriesSummary& series : story.series) {
+    for (const SeriesSummary& series : summary.series) {
       const auto range = point.series.find(series.name);
       const bool known = range != point.series.end();
       Json& columns = chart["series"][printable(series.name)];
@@ -67,7 +67,7 @@ class PageData {
  public:
   explicit PageData(const Overview& overview)
       : overview_(overview), groups_(at_most(overview.findings, kMaxPageFindings)) {
-    choose_stories();
+    choose_summaries();
   }
 
   Json json() const {
@@ -81,7 +81,7 @@ class PageData {
                  {"focus", positions_.at(&overview_.focus())},
                  {"notices", notices()},
                  {"findings", Json::array()},
-                 {"stories", stories()},
+                 {"summaries", summaries()},
                  {"lines", lines()},
                  {"flame", flame()}};
     for (const FindingGroup& group : groups_) page["findings"].push_back(finding(group));
@@ -89,20 +89,20 @@ class PageData {
   }
 
  private:
-  // The stories that matter most are always on the page, and in full detail.
-  void choose_stories() {
-    detailed_ = {&overview_.focus(), &overview_.main_story()};
+  // The summaries that matter most are always on the page, and in full detail.
+  void choose_summaries() {
+    detailed_ = {&overview_.focus(), &overview_.main_summary()};
     std::set<const ProcessSummary*> chosen = detailed_;
     for (const FindingGroup& group : groups_) {
-      chosen.insert(group.members.front().story);
-      if (detailed_.size() < kMaxDetailedStories) detailed_.insert(group.members.front().story);
+      chosen.insert(group.members.front().summary);
+      if (detailed_.size() < kMaxDetailedSummaries) detailed_.insert(group.members.front().summary);
     }
     for (const bool workers : {false, true}) {
-      for (const ProcessSummary& story : overview_.stories) {
-        if (story.workers == workers && chosen.size() < kMaxPageStories) chosen.insert(&story);
+      for (const ProcessSummary& summary : overview_.summaries) {
+        if (summary.workers == workers && chosen.size() < kMaxPageSummaries) chosen.insert(&summary);
       }
     }
-    for (const ProcessSummary* story : chosen) positions_.emplace(story, positions_.size());
+    for (const ProcessSummary* summary : chosen) positions_.emplace(summary, positions_.size());
   }
 
   Json notices() const {
@@ -116,7 +116,7 @@ class PageData {
     };
     note_left_out(overview_.run.problems.size(), kMaxPageProblems, "problems");
     note_left_out(overview_.findings.size(), groups_.size(), "findings");
-    note_left_out(overview_.stories.size(), positions_.size(), "processes");
+    note_left_out(overview_.summaries.size(), positions_.size(), "processes");
     if (const std::string gaps = overview_.gaps(); !gaps.empty()) notices.push_back(page_text(gaps));
     return notices;
   }
@@ -137,17 +137,17 @@ class PageData {
             {"who", page_text(group.who)},
             {"details", details},
             {"left", page_text(worst.left)},
-            {"story", positions_.at(group.members.front().story)}};
+            {"summary", positions_.at(group.members.front().summary)}};
   }
 
-  // Where each story raised each finding: [finding, domain, step, seconds, bytes per step, per second].
+  // Where each summary raised each finding: [finding, domain, step, seconds, bytes per step, per second].
   std::map<const ProcessSummary*, Json> marks() const {
     std::map<const ProcessSummary*, Json> marks;
     for (size_t index = 0; index < groups_.size(); ++index) {
-      for (const auto& [story, process, found] : groups_[index].members) {
-        Json& list = marks[story];
-        if (list.size() >= kMaxMarksPerStory || (!list.empty() && list.back()[0] == index)) continue;
-        const double offset = process->identity.started - story->lead().identity.started;
+      for (const auto& [summary, process, found] : groups_[index].members) {
+        Json& list = marks[summary];
+        if (list.size() >= kMaxMarksPerSummary || (!list.empty() && list.back()[0] == index)) continue;
+        const double offset = process->identity.started - summary->lead().identity.started;
         const auto rate = [active = found->active](std::optional<double> bytes) {
           return active ? std::round(bytes.value_or(0)) : 0;
         };
@@ -159,31 +159,31 @@ class PageData {
     return marks;
   }
 
-  Json stories() const {
+  Json summaries() const {
     size_t columns = 0;
-    for (const auto& [story, position] : positions_) columns += 2 + 2 * story->series.size();
+    for (const auto& [summary, position] : positions_) columns += 2 + 2 * summary->series.size();
     const size_t shared_points = std::min(kMaxChartNumbers / columns, History::kMaxPoints);
-    std::map<const ProcessSummary*, Json> story_marks = marks();
-    Json stories = Json::array();
-    for (const auto& [story, position] : positions_) {
-      Json json = story_row(*story);
-      json["chart"] = chart_json(*story, detailed_.contains(story) ? History::kMaxPoints : shared_points);
-      json["marks"] = story_marks.contains(story) ? std::move(story_marks[story]) : Json::array();
-      stories.push_back(std::move(json));
+    std::map<const ProcessSummary*, Json> summary_marks = marks();
+    Json summaries = Json::array();
+    for (const auto& [summary, position] : positions_) {
+      Json json = summary_row(*summary);
+      json["chart"] = chart_json(*summary, detailed_.contains(summary) ? History::kMaxPoints : shared_points);
+      json["marks"] = summary_marks.contains(summary) ? std::move(summary_marks[summary]) : Json::array();
+      summaries.push_back(std::move(json));
     }
-    return stories;
+    return summaries;
   }
 
-  static Json story_row(const ProcessSummary& story) {
-    const ProcessRecord& lead = story.lead();
-    const SeriesSummary* series = story.main_series();
-    Json row = {{"name", page_text(story.name, 80)},
+  static Json summary_row(const ProcessSummary& summary) {
+    const ProcessRecord& lead = summary.lead();
+    const SeriesSummary* series = summary.main_series();
+    Json row = {{"name", page_text(summary.name, 80)},
                 {"host", page_text(lead.identity.host, 64)},
-                {"workers", story.workers},
+                {"workers", summary.workers},
                 {"steps", lead.progress.steps},
                 {"limits", Json::object()}};
-    if (story.count == 1) row["end"] = describe_ending(lead);
-    if (story.count == 1 && lead.identity.rank) row["pid"] = lead.identity.pid;
+    if (summary.count == 1) row["end"] = describe_ending(lead);
+    if (summary.count == 1 && lead.identity.rank) row["pid"] = lead.identity.pid;
     if (!lead.identity.rank) row["command"] = page_text(lead.identity.command, 80);
     if (series != nullptr) {
       row.update({{"main", printable(series->name)},
