@@ -9,6 +9,8 @@
 #include <array>
 #include <csignal>
 
+#include "probe/command_line.h"
+
 namespace memvigil {
 namespace {
 
@@ -76,7 +78,7 @@ absl::StatusOr<ChildProcess> ChildProcess::start(std::vector<std::string> comman
   close(report[0]);
   if (!failed) return ChildProcess(pid);
   waitpid(pid, nullptr, 0);
-  return absl::ErrnoToStatus(error, absl::StrCat("cannot run ", command[0]));
+  return absl::ErrnoToStatus(error, absl::StrCat("cannot run ", masked_command({command.data(), 1})));
 }
 
 Ending ChildProcess::wait() {

@@ -1,17 +1,16 @@
 #include "cli/launch_record.h"
 
-#include <absl/strings/str_join.h>
-
 #include "base/files.h"
 #include "base/text.h"
 #include "probe/cgroups.h"
+#include "probe/command_line.h"
 #include "probe/identity.h"
 #include "record/run_file.h"
 
 namespace memvigil {
 
 LaunchRecord::LaunchRecord(const std::vector<std::string>& command, const Settings& settings)
-    : record_{.identity = {.run_id = settings.run_id, .command = absl::StrJoin(command, " ")}},
+    : record_{.identity = {.run_id = settings.run_id, .command = masked_command(command)}},
       directory_(settings.directory) {
   const std::string counter = oom_kill_counter(find_own_memory_cgroups());
   if (const auto count = read_oom_kill_count(counter))

@@ -13,16 +13,17 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "probe/cluster.h"
+#include "probe/command_line.h"
 #include "probe/proc.h"
 
 namespace memvigil {
 namespace {
 
 std::string read_command(int pid) {
-  constexpr size_t kLongestCommand = 4096;
-  std::string command = read_file(cat("/proc/", pid, "/cmdline")).value_or("").substr(0, kLongestCommand);
-  std::ranges::replace(command, '\0', ' ');
-  return std::string(trim(command));
+  const std::string text = read_file(cat("/proc/", pid, "/cmdline")).value_or("");
+  std::vector<std::string> words;
+  for (size_t at = 0; at < text.size(); at += words.back().size() + 1) words.emplace_back(&text[at]);
+  return masked_command(words);
 }
 
 }  // namespace
