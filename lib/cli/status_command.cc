@@ -13,7 +13,7 @@
 #include "cli/load.h"
 #include "cli/terminal.h"
 #include "probe/identity.h"
-#include "record/live_folder.h"
+#include "record/stack_exchange.h"
 #include "report/json_report.h"
 #include "report/status_report.h"
 
@@ -41,25 +41,26 @@ std::vector<ProcessView> ask_processes(const Run& run, double seconds) {
   std::set<std::string> awaited;
   for (const ProcessRecord& process : run.processes) {
     if (may_answer(process))
-      awaited.insert(LiveFolder::name_for(process.identity.host, process.identity.pid));
+      awaited.insert(StackExchange::name_for(process.identity.host, process.identity.pid));
   }
   std::vector<ProcessView> answers;
   if (awaited.empty() || !is_directory(run.directory)) return answers;
-  LiveFolder folder(run.directory);
-  const auto roll = folder.call_roll();
-  if (!roll) {
+  StackExchange exchange(run.directory);
+  const auto request = exchange.request_stacks();
+  if (!request) {
     std::cerr << warning_line(cat("cannot ask for stacks, since ", run.directory.string(),
                                   " cannot be written: ", error_text(errno)));
     return answers;
   }
-  double ring_due = 0;
+  double reminder_due = 0;
   for (const double deadline = monotonic_seconds() + seconds;
        !awaited.empty() && monotonic_seconds() < deadline;) {
     // Again and again, for a process that has only just begun to listen.
-    if (monotonic_seconds() >= ring_due && folder.ring()) ring_due = monotonic_seconds() + 1;
+    if (monotonic_seconds() >= reminder_due && exchange.attention().raise())
+      reminder_due = monotonic_seconds() + 1;
     absl::SleepFor(absl::Milliseconds(100));
-    for (ProcessView& view : folder.read_answers({awaited.begin(), awaited.end()}, *roll)) {
-      awaited.erase(LiveFolder::name_for(view.host, view.pid));
+    for (ProcessView& view : exchange.read_answers({awaited.begin(), awaited.end()}, *request)) {
+      awaited.erase(StackExchange::name_for(view.host, view.pid));
       answers.push_back(std::move(view));
     }
   }

@@ -9,8 +9,8 @@
 
 namespace memvigil {
 
-// Settles which of a host's processes speaks for a limit that they share. The first to ask leaves a link
-// in the run directory, and keeps the role for as long as it lives.
+// Settles which of a host's processes speaks for a limit that they share. The first to ask is elected,
+// and keeps the role for as long as it lives.
 class HostLeader {
  public:
   // Never waits for the disk: the answer may be "no" for a round, until the claim has been made.
@@ -23,6 +23,7 @@ class HostLeader {
 
   std::shared_ptr<std::atomic<Answer>> answer_ = std::make_shared<std::atomic<Answer>>(Answer::kAnother);
   double asked_at_ = -1;
+  bool is_posted_ = false;  // a full queue drops the question
 };
 
 }  // namespace memvigil

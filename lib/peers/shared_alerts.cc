@@ -6,6 +6,7 @@
 
 #include "alert/ranks.h"
 #include "alert/wording.h"
+#include "base/clock.h"
 #include "base/text.h"
 #include "peers/alert_deduplicator.h"
 #include "probe/identity.h"
@@ -13,7 +14,7 @@
 namespace memvigil {
 namespace {
 
-constexpr double kRollCallSeconds = 2;
+constexpr double kGatheringSeconds = 2;
 // How long the disk may take to say who speaks. An alert that can wait need not give up on a busy one.
 constexpr double kDiskPatience = 2;
 constexpr double kLongDiskPatience = 10;
@@ -49,16 +50,18 @@ bool SharedAlerts::offer(const Finding& finding, const std::string& label, doubl
   const std::string topic = cat(identity.job.empty() ? identity.run_id : identity.job, ' ', likeness, ' ',
                                 ++occurrences_[likeness]);
   // The workers of a later epoch belong to the run of their parent.
-  const double since = exact_start_time(worker ? identity.ppid : identity.pid);
-  const AlertDeduplicator deduplicator(context_.run_directory, topic,
-                                       identity.job.empty() ? std::nullopt : identity.rank, since);
+  const double started = monotonic_seconds() - read_process_age(worker ? identity.ppid : identity.pid);
+  const AlertDeduplicator deduplicator(PeerDirectory(context_.run_directory), topic,
+                                       identity.job.empty() ? std::nullopt : identity.rank, started);
   // A worker may end at any moment, and the other kinds mean that the job may.
   const bool can_wait = !worker && (finding.kind == Kind::kLeak || finding.kind == Kind::kStall);
   const auto alert = std::shared_ptr<Alert>(new Alert{finding, describe_process(identity, label),
-                                                      deduplicator, now + (can_wait ? kRollCallSeconds : 0),
+                                                      deduplicator, now + (can_wait ? kGatheringSeconds : 0),
                                                       can_wait ? kLongDiskPatience : kDiskPatience});
   alerts_[finding.id] = alert;
-  context_.disk_queue.post([alert] { alert->deduplicator.answer(); });
+  context_.disk_queue.post([this, alert] {
+    if (context_.directory_is_ready()) alert->deduplicator.join();
+  });
   release_due(now);
   return true;
 }
@@ -66,7 +69,7 @@ bool SharedAlerts::offer(const Finding& finding, const std::string& label, doubl
 void SharedAlerts::post_claim(const std::shared_ptr<Alert>& alert) {
   if (std::exchange(alert->claim_posted, true)) return;
   context_.disk_queue.post([this, alert] {
-    const auto ranks = alert->deduplicator.claim();
+    const auto ranks = context_.directory_is_ready() ? alert->deduplicator.claim() : std::set<int>();
     if (alert->settled.exchange(true) || !ranks) return;
     alert->spoken = true;
     say_(alert->text_for(*ranks));

@@ -69,11 +69,10 @@ bool is_child_of_watched_process(const Identity& identity) {
   return identity.forked || has_memvigil_preloaded(identity.ppid);
 }
 
-double exact_start_time(int pid) {
+double read_process_age(int pid) {
   const auto ticks = static_cast<double>(read_process_stat(pid).value_or(ProcessStat()).start_ticks);
-  const auto boot =
-      static_cast<double>(nanoseconds_on(CLOCK_REALTIME) - nanoseconds_on(CLOCK_BOOTTIME)) * 1e-9;
-  return boot + ticks / static_cast<double>(sysconf(_SC_CLK_TCK));
+  return static_cast<double>(nanoseconds_on(CLOCK_BOOTTIME)) * 1e-9 -
+         ticks / static_cast<double>(sysconf(_SC_CLK_TCK));
 }
 
 bool process_exists(int64_t pid) {

@@ -21,8 +21,8 @@ bool parent_shares_setting(std::string_view assignment);
 
 bool is_child_of_watched_process(const Identity& identity);
 
-// In seconds since 1970. An identity's time is up to a second early, so that all processes agree on it.
-double exact_start_time(int pid);
+// In seconds. An identity's start time is up to a second early, so that all processes agree on it.
+double read_process_age(int pid);
 
 bool process_exists(int64_t pid);
 

@@ -13,7 +13,7 @@ bool has_not_ended(const ProcessRecord& process);
 const ProcessView* answer_of(const ProcessRecord& process, const std::vector<ProcessView>& answers);
 std::vector<ThreadGroup> groups_of(const std::vector<ProcessView>& answers);
 
-// A run as it stands now. `answers` are the threads of the processes that answered a roll call.
+// A run as it stands now. `answers` are the threads of the processes that answered.
 std::string status_text(const Overview& overview, const std::vector<ProcessView>& answers, const Style& style,
                         bool in_full);
 

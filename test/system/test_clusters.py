@@ -167,7 +167,7 @@ def test_a_rank_speaks_for_itself_when_the_directory_is_of_no_use(watched):
 def test_a_rank_speaks_for_itself_when_the_directory_hangs(watched):
     source, variables = ABSURD, {"RANK": 1, "WORLD_SIZE": 2}
     watched.python(source, env=variables)
-    (mark,) = watched.directory.glob(".alerts/*/1")
+    (mark,) = watched.directory.glob(".peers/alert-*/1")
     mark.unlink()
     os.mkfifo(mark)  # which blocks whoever opens it
     outcome = watched.python(source, env=variables)

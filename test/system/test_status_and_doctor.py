@@ -27,7 +27,7 @@ def test_status_of_a_running_job(watched):
     script = watched.script(WITH_WORKERS)
     with LiveJob(watched.folder, sys.executable, script, stall_after=60) as job:
         assert wait_for(lambda: len(list(job.directory.glob("*.jsonl"))) == 5)
-        assert not (job.directory / ".live").exists()  # a healthy job writes nothing there by itself
+        assert not (job.directory / ".peers").exists()  # a healthy job writes nothing there by itself
 
         def settled_status():
             status = json.loads(memvigil("status", "--json", "--wait", "60", job.directory).stdout)
@@ -43,7 +43,7 @@ def test_status_of_a_running_job(watched):
         (workers,) = [group for group in status["stacks"] if group["count"] == 3]
         assert (workers["wait"], {workers["stack"][0]["line"]}) == ("sleep", marked_lines(script))
 
-        for answer in (job.directory / ".live").iterdir():
+        for answer in job.directory.glob(".peers/*/*"):
             answer.write_bytes(b'{"threads": [7]\xff')
         text = memvigil("status", "--wait", "1 min", job.directory).stdout
         assert re.search(r"pid \d+ +\d+ +\S+ s ago +\S+ MiB", text), text

@@ -1,5 +1,4 @@
 #include <catch2/catch.hpp>
-#include <filesystem>
 #include <functional>
 #include <random>
 
@@ -8,7 +7,6 @@
 #include "detect/stall_detector.h"
 #include "detect/wait_reason.h"
 #include "probe/pressure.h"
-#include "record/live_folder.h"
 
 namespace memvigil {
 namespace {
@@ -235,26 +233,6 @@ TEST_CASE("among a thousand ranks, the odd one and the silent one are named") {
   CHECK_THAT(finding.notes[1].text, Catch::Contains("rank 1023"));
   REQUIRE(finding.threads.size() == 2);
   CHECK(finding.threads[0].who == "ranks 1-499, 501-1022");
-}
-
-TEST_CASE("the live folder tells of others' changes alone") {
-  std::string directory = std::filesystem::temp_directory_path() / "memvigil-live-XXXXXX";
-  REQUIRE(mkdtemp(directory.data()) != nullptr);
-  LiveFolder one(directory);
-  LiveFolder other(directory);
-  CHECK_FALSE(other.bell_has_rung());
-  CHECK(one.ring());
-  CHECK_FALSE(one.bell_has_rung());
-  CHECK(other.bell_has_rung());
-  CHECK_FALSE(other.bell_has_rung());
-  ProcessView view = rank_view(3, Wait::kLock, 9);
-  view.roll = one.call_roll().value();
-  other.answer(view);
-  CHECK(one.read_answers(one.list_answers(), view.roll).at(0).threads.at(0).stack == view.threads[0].stack);
-  CHECK(one.read_answers(one.list_answers(), view.roll + 1000).empty());
-  CHECK(one.list_answers().empty());
-  std::filesystem::remove_all(directory);
-  CHECK_FALSE(one.call_roll());
 }
 
 TEST_CASE("memory pressure is read in seconds") {

@@ -26,7 +26,9 @@ bool has_user_frame(const Stack& stack) { return std::ranges::any_of(telling_fra
 
 StallMonitor::StallMonitor(WatchContext& context) : context_(context), detector_(settings().stall_after) {}
 
-double StallMonitor::exchange_interval() const { return std::clamp(detector_.patience() / 10, 0.1, 2.0); }
+double StallMonitor::exchange_interval() const {
+  return std::clamp(detector_.patience() / 10, 0.1, PeerChannel::kLongestPollInterval);
+}
 
 std::shared_ptr<const StepLocation> StallMonitor::find_driver() const {
   for (const auto& location : {context_.steps.stepped_at, context_.steps.armed_at}) {
@@ -63,8 +65,8 @@ void StallMonitor::talk_to_peers() {
   const PeerChannel::PeerUpdate news =
       peers_.exchange(context_.now, {interval, detector_.worked_at() >= recently, waits_for_ranks_});
   ranks_working_ |= news.ranks_working;
-  if (news.bell) asked_until_ = context_.now + 4 * interval;
-  owes_answer_ |= news.roll != 0;
+  if (news.wants_attention) asked_until_ = context_.now + 4 * interval;
+  owes_answer_ |= news.request != 0;
   if (!owes_answer_ && !news.blamed_by) return;
   const ProcessView own = viewer_.view_all(*find_driver());
   if (news.blamed_by) reporter_.accept_blame(*news.blamed_by, own);
@@ -158,7 +160,7 @@ void StallMonitor::review() {
   if (look_is_due()) take_look();
   if (!detector_.stall()) reporter_.withdraw();
   // The others' stacks should be there by the time that patience runs out.
-  if (detector_.seconds_left() < exchange_interval() + detector_.look_interval() + 0.5)
+  if (detector_.seconds_left() < PeerChannel::kLongestPollInterval + detector_.look_interval() + 0.5)
     reporter_.prepare(detector_, *find_driver(), exchange_interval());
 }
 

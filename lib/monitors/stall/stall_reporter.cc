@@ -10,7 +10,8 @@
 namespace memvigil {
 namespace {
 
-constexpr double kAnswerPatience = 1.2;
+constexpr double kWritingSeconds = 0.3;  // from a process's poll until its answer is on the disk
+constexpr double kDiskSeconds = 0.9;     // for the request to be written and the answers read
 constexpr size_t kMostBlamed = 8;
 constexpr size_t kLongestWaiter = 200;
 constexpr int64_t kMostStalls = 100;  // a job that stalls at every step must not fill its run file
@@ -42,17 +43,20 @@ void StallReporter::prepare(const StallDetector& detector, const StepLocation& d
   const bool has_peers =
       context_.peers.directory_is_ready() &&
       (!descendants_.empty() || context_.journal.identity().rank || is_for_ranks(last_driver_.wait));
-  if (has_peers && !sent_for_answers_) peers_.want_roll(now);
+  if (has_peers && !sent_for_answers_) peers_.request_stacks(now);
   if (!detector.stall()) return;
   if (!found_at_) found_at_ = now;
   const double waited = now - *found_at_;
+  // A child may be an idle worker.
+  const double answer_time =
+      kWritingSeconds + (descendants_.empty() ? exchange_interval : PeerChannel::kLongestPollInterval);
   if (has_peers && !sent_for_answers_ &&
-      (peers_.roll_is_ripe(now, exchange_interval) || waited >= kAnswerPatience - 0.3)) {
-    peers_.send_for_answers(descendants_);
+      (peers_.request_is_older_than(answer_time, now) || waited >= answer_time + kWritingSeconds)) {
+    peers_.fetch_answers(descendants_);
     sent_for_answers_ = true;
   }
   auto answers = sent_for_answers_ ? peers_.collect_answers() : std::nullopt;
-  if (!has_peers || answers || waited >= kAnswerPatience)
+  if (!has_peers || answers || waited >= answer_time + kDiskSeconds)
     raise(detector, driver, std::move(answers).value_or(PeerChannel::Answers()));
 }
 
@@ -75,7 +79,7 @@ void StallReporter::raise(const StallDetector& detector, const StepLocation& dri
     for (const ProcessView* view : views) {
       // A rank that is in another collective raises a stall of its own.
       if (names.size() < kMostBlamed && !may_spin(view->threads.front().wait))
-        names.push_back(LiveFolder::name_for(view->host, view->pid));
+        names.push_back(StackExchange::name_for(view->host, view->pid));
     }
   }
   if (!names.empty()) peers_.blame(std::move(names), describe_view(scene.own));
