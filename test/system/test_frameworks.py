@@ -57,5 +57,5 @@ def test_jax(watched):
     _, seen = run_job(watched, "jax_loops.py")
     assert seen.pop("nan_check") == "works"
     first = {"resumed_with_donation_and_evaluation": 101, "resumed_optax_state": 71, "resumed_nnx": 51}
-    assert len(seen) == 10
+    assert len(seen) == 12
     assert seen == {name: [first.get(name, 1) + turn for turn in range(3)] for name in seen}

@@ -10,7 +10,7 @@ from flax import nnx
 from flax.training.train_state import TrainState
 from memvigil._hooks import jax as hooks
 
-X = jnp.ones(3)
+X = jnp.ones(3) + 0 * jax.random.normal(jax.random.key(0))  # this clears the thread's hook, before any step
 seen = {}
 
 
@@ -113,6 +113,25 @@ def resumed_nnx():
     optimizer.step[...] += 50
     step = nnx.jit(lambda m, o: o.update(m, nnx.grad(lambda m: m(X).sum())(m)))
     return repeat(lambda _: step(model, optimizer), None)
+
+
+@record
+def nan_checks_switched():
+    def step(state):
+        jax.config.update("jax_debug_nans", False)
+        with jax.debug_nans():
+            return named(state)
+
+    return repeat(step, new_state())
+
+
+@record
+def random_numbers():
+    step = jax.jit(lambda state: update(state))
+    return repeat(
+        lambda state: (jax.random.normal(jax.random.key(0)), step(state))[1],
+        new_state().replace(step=jnp.array(0)),
+    )
 
 
 assert type(named).__name__ == "PjitFunction"

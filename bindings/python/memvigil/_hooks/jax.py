@@ -12,7 +12,7 @@ import threading
 import weakref
 from collections.abc import Callable, Hashable
 from enum import IntEnum
-from typing import Any
+from typing import Any, Optional
 
 from .. import _steps
 from .._guard import guarded
@@ -171,25 +171,47 @@ def _after_fast_call(jitted: Any, _args: Any, _kwargs: Any, outputs: Any) -> Non
     function = getattr(jitted, "_fun", None)
     if id(function) in _functions.by_id:
         _on_call(function, outputs)
-    if _nan_check is not None:
-        _nan_check(jitted, _args, _kwargs, outputs)
 
 
-_nan_check: Callable[..., None] | None = None  # whatever had the hook before
+_Hook = Optional[Callable[..., None]]
+_shared: dict[_Hook, _Hook] = {None: _after_fast_call, _after_fast_call: _after_fast_call}
+
+
+def _with_ours(hook: _Hook) -> _Hook:
+    """JAX has room for one hook, which its check for NaNs may need too."""
+    if hook is not None and hook not in _shared:
+        both = wrappers.before(hook, _after_fast_call)
+        _shared.update({hook: both, both: both})
+    return _shared[hook]
+
+
+class _SharedSetting:
+    """Stands in for JAX's setting, which it writes whenever debug_nans changes, as within jax.random.normal."""
+
+    def __init__(self, setting: Any) -> None:
+        self._setting = setting
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._setting, name)
+
+    def set_global(self, hook: _Hook) -> None:
+        self._setting.set_global(_with_ours(hook))
+
+    def set_local(self, hook: Any) -> None:
+        self._setting.set_local(_with_ours(hook) if hook is None or callable(hook) else hook)  # or "unset"
 
 
 def _listen_to_calls() -> None:
-    global _nan_check
     api = sys.modules["jax._src.api"]
     setting = getattr(api, "_post_hook_state", None)
-    present = setting.get_global() if setting else api.jax_jit.global_state().post_hook
-    if present is _after_fast_call:
+    if setting is None:  # in older versions, a thread's lack of a hook does not hide the global one
+        state = api.jax_jit.global_state()
+        state.post_hook = _with_ours(state.post_hook)
         return
-    _nan_check = present
-    if setting:
-        setting.set_global(_after_fast_call)
-    else:
-        api.jax_jit.global_state().post_hook = _after_fast_call
+    if not isinstance(setting, _SharedSetting):
+        setting = vars(api)["_post_hook_state"] = _SharedSetting(setting)
+    setting.set_global(setting.get_global())
+    setting.set_local(setting.get_local())
 
 
 def _hook_tracing(pjit: Any) -> None:
