@@ -28,7 +28,7 @@ set_source_files_properties(hooks/heap.cc hooks/operators.cc PROPERTIES COMPILE_
 target_link_options(memvigil PRIVATE -fuse-ld=bfd -static-libstdc++ -static-libgcc
                     LINKER:--version-script=${export_list},--gc-sections,--as-needed,-z,now,-z,nodelete,-z,defs)
 # Nothing within the library refers to the C ABI, so the linker is told to.
-target_link_options(memvigil PRIVATE LINKER:--undefined=memvigil_version)
+target_link_options(memvigil PRIVATE LINKER:--undefined=memvigil_version,--undefined=memvigil_search_module)
 foreach(symbol malloc calloc realloc free _Znwm _Znam _ZnwmRKSt9nothrow_t _ZnamRKSt9nothrow_t _ZdlPv _ZdaPv _ZdlPvm _ZdaPvm)
   target_link_options(memvigil PRIVATE LINKER:--wrap=${symbol})
 endforeach()

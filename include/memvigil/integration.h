@@ -34,6 +34,10 @@ MEMVIGIL_API void memvigil_set_label(const char* label);
 MEMVIGIL_API int memvigil_set_holder(const char* finding_id, const char* holder, const char* advice,
                                      const char* leak_class);
 
+/* For memvigil's own Python package, on a thread that holds the GIL: a new reference to the module through
+ * which it searches for holders. NULL, with no exception set, if this interpreter cannot be read. */
+MEMVIGIL_API void* memvigil_search_module(void);
+
 /* Gives the bytes of an allocator on a device that no hook sees into, such as "JAX". `reserved` and `limit`
  * are 0 if unknown. Returns 0, or EINVAL. */
 MEMVIGIL_API int memvigil_set_pool(const char* allocator, int64_t device, int64_t live, int64_t reserved,

@@ -71,7 +71,7 @@ class Watcher {
   WatchContext context_;
   ForecastMonitor forecasts_{context_};
   LeakMonitor leaks_{context_, forecasts_};
-  HolderPrompter holders_{context_};
+  HolderPrompter holders_{context_, leaks_};
   RequestMonitor requests_{context_};
   StallMonitor stalls_{context_};
   SamplerSteering steering_{context_};

@@ -142,6 +142,9 @@ constexpr std::array kOptions{
            "Growth that is expected: a FILE, FILE:LINE or FUNCTION anywhere in its stack. It still counts in "
            "the forecast.",
            "places such as replay.py:40, replay.py or fill_cache", set_ignore, true},
+    Option{"holders", "SWITCH",
+           "Whether to look for the Python variable that keeps a leak alive. Default: on.", "on or off",
+           [](std::string_view value, Settings& to) { return set_switch(value, to.holders); }},
     Option{"device-source", "SOURCE",
            "How GPU memory is seen: by hooks on the CUDA driver, through CUPTI, which shuts out profilers, "
            "or not at all. Default: driver.",

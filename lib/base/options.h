@@ -33,6 +33,7 @@ struct Settings {
   LeakMinimum leak_min;
   std::optional<double> stall_after;
   std::vector<IgnoreRule> ignore;
+  bool holders = true;
   std::vector<std::string> fail_on;
   std::optional<int64_t> cap;
   std::vector<std::string> act_on;  // empty means any

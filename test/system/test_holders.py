@@ -1,7 +1,8 @@
-"""The search for holders, on real heaps in this process. No library is needed: a leak is given, not found."""
+"""The search for holders, on real heaps in this process. A leak is given, not found."""
 
 import collections
 import contextlib
+import ctypes
 import functools
 import gc
 import itertools
@@ -18,7 +19,7 @@ import zlib
 import numpy as np
 import pytest
 import torch
-from harness import ROOT
+from harness import LIBRARY, ROOT
 
 KIB = 1024
 STEPS = 40
@@ -29,8 +30,10 @@ def holders():
     """Imports the search alone: the package's __init__ would hook this process's torch."""
     package = sys.modules["memvigil"] = types.ModuleType("memvigil")
     package.__path__ = [str(ROOT / "bindings/python/memvigil")]
-    global census, inquiry, growth, buffers, roots
-    from memvigil._holders import buffers, census, growth, inquiry, roots
+    global census, inquiry, growth, buffers, masking, native
+    from memvigil._holders import buffers, census, growth, inquiry, masking
+
+    native = ctypes.PYFUNCTYPE(ctypes.py_object)(("memvigil_search_module", ctypes.CDLL(LIBRARY)))()
 
     yield
     for name in [name for name in sys.modules if name.partition(".")[0] == "memvigil"]:
@@ -40,27 +43,24 @@ def holders():
 @pytest.fixture(autouse=True)
 def unhurried(monkeypatch):
     """What a census finds must not depend on how fast this machine is."""
-    for budget in ("NEAR_SECONDS", "WHOLE_SECONDS", "NAMING_SECONDS"):
-        monkeypatch.setattr(census, budget, math.inf)
+    monkeypatch.setattr(census, "GRAPH_SECONDS", math.inf)
 
 
-@pytest.fixture(autouse=True)
-def quick(request, monkeypatch):
-    """Walking all of torch takes a second, so one test alone does."""
-    if "library" not in request.node.name:
-        monkeypatch.setattr(roots.Roots, "library_modules", lambda _: ())
+def take_census(whole=False):
+    return census.take_census(native, "host", KIB, 0, whole)
 
 
-def search(step, *rates, domain="host", steps=STEPS, source=""):
+def search(step, *rates, domain="host", steps=STEPS, source="", deadline=math.inf):
     """Leaks for a while, then goes on stepping as a job would. Returns an explanation for each rate."""
     for _ in range(steps):
         step()
     leaks = [growth.Leak(str(n), rate * steps, rate, source) for n, rate in enumerate(rates)]
-    asked = inquiry.Inquiry(domain, "step", [inquiry.Case(leak) for leak in leaks], {x.id for x in leaks}, 0)
+    cases = [inquiry.Case(leak) for leak in leaks]
+    asked = inquiry.Inquiry(native, domain, "step", cases, {leak.id for leak in leaks}, 0)
     found, now = {}, 0
     while not asked.finished:
         if now >= asked.due:
-            found |= asked.advance(now)
+            found |= asked.advance(now, deadline)
         step()
         now += 1
     return [found.get(leak.id) for leak in leaks]
@@ -187,6 +187,21 @@ def test_kinds_of_holder(make, expected):
     found = holder(step, 64 * KIB)
     assert all(text in found for text in expected), found
     assert "views" not in found
+
+
+@pytest.mark.parametrize(
+    ("make", "expected"),
+    [
+        (in_closure, r"outputs`.* arrays, \+1 per step"),
+        (in_class, r"values`.* arrays, \+1 per step"),
+        (in_linked_list, r"chain.head`.* chain of Box objects"),
+        (in_text, r"log.text`.* \+64 KiB per step"),
+        (in_hooks, r"encoder._forward_hooks`.* \+1 per step"),
+    ],
+)
+def test_the_job_may_step_between_any_two_pieces_of_a_census(make, expected):
+    step = make()
+    assert re.search(expected, holder(step, 64 * KIB, deadline=0))
 
 
 def test_a_leak_in_every_layer_is_named_by_one_of_them():
@@ -414,21 +429,29 @@ def test_nothing_is_kept_alive():
         stack.callback(gc.enable)
         batch = torch.ones(64 * KIB, requires_grad=True).exp()
         watcher = weakref.ref(batch)
-        assert any(path[-1] == "batch" for path in census.take_census("host", KIB).holdings)
+        assert any(path[-1] == "batch" for path in take_census().holdings)
         del batch
         assert watcher() is None
 
 
 def test_locals_that_the_job_holds_are_left_alone():
+    def batches(size=8):
+        arguments = locals()
+        kept = [block()]
+        yield arguments, kept
+
     answer = 42
     passed_to_a_callback = locals()
-    census.take_census("host", KIB)
-    assert passed_to_a_callback["answer"] == answer
+    before = dict(passed_to_a_callback)
+    source = batches()
+    arguments = next(source)[0]
+    assert any(path[-1] == ".<locals>.kept" for path in take_census().holdings)
+    assert (passed_to_a_callback, arguments) == (before, {"size": 8})
 
 
 def test_a_census_within_a_debuggers_function_leaves_the_arguments_alone():
     def tracer(frame, event, _):
-        census.take_census("host", KIB)
+        take_census()
 
     before = sys.gettrace()
     sys.settrace(tracer)
@@ -438,35 +461,168 @@ def test_a_census_within_a_debuggers_function_leaves_the_arguments_alone():
         sys.settrace(before)
 
 
-def test_a_tuple_that_another_thread_is_building_is_never_held():
-    """CPython raises SystemError in that thread. Here it runs at every line of the search's."""
-    building, counts = [], set()
-
-    def tracer(*_):
-        counts.add(sys.getrefcount(building[0]))
-        return tracer
-
-    found = roots.Roots()
-    building.append(([],))
-    alone, before = sys.getrefcount(building[0]), sys.gettrace()
-    sys.settrace(tracer)
-    try:
-        list(found.generators()), list(found.users_instances())
-    finally:
-        sys.settrace(before)
-    assert counts == {alone}
+def test_no_reference_outlives_a_piece_of_work():
+    """One would delay a free, fail NumPy's resize(), and break a tuple that another thread is building."""
+    graph = torch.ones(64 * KIB, requires_grad=True).exp()
+    watched = [block(), graph, ([block()],), Box(kept=[block()]), {"a": block()}, in_generator().source, Box]
+    counts = lambda: [sys.getrefcount(one) for one in watched]  # noqa: E731
+    alone, pieces = counts(), 0
+    taker = census.CensusTaker(native, "host", KIB, 0, whole=True)
+    while not taker.advance(0, deadline=0):
+        pieces += 1
+        assert counts() == alone
+    assert pieces > 20
+    assert sum(path[1] == "watched" for path in taker.census.holdings) > 5
 
 
-def test_a_heap_past_the_budget_is_cut_short(monkeypatch):
-    clock = itertools.count()  # a second passes at each look
-    monkeypatch.setattr("time.thread_time", lambda: next(clock))
-    monkeypatch.setattr(census, "NEAR_SECONDS", 20)
-    monkeypatch.setattr(census, "NAMING_SECONDS", 20)
+def test_what_is_freed_or_replaced_during_a_census_is_never_read():
+    chance = random.Random(1)
+    makers = [list, tuple, set, collections.deque, dict.fromkeys, lambda keys: Box(kept=keys)]
+
+    def make(depth):
+        if depth == 0:
+            return chance.choice([lambda: bytes(2 * KIB), in_generator, in_closure, lambda: block(2 * KIB)])()
+        return chance.choice(makers)([Box(inner=make(depth - 1)) for _ in range(chance.choice([1, 3, 9]))])
+
+    heap = [make(3) for _ in range(20)]
+    for _ in range(3):
+        taker = census.CensusTaker(native, "host", KIB, 0, room=2**21)
+        while not taker.advance(0, deadline=0):
+            heap[chance.randrange(20)] = make(chance.randrange(4))
+            heap.reverse()
+        assert (
+            "test_what_is_freed_or_replaced_during_a_census_is_never_read",
+            "heap",
+        ) in taker.census.holdings
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="every instance has a __dict__ before Python 3.11")
+def test_naming_an_attribute_gives_its_object_no_dict():
+    class Trainer:
+        def __init__(self):
+            self.outputs = []
+
+    trainer = Trainer()
+    assert holder(lambda: trainer.outputs.append(block()), 64 * KIB).startswith("`trainer.outputs`")
+    assert dict not in map(type, gc.get_referents(trainer))
+
+
+def test_a_census_starts_no_collection_and_is_not_traced():
+    kept = [[block(4 * KIB)] for _ in range(100)]  # noqa: F841
+    events, thresholds, tracer = [], gc.get_threshold(), sys.gettrace()
+    taker = census.CensusTaker(native, "host", KIB, 0)
+
+    def work(_):
+        before = len(events)
+        taker.advance(0, math.inf)
+        return events[before:]
+
+    with contextlib.ExitStack() as stack:
+        gc.callbacks.append(lambda *_: events.append("collection"))
+        stack.callback(gc.callbacks.pop)
+        stack.callback(gc.set_threshold, *thresholds)
+        stack.callback(sys.settrace, tracer)
+        gc.set_threshold(1)
+        if sys.version_info >= (3, 11):
+            sys.settrace(lambda *_: events.append("call"))
+        assert native.unobserved(work, None) == []
+        assert gc.get_threshold()[0] == 1
+    assert len(taker.census.holdings) > 64
+
+
+def chain_of(count):
     chain = None
-    for _ in range(50_000):
+    for _ in range(count):
         chain = [chain]
-    seen = [
-        holding.size for path, holding in census.take_census("host", KIB).holdings.items() if "chain" in path
-    ]
-    assert max(seen, default=0) < 50_000 * sys.getsizeof(chain) / 10
-    assert next(clock) < 100  # it looks once in 64 objects
+    return chain
+
+
+def tree_of(count):
+    level = [[] for _ in range(count)]
+    while len(level) > 1:
+        level = [level[at : at + 4] for at in range(0, len(level), 4)]
+    return level
+
+
+@pytest.mark.parametrize("make", [chain_of, tree_of])
+def test_a_walk_stays_within_its_room(make):
+    heap = make(100_000)  # noqa: F841
+    taker = census.CensusTaker(native, "host", KIB, 0, room=3 * 2**20)
+    taker.advance(0, math.inf)
+    assert 30_000 < taker.census.objects <= 2 * 2**20 / 56
+
+
+@pytest.mark.parametrize(
+    "gather",
+    [list, tuple, set, frozenset, dict.fromkeys, collections.deque, collections.OrderedDict.fromkeys],
+    ids=lambda gather: gather.__qualname__,
+)
+def test_a_long_container_is_weighed_from_a_sample(gather):
+    alone = take_census().objects
+    many = gather(KIB * b"x" + bytes(number.to_bytes(4, "big")) for number in range(70_000))  # noqa: F841
+    taken = take_census()
+    (holding,) = (holding for path, holding in taken.holdings.items() if path[1:] == ("many",))
+    assert (holding.length, holding.size / 70_000) == (70_000, pytest.approx(1.1 * KIB, rel=0.1))
+    assert taken.objects - alone < 1000
+
+
+def test_a_holder_is_found_among_very_many_modules_and_frames(monkeypatch):
+    modules = {f"generated{n}": types.ModuleType("generated") for n in range(50_000)}
+    modules["store"] = types.ModuleType("store")
+    vars(modules["store"]).update(__file__="/job/store.py", kept=[])
+    append = functools.partial(lambda: sys.modules["store"].kept.append(block()))
+    sys.modules.update(modules)
+    descend = lambda depth: descend(depth - 1) if depth else holder(append, 64 * KIB)  # noqa: E731
+    try:
+        assert descend(600).startswith("`store.kept`")
+    finally:
+        for name in modules:
+            del sys.modules[name]
+
+
+PLAIN_KEYS = ["eval", "val/loss", "layer1.0.conv2", "Conv2dBlock", "top-5 accuracy", 7, None, ("train", 3)]
+SECRET_KEYS = [
+    "hf_" + "Qx7" * 11,
+    "sk-a8Kd93Lq0Zx",
+    "AKIAMADEUP7EXAMPLEKEY",
+    "9f86d081884c7d65",
+    "dGhpcyBpcyBtYWRlIHVw",
+    "someone@example.org",
+    "user:hunter",
+    "https://example.org/a?b=c",
+    "000-12-3456",
+    "a sentence that a user typed into the prompt",
+    4000123412341234,
+    b"eval",
+    ("eval", "9f86d081884c7d65"),
+    ("password", "hunter"),
+]
+
+
+def test_only_short_plain_keys_are_shown():
+    for key in PLAIN_KEYS:
+        assert masking.item_step(key, False) == f"[{repr(key).strip('()')}]"
+    for key in SECRET_KEYS:
+        assert masking.shown(masking.item_step(key, False)) == f"[<{type(key).__name__}>]"
+
+
+def test_generated_keys_are_masked():
+    chance, letters = random.Random(1), "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+    keys = ["".join(chance.choices(letters, k=20)) for _ in range(1000)]
+    keys += [f"{chance.getrandbits(64):016x}" for _ in range(1000)]
+    assert sum("<str>" not in masking.item_step(key, False) for key in keys) <= 10
+
+
+def test_masked_keys_and_names_reach_neither_holder_nor_advice():
+    by_user = {SECRET_KEYS[0]: [block(9000 * KIB)], SECRET_KEYS[1]: []}
+    config = Box(api_keys={"prod": {"hunter": []}}, tokenizer={"cache": []})
+    clients = Box(**{SECRET_KEYS[0]: []})
+    for expected, step in {
+        "by_user[<str>]": lambda: by_user[SECRET_KEYS[1]].append(block()),
+        "config.api_keys[<str>][<str>]": lambda: config.api_keys["prod"]["hunter"].append(block()),
+        "config.tokenizer['cache']": lambda: config.tokenizer["cache"].append(block()),
+        "clients.<name>": lambda: getattr(clients, SECRET_KEYS[0]).append(block()),
+    }.items():
+        (found,) = search(step, 64 * KIB)
+        assert re.match(f"`{re.escape(expected)}` .*: list of 42 arrays", found.holder)
+        assert found.advice.startswith(f"clear `{expected}` ")

@@ -67,6 +67,7 @@ class Library:
         self.steps_of_room = self._quick("steps_of_room", c_int64, c_int64)
         self.action_timeout = self._quick("action_timeout", c_double)
         self.wants_checkpoint = self._quick("wants_checkpoint", c_int)
+        self._search_module = self._quick("search_module", c_void_p)
 
         self.arm = self._blocking("arm", None)
         self.source_arm = self._blocking("source_arm", None)
@@ -75,7 +76,6 @@ class Library:
         self.note_import = self._blocking("note_import", None, c_char_p)
         self.expect_steps = self._blocking("expect_steps", None)
         self.set_label = self._blocking("set_label", None, c_char_p)
-        self.set_holder = self._blocking("set_holder", c_int, c_char_p, c_char_p, c_char_p, c_char_p)
         self.on_finding = self._blocking("on_finding", c_int64, FindingCallback, c_void_p)
         self.remove_callback = self._blocking("remove_callback", None, c_int64)
         self.set_pool = self._quick("set_pool", c_int, c_char_p, c_int64, c_int64, c_int64, c_int64)
@@ -90,6 +90,12 @@ class Library:
 
     def _blocking(self, name: str, result: Any, *arguments: Any) -> Any:
         return ctypes.CFUNCTYPE(result, *arguments)(("memvigil_" + name, self._handle))
+
+    @functools.cached_property
+    def search_module(self) -> Any:
+        """See _holders/native.py. None in an interpreter whose objects the library cannot read."""
+        address = self._search_module()
+        return ctypes.cast(address, ctypes.py_object).value if address else None
 
     def query(self, topic: str) -> Any:
         texts: dict[bytes, None] = {}

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import functools
 import sys
 from collections.abc import Callable, Hashable
 
 from ._guard import guarded
+from ._holders.loader import Door
 from ._native import encode, library
 
 NEXT = -1
@@ -26,47 +28,50 @@ _search_guard = guarded("the search for holders")
 
 def mark(source: bytes, number: int = NEXT) -> None:
     """Ends a step, unless a source that knows better is counting."""
-    global _findings_version, _has_stepped
+    global _findings_version, _has_stepped, _searching
     if owner is not None and source != owner:
         return
     version = library().source_step(source, number)
     _has_stepped = True
     if version != _findings_version or _searching:
-        changed, _findings_version = version != _findings_version, version
-        _look_for_holders(changed)
+        _findings_version = version
+        _searching = True  # stays so if a signal handler's exception cuts the slice short
+        _searching = _search_at_step(version)
     for listener in after_step:
         listener()
 
 
-@_search_guard
-def _look_for_holders(findings_changed: bool) -> None:
-    global _searching
-    from ._holders import search
-
-    _searching = False
-    _searching = search.at_step(findings_changed)
+@functools.cache
+def _door() -> Door | None:
+    native = library().search_module
+    return Door(native) if native is not None and native.is_wanted() else None
 
 
 @_search_guard
-def search_between_steps() -> bool:
+def _search_at_step(findings_version: int) -> bool:
+    door = _door()
+    return door is not None and door.at_step(findings_version)
+
+
+@_search_guard
+def _search_between_steps(_native: object) -> bool:
     """Returns whether the library should call again."""
-    if sys.is_finalizing():  # a late call runs within some object's __del__
-        return False
-    from ._holders import search
-
-    return search.between_steps()
+    door = _door()
+    return door is not None and door.between_steps()
 
 
 @_search_guard
 def _search_at_exit() -> None:
     """Less growth suffices for a leak at exit, and by the library's own verdict the variables are gone."""
-    if _has_stepped and any(not found["holder"] for found in library().query("verdict")):
-        from ._holders import search
+    if (
+        _has_stepped
+        and any(not found["holder"] for found in library().query("verdict"))
+        and (door := _door())
+    ):
+        door.at_exit()
 
-        search.conclude()
 
-
-sys._memvigil_search = search_between_steps  # type: ignore[attr-defined]
+sys._memvigil_search = _search_between_steps  # type: ignore[attr-defined]
 atexit.register(_search_at_exit)
 
 

@@ -78,11 +78,12 @@ def _domain(leak: growth.Leak) -> str:
 
 
 def _explain(leak: growth.Leak, step: Callable[[], object], steps: int) -> wording.Explanation | None:
-    for whole in (False, True):
-        before = take_census(_domain(leak), growth.least_bytes([leak]), whole)
+    native = library().search_module
+    for whole in (False, True) if native is not None else ():
+        before = take_census(native, _domain(leak), growth.least_bytes([leak]), 0, whole)
         _repeat(step, steps)
-        after = take_census(_domain(leak), growth.least_bytes([leak]), whole)
-        if assigned := growth.assign([leak], growth.growers(before, after, steps, growth.size_of)):
+        after = take_census(native, _domain(leak), growth.least_bytes([leak]), steps, whole)
+        if assigned := growth.assign([leak], growth.growers(before, after, growth.size_of)):
             return wording.explain_growth(assigned[leak.id], "step")
         if cache := growth.growing_cache(before, after):
             return wording.explain_cache(*cache[:2], cache[2] / steps, "step")
@@ -96,4 +97,4 @@ def _error(leak: growth.Leak, explanation: wording.Explanation | None) -> LeakEr
         lines += [f"  held  by {explanation.holder}", f"  try   {explanation.advice}"]
     else:
         lines += ["  try   no Python variable holds it; `memvigil run` on a longer loop names the line"]
-    return LeakError("\n".join(lines), _domain(leak), leak.rate, explanation and explanation.holder)
+    return LeakError("\n".join(lines), _domain(leak), leak.rate, explanation.holder if explanation else None)

@@ -1,56 +1,199 @@
 #include "monitors/leak/holder_prompter.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
 #include <utility>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "monitors/leak/search_module.h"
+#include "runtime/process_state.h"
 
 // Part of Python's stable ABI, and null in a process that has no interpreter.
 #pragma GCC visibility push(default)
 extern "C" {
 [[gnu::weak]] int Py_AddPendingCall(int (*function)(void*), void* argument);
+[[gnu::weak]] const char* Py_GetVersion();
 [[gnu::weak]] int Py_IsInitialized();
-[[gnu::weak]] void* PySys_GetObject(const char* name);
-[[gnu::weak]] void* PyObject_CallObject(void* callable, void* arguments);
-[[gnu::weak]] int PyObject_IsTrue(void* object);
-[[gnu::weak]] void Py_DecRef(void* object);
 }
 #pragma GCC visibility pop
 
 namespace memvigil {
 namespace {
 
-constexpr double kPromptInterval = 0.5;
+constexpr double kPromptInterval = 0.09;
 
 constinit std::atomic<bool> search_goes_on = false;
+constinit std::atomic<bool> prompt_is_queued = false;
+constinit std::atomic<int> prompting_pid = 0;
+constinit std::atomic<bool> interpreter_is_ending = false;
+
+// Python frees its queue of pending calls at exit, without a lock. It clears its state's dict before that.
+void end_prompts_with_the_interpreter() {
+  using python::api;
+  static constinit bool is_arranged = false;
+  if (std::exchange(is_arranged, true)) return;
+  python::Object capsule = api.PyCapsule_New(&is_arranged, nullptr, [](python::Object /*capsule*/) {
+    interpreter_is_ending = true;
+    for (int waits = 0; waits < 1000 && prompting_pid == getpid(); ++waits) usleep(1000);
+  });
+  python::Object state = api.PyInterpreterState_GetDict(api.PyInterpreterState_Main());
+  if (capsule == nullptr || state == nullptr || api.PyDict_SetItemString(state, "memvigil", capsule) != 0)
+    api.PyErr_Clear();
+  api.Py_DecRef(capsule);
+}
 
 // Runs on Python's main thread, with the GIL. An exception, such as KeyboardInterrupt, is the job's.
 int run_holder_search(void* /*unused*/) {
-  void* search = PySys_GetObject("_memvigil_search");
-  if (search == nullptr) return 0;
-  void* result = PyObject_CallObject(search, nullptr);
-  if (result == nullptr) return -1;
-  search_goes_on = PyObject_IsTrue(result) == 1;
-  Py_DecRef(result);
-  return 0;
+  using python::api;
+  static constinit python::Object module = nullptr;
+  // A late call runs within some object's __del__.
+  if (interpreter_is_ending || Py_IsInitialized() == 0) return 0;
+  if (module == nullptr) module = python::make_search_module();
+  if (module == nullptr) return 0;
+  end_prompts_with_the_interpreter();
+  python::Object search = api.PySys_GetObject("_memvigil_search");
+  python::Object result = search == nullptr ? api.Py_BuildValue("") : python::call_unobserved(search, module);
+  search_goes_on = result == nullptr || api.PyObject_IsTrue(result) == 1;
+  prompt_is_queued = false;
+  api.Py_DecRef(result);
+  return result == nullptr ? -1 : 0;
+}
+
+// A free-threaded Python keeps its objects in large mappings, which fill as a buffer does.
+bool fills_pythons_arena(const Finding& finding) {
+  if (finding.leak_class != LeakClass::kLateTouch || finding.stack.empty() || Py_GetVersion == nullptr)
+    return false;
+  const std::string_view binary = base_name(finding.stack.front().module);
+  return (binary.starts_with("python") || binary.starts_with("libpython")) &&
+         contains(Py_GetVersion(), "free-threading");
+}
+
+// The other classes add no object.
+bool may_have_holder(const Finding& finding) {
+  return finding.kind == Kind::kLeak && finding.active && finding.leak_class != LeakClass::kFragmentation &&
+         finding.leak_class != LeakClass::kCopyOnWrite &&
+         (finding.leak_class != LeakClass::kLateTouch || fills_pythons_arena(finding));
+}
+
+bool is_in_compiler(const Frame& frame) {
+  return std::ranges::any_of(std::array{"xla", "jax", "_dynamo", "_inductor"}, [&](const char* word) {
+    return contains(frame.file, word) || contains(frame.module, word);
+  });
+}
+
+std::string lines_around(const Frame& place) {
+  constexpr int kBefore = 1, kAfter = 3;
+  constexpr size_t kLongestSource = 2000;
+  std::string text(kMiB, '\0');
+  const File file(place.file, O_RDONLY | O_NONBLOCK);
+  text.resize(file ? file.read_at(0, text.data(), text.size()) : 0);
+  std::string lines;
+  int line = 1;
+  for (const char letter : text) {
+    if (line >= place.line - kBefore && line <= place.line + kAfter && lines.size() < kLongestSource)
+      lines += letter;
+    if (letter == '\n') ++line;
+  }
+  return lines;
+}
+
+int64_t count_children(int pid) {
+  return std::ssize(split(read_file(cat("/proc/", pid, "/task/", pid, "/children")).value_or(""), " "));
 }
 
 }  // namespace
 
-bool HolderPrompter::has_leak_outside_steps() const {
-  return std::ranges::any_of(context_.journal.record().findings, [&](const Finding& finding) {
-    return finding.kind == Kind::kLeak && finding.active && finding.holder.empty() &&
-           (context_.steps.taken == 0 || !finding.bytes_per_step);
-  });
+HolderPrompter::HolderPrompter(WatchContext& context, LeakMonitor& leaks) : context_(context), leaks_(leaks) {
+  search_goes_on = prompt_is_queued = false;  // they may be a parent's
+  python::set_search_board(&board_);
+}
+
+void HolderPrompter::review() {
+  for (const HolderBoard::Answer& answer : board_.take_answers()) {
+    const Finding* finding = context_.journal.find(answer.id);
+    const bool is_heap = finding != nullptr && !answer.leak_class && fills_pythons_arena(*finding);
+    leaks_.set_holder(answer.id, answer.holder, answer.advice.c_str(),
+                      is_heap ? LeakClass::kHeap : answer.leak_class);
+  }
+  publish();
+  prompt();
+}
+
+void HolderPrompter::publish() {
+  HolderBoard::Notice notice{context_.journal.revision(), is_forked_child() && context_.steps.taken == 0};
+  for (const Finding& finding : context_.journal.record().findings) {
+    if (!settings().holders || !may_have_holder(finding)) continue;
+    notice.leaks.push_back(
+        {.id = finding.id,
+         .domain = finding.domain,
+         .bytes = finding.bytes,
+         .bytes_per_step = finding.bytes_per_step.value_or(0),
+         .bytes_per_second = finding.bytes_per_second.value_or(0),
+         .has_holder = !finding.holder.empty(),
+         .in_cache = finding.leak_class == LeakClass::kCache,
+         .in_compiler = finding.stack.empty() || std::ranges::any_of(finding.stack, is_in_compiler),
+         .periodic = !finding.phase.empty(),
+         .source = source_of(finding),
+         .blame = finding.blame});
+  }
+  if (!std::ranges::all_of(notice.leaks, &HolderBoard::HeldLeak::has_holder)) board_.set_room(room());
+  board_.publish(std::move(notice));
+}
+
+const std::string& HolderPrompter::source_of(const Finding& finding) {
+  const auto [known, is_new] = sources_.try_emplace(finding.id);
+  if (is_new && finding.blame && finding.blame->line > 0 && finding.blame->file.ends_with(".py"))
+    known->second = lines_around(*finding.blame);
+  return known->second;
+}
+
+// Ranks and workers leak alike, so all may search at once. Together they take at most half of what is left.
+int64_t HolderPrompter::room() {
+  const Gauges& gauges = context_.gauges;
+  if (context_.now >= count_due_) {
+    count_due_ = context_.now + 5;
+    const int64_t siblings = std::max<int64_t>(count_children(getppid()), 1);
+    processes_in_job_ =
+        std::max<int64_t>(siblings + count_children(getpid()) * siblings, gauges.tree().size());
+    const auto listed = gauges.cgroups().empty()
+                            ? std::nullopt
+                            : read_file(gauges.cgroups().front().directory + "/cgroup.procs");
+    processes_in_group_ = std::max<int64_t>(std::ranges::count(listed.value_or(""), '\n'), processes_in_job_);
+  }
+  int64_t least = INT64_MAX;
+  const auto budgets = gauges.budgets().find(Domain::host());
+  if (budgets == gauges.budgets().end()) return least;
+  for (const Budget& budget : budgets->second) {
+    const int64_t sharers = budget.sharers == Sharers::kProcess ? 1
+                            : budget.sharers == Sharers::kJob   ? processes_in_job_
+                                                                : processes_in_group_;
+    least = std::min(least, budget.headroom() / (2 * sharers));
+  }
+  return least;
 }
 
 // One call at a time: Python's queue is short, and the job may need it.
-void HolderPrompter::review() {
-  if (Py_AddPendingCall == nullptr || context_.now < due_) return;
-  const uint64_t revision = context_.journal.revision();
-  const bool findings_changed = std::exchange(revision_, revision) != revision;
-  if (!search_goes_on.exchange(false) && !findings_changed) return;
-  due_ = context_.now + kPromptInterval;
-  if (has_leak_outside_steps() && Py_IsInitialized() != 0) Py_AddPendingCall(run_holder_search, nullptr);
+void HolderPrompter::prompt() {
+  if (Py_AddPendingCall == nullptr || prompt_is_queued || context_.now < prompt_due_) return;
+  const auto notice = board_.notice();
+  const bool findings_changed = std::exchange(prompted_revision_, notice->revision) != notice->revision;
+  const bool has_leak_outside_steps =
+      std::ranges::any_of(notice->leaks, [&](const HolderBoard::HeldLeak& leak) {
+        return !leak.has_holder && (context_.steps.taken == 0 || leak.bytes_per_step == 0);
+      });
+  if (!has_leak_outside_steps || !(search_goes_on || findings_changed)) return;
+  prompt_due_ = context_.now + kPromptInterval;
+  prompting_pid = getpid();
+  if (!interpreter_is_ending && Py_IsInitialized() != 0) {
+    search_goes_on = prompt_is_queued = true;
+    if (Py_AddPendingCall(run_holder_search, nullptr) != 0) prompt_is_queued = false;
+  }
+  prompting_pid = 0;
 }
 
 }  // namespace memvigil

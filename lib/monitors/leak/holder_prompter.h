@@ -1,23 +1,38 @@
 #pragma once
 
+#include <map>
+
+#include "monitors/leak/holder_board.h"
+#include "monitors/leak/leak_monitor.h"
 #include "monitors/monitor.h"
 
 namespace memvigil {
 
-// The Python hooks search for a leak's holder at step boundaries. Where there are none, as in a loader
-// worker or a plain NumPy loop, this has the interpreter run the search between two bytecodes.
+// The watch thread's side of the holder search: it publishes the leaks and the room, and takes the answers to
+// the findings. The Python hooks search at step boundaries. Where there are none, as in a loader worker or a
+// plain NumPy loop, this has the interpreter run the search between two bytecodes.
 class HolderPrompter : public Monitor {
  public:
-  explicit HolderPrompter(WatchContext& context) : context_(context) {}
+  HolderPrompter(WatchContext& context, LeakMonitor& leaks);
 
   void review() override;
+  void conclude() override { publish(); }
 
  private:
-  bool has_leak_outside_steps() const;
+  void publish();
+  const std::string& source_of(const Finding& finding);
+  int64_t room();
+  void prompt();
 
   WatchContext& context_;
-  uint64_t revision_ = 0;
-  double due_ = 0;
+  LeakMonitor& leaks_;
+  HolderBoard board_;
+  std::map<std::string, std::string> sources_;  // by finding
+  int64_t processes_in_job_ = 1;
+  int64_t processes_in_group_ = 1;
+  double count_due_ = 0;
+  uint64_t prompted_revision_ = 0;
+  double prompt_due_ = 0;
 };
 
 }  // namespace memvigil

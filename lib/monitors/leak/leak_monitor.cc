@@ -129,8 +129,9 @@ std::string LeakMonitor::open_finding(const Leak& leak, const LeakCircumstances&
   Leak as_raised = leak;
   as_raised.active = true;
   set_figures(finding, as_raised);
-  context_.journal.raise(finding,
-                         context_.steps.has_bindings && context_.steps.taken > 0 ? kHolderPatience : 0);
+  context_.journal.raise(
+      finding,
+      settings().holders && context_.steps.has_bindings && context_.steps.taken > 0 ? kHolderPatience : 0);
   return finding.id;
 }
 

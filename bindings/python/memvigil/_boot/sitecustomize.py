@@ -41,14 +41,30 @@ class _Finder:
         return FINDER.find_spec(name, path, target)
 
 
-def _search():
-    # type: () -> object
-    """The library calls this when it finds a leak in a process with no steps. The package replaces it."""
-    try:
-        from memvigil._steps import search_between_steps
-    except Exception:
-        return False
-    return search_between_steps()
+class _Search:
+    """The library calls this when it finds a leak in a process with no steps. The package replaces it.
+
+    That is between two bytecodes of the job's, so it imports nothing: see _holders/loader.py.
+    """
+
+    door = None  # type: Any
+
+    def __call__(self, native):
+        # type: (Any) -> object
+        if self.door is None:
+            file = _PACKAGE + "/_holders/loader.py"
+            variables = {"__name__": "memvigil._holders.loader", "__file__": file}  # type: dict[str, Any]
+            try:
+                code = (
+                    sys.modules["_frozen_importlib_external"]
+                    .SourceFileLoader("loader", file)
+                    .get_code("loader")
+                )
+            except (KeyError, FileNotFoundError, PermissionError):
+                return False
+            exec(code, variables)
+            self.door = variables["Door"](native)
+        return self.door.between_steps()
 
 
 def _run_next_sitecustomize():
@@ -67,5 +83,5 @@ def _run_next_sitecustomize():
 
 if sys.version_info >= (3, 9):  # noqa: UP036
     sys.meta_path.insert(0, _Finder())
-    sys._memvigil_search = _search  # type: ignore[attr-defined]
+    sys._memvigil_search = _Search()  # type: ignore[attr-defined]
 _run_next_sitecustomize()

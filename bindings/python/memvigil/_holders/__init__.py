@@ -1,6 +1,8 @@
 """Finds the Python variable that keeps a leak alive.
 
 A census walks the heap from the job's variables, and weighs what each path retains. A path that gains
-weight between two censuses, at the leak's rate, is its holder. Only text and numbers outlive a census, and
-objects are read through C slots alone, so none of the job's code runs.
+weight between two censuses, at the leak's rate, is its holder. The walk itself is the library's.
+
+The search runs in short slices, and only text and numbers outlive a slice. Objects are read through C slots
+alone, so none of the job's code runs. These modules import nothing but each other: see loader.py.
 """

@@ -5,25 +5,27 @@ Views share their storage's bytes equally, so that a sample of them still gives 
 
 from __future__ import annotations
 
-import contextlib
-import heapq
 import sys
-from collections.abc import Iterator
-from typing import Any, NamedTuple
 
-from .kinds import definitions, loaded, mro_of
+from .._signals import came_from_a_handler
+from .classes import C_METHOD, C_SLOT, definitions, loaded, mro_of, namespace_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from .native import Native
+
+    Share = tuple[float, float]  # the bytes kept, and those used by the elements that it shows
 
 _TENSOR_BYTES = 400  # the C++ objects behind a tensor, whatever its size
 _GRAPH_NODE_BYTES = 500
 _NO_SEQUENCE = 2**62  # AccumulateGrad's number is higher still
-
-
-class Share(NamedTuple):
-    kept: float  # bytes
-    used: float  # by the elements that it shows
-
-
-NOTHING = Share(0, 0)
+_MOST_INPUTS = 256
+_MOST_BASES = 32
+_LONGEST_DESCENT = 4000
+_NOTHING = (0, 0)
 
 
 def domain_of(device_type: str, index: int | None) -> str | None:
@@ -32,77 +34,122 @@ def domain_of(device_type: str, index: int | None) -> str | None:
     return "host" if device_type == "cpu" else f"device:{index or 0}"
 
 
+def _wraps_tensors(kind: type) -> bool:
+    """Such a subclass answers even for its size in Python. Its inner tensors are among its attributes."""
+    dispatch = definitions(kind, "__torch_dispatch__")
+    return bool(dispatch) and type(dispatch[0]) is not type(len)
+
+
 class Buffers:
-    def __init__(self, domain: str) -> None:
+    def __init__(self, native: Native, domain: str) -> None:
+        self._native = native
         self._domain = domain
-        self._torch = loaded("torch._C")
+        self._tensor_class = loaded("torch", "Tensor")
+        self._use_count = loaded("torch._C", "_storage_Use_Count")
+        self._fields: dict[str, Any] = {}
         self._named_storages: set[int] = set()  # a graph that saves a parameter does not keep it alive
         self._saved_names: dict[int, list[str]] = {}
+        self._seen: set[int] = set()
+        self.hooks_descriptor = self._descriptor("_backward_hooks") if self._tensor_class else None
 
-    @contextlib.contextmanager
-    def reading(self) -> Iterator[None]:
-        """Keeps tensor subclasses and modes, which are the job's code, out of what is read."""
-        with contextlib.ExitStack() as stack:
-            for guard in ("DisableTorchFunction", "_DisableTorchDispatch"):
-                if hasattr(self._torch, guard):
-                    stack.enter_context(getattr(self._torch, guard)())
-            yield
+    def reading(self, work: Callable[[], bool]) -> bool:
+        """Keeps tensor subclasses and modes, which are the job's code, out of what `work` reads."""
+        functions = loaded("torch._C", "DisableTorchFunction")
+        dispatch = loaded("torch._C", "_DisableTorchDispatch")
+        if not (self._tensor_class and functions and dispatch):
+            self._tensor_class = self.hooks_descriptor = None
+            return work()
+        with functions(), dispatch():
+            return work()
 
-    def tensor_field(self, tensor: Any, name: str) -> Any:
+    def _attempt(self, read: Callable[..., Any], *arguments: Any) -> Any:
+        """None if the object refuses. What a signal handler raises meanwhile is the job's."""
+        try:
+            return read(*arguments)
+        except Exception as error:
+            if came_from_a_handler(error, self._native.referents):
+                raise
+            return None
+
+    def _descriptor(self, name: str) -> Any:
         """An attribute as torch's C++ class defines it, whatever a subclass puts in its place."""
-        return list(definitions(type(tensor), name))[-1].__get__(tensor)
+        if name not in self._fields:
+            self._fields[name] = definitions(self._tensor_class, name)[-1]
+        return self._fields[name]
+
+    def _field(self, tensor: Any, name: str) -> Any:
+        return self._descriptor(name).__get__(tensor)
+
+    def _is_plain_tensor(self, value: Any) -> bool:
+        kind = type(value)
+        if kind is self._tensor_class:
+            return True
+        return any(base is self._tensor_class for base in mro_of(kind)) and not _wraps_tensors(kind)
+
+    def share(self, value: Any, role: str) -> Share:
+        if role == "tensor":
+            return self._tensor(value) if self._is_plain_tensor(value) else _NOTHING
+        if role == "numpy":
+            return self._numpy(value, _MOST_BASES)
+        if role == "jax":
+            return self._attempt(self._jax, value) or _NOTHING  # another thread may delete it
+        if self._domain not in (("host", "shm") if role == "mmap" else ("host",)):
+            return _NOTHING
+        methods = definitions(type(value), "__len__" if role == "mmap" else "__sizeof__")
+        in_c = [method for method in methods if type(method) is C_METHOD or type(method) is C_SLOT]
+        size = self._attempt(in_c[0], value) if in_c else None  # it may be closed, or half built
+        return (size, size) if type(size) is int and 0 < size < 2**62 else _NOTHING
 
     def last_node(self, tensor: Any) -> Any:
-        """Of a tensor's autograd graph, or None."""
-        try:
-            return self.tensor_field(tensor, "grad_fn")
-        except RuntimeError:  # a view made under no_grad(), whose base has changed since
-            return None
+        """Of a tensor's graph, or None. A view made under no_grad() refuses once its base has changed."""
+        return self._attempt(self._field, tensor, "grad_fn") if self._is_plain_tensor(tensor) else None
 
     def _storage(self, tensor: Any) -> Any:
-        """None for a tensor of another domain, and for one with no plain storage."""
-        try:
-            storage = self.tensor_field(tensor, "untyped_storage")()
-            storage.data_ptr()
-            return storage if self._holds(storage, tensor) else None
-        except RuntimeError:  # sparse, or batched under vmap
-            return None
+        """None for a tensor of another domain, and for one with no plain storage: sparse, or under vmap."""
+        return self._attempt(self._plain_storage, tensor)
+
+    def _plain_storage(self, tensor: Any) -> Any:
+        storage = self._field(tensor, "untyped_storage")()
+        storage.data_ptr()
+        return storage if self._holds(storage, tensor) else None
 
     def _holds(self, storage: Any, tensor: Any) -> bool:
-        domain = domain_of(storage.device.type, storage.device.index)
+        device = storage.device
+        domain = domain_of(device.type, device.index)
         if domain == "host" and self._domain == "shm":
             return bool(storage.is_shared())
         if domain == "host" and self._domain == "pinned":
-            return bool(self.tensor_field(tensor, "is_pinned")())
+            return bool(self._field(tensor, "is_pinned")())
         return domain == self._domain
 
-    def tensor(self, tensor: Any) -> Share:
+    def _tensor(self, tensor: Any) -> Share:
         overhead = _TENSOR_BYTES if self._domain == "host" else 0
         if (storage := self._storage(tensor)) is None:
-            return Share(overhead, overhead)
+            return overhead, overhead
         self._named_storages.add(storage.data_ptr())
         # Of the storage's users, one is the object above, and one a view's hidden base.
-        users = self._torch._storage_Use_Count(storage._cdata) - 1 - self.tensor_field(tensor, "_is_view")()
-        used = self.tensor_field(tensor, "numel")() * self.tensor_field(tensor, "element_size")()
-        return Share(storage.nbytes() / max(users, 1) + overhead, used + overhead)
+        users = self._use_count(storage._cdata) - 1 - self._field(tensor, "_is_view")()
+        used = self._field(tensor, "numel")() * self._field(tensor, "element_size")()
+        return storage.nbytes() / max(users, 1) + overhead, used + overhead
 
-    def numpy(self, array: Any) -> Share:
-        plain = loaded("numpy").ndarray
+    def _numpy(self, array: Any, bases_left: int) -> Share:
+        plain = loaded("numpy", "ndarray")
+        if plain is None:
+            return _NOTHING
         base, used = plain.base.__get__(array), plain.nbytes.__get__(array)
         if base is None:
-            return Share(used, used) if self._domain == "host" else NOTHING
+            return (used, used) if self._domain == "host" else _NOTHING
         users = max(sys.getrefcount(base) - 2, 1)
-        bases = mro_of(type(base))
-        if any(kind is plain for kind in bases):
-            return Share(self.numpy(base).kept / users, used)
-        if self._torch and any(kind is loaded("torch").Tensor for kind in bases):
-            return Share(self.tensor(base).kept / users, used)
+        if bases_left and any(kind is plain for kind in mro_of(type(base))):
+            return self._numpy(base, bases_left - 1)[0] / users, used
+        if self._is_plain_tensor(base):
+            return self._tensor(base)[0] / users, used
         kept = len(base) / users if type(base) is bytes or type(base) is bytearray else used
-        return Share(kept, used) if self._domain == "host" else NOTHING
+        return (kept, used) if self._domain == "host" else _NOTHING
 
-    def jax(self, array: Any) -> Share:
+    def _jax(self, array: Any) -> Share:
         if array.is_deleted():
-            return NOTHING
+            return _NOTHING
         sharding = array.sharding
         domains = [
             domain_of(device.platform, getattr(device, "local_hardware_id", None) or device.id)
@@ -111,30 +158,46 @@ class Buffers:
         size = array.dtype.itemsize * domains.count(self._domain)
         for extent in sharding.shard_shape(array.shape):
             size *= extent
-        return Share(size, size)
+        return size, size
 
-    def graph(self, root: Any, most_nodes: int, seen: set[int]) -> float:
-        """Weighs the newest nodes, and scales up by the stretch of sequence numbers that remains."""
+    def graph(self, root: Any, most_nodes: int, has_time: Callable[[float], bool]) -> float:
+        """Weighs the newest nodes, and scales up by the stretch of sequence numbers that remains.
+
+        `has_time` says whether less than that part of the time allowed has passed.
+        """
         total = 0.0
         newest = reached = _sequence(root)
-        queue = [(-newest, id(root), root)]
+        queue = [(newest, id(root), root)]
         visited = {id(root): root}  # a node's Python object lasts only while it is held
         storages: set[int] = set()
-        for _ in range(most_nodes):
-            if not queue:
-                return total
-            order, _, node = heapq.heappop(queue)
-            if -order in seen:  # another tensor's graph has it
+        for count in range(most_nodes):
+            if not queue or (count > 32 and not has_time(0.6)):
+                break
+            order, _, node = queue.pop()
+            if order in self._seen:  # another tensor's graph has it
                 continue
-            reached = -order
-            seen.add(reached)
+            reached = order
+            self._seen.add(reached)
             total += self._node_bytes(node, storages)
-            for child in _inputs(node):
+            for sequence, child in _inputs(node):
                 if id(child) not in visited:
                     visited[id(child)] = child
-                    heapq.heappush(queue, (-_sequence(child), id(child), child))
-        oldest = _oldest(max(queue)[2], seen) if queue else reached
-        return total * max((newest - oldest + 1) / (newest - reached + 1), 1)
+                    queue.append((sequence, id(child), child))
+            queue.sort()
+        if not queue:
+            return total
+        return total * max((newest - self._oldest(queue[0][2], has_time) + 1) / (newest - reached + 1), 1)
+
+    def _oldest(self, node: Any, has_time: Callable[[float], bool]) -> int:
+        """A graph too long to descend is taken to be as old as the job, so that its growth still shows."""
+        for count in range(_LONGEST_DESCENT):
+            inputs = {sequence: child for sequence, child in _inputs(node) if sequence not in self._seen}
+            if not inputs:
+                return _sequence(node)
+            if count > 32 and not has_time(1):
+                break
+            node = inputs[min(inputs)]
+        return 0
 
     def _node_bytes(self, node: Any, storages: set[int]) -> float:
         total = _GRAPH_NODE_BYTES if self._domain == "host" else 0
@@ -146,37 +209,26 @@ class Buffers:
                 total += storage.nbytes()
         return total
 
-    def _saved_tensors(self, node: Any) -> Iterator[Any]:
+    def _saved_tensors(self, node: Any) -> list[Any]:
         """Through _raw_saved_*, since reading _saved_* would run the job's unpack hooks."""
         names = self._saved_names.get(id(type(node)))
         if names is None:
-            every = (name for kind in mro_of(type(node)) for name in vars(kind))
+            every = [name for kind in mro_of(type(node)) for name in list(namespace_of(kind))]
             names = self._saved_names[id(type(node))] = [n for n in every if n.startswith("_raw_saved_")]
+        tensors = []
         for name in names:
-            try:
-                saved = getattr(node, name)
-            except RuntimeError:  # freed by backward()
-                continue
-            for one in saved if type(saved) is tuple else (saved,):
-                tensor = getattr(one, "data", None)
-                if type(tensor) is loaded("torch").Tensor:
-                    yield tensor
+            saved = self._attempt(getattr, node, name)  # backward() may have freed it
+            for one in saved[:_MOST_INPUTS] if type(saved) is tuple else (saved,):
+                tensors.append(getattr(one, "data", None))
+        return [tensor for tensor in tensors if type(tensor) is self._tensor_class]
 
 
 def _sequence(node: Any) -> int:
     return int(node._sequence_nr())
 
 
-def _inputs(node: Any) -> list[Any]:
-    return [
-        child for child, _ in node.next_functions if child is not None and _sequence(child) < _NO_SEQUENCE
+def _inputs(node: Any) -> list[tuple[int, Any]]:
+    numbered = [
+        (_sequence(child), child) for child, _ in node.next_functions[:_MOST_INPUTS] if child is not None
     ]
-
-
-def _oldest(node: Any, seen: set[int]) -> int:
-    for _ in range(20_000):
-        inputs = [child for child in _inputs(node) if _sequence(child) not in seen]
-        if not inputs:
-            break
-        node = min(inputs, key=_sequence)
-    return _sequence(node)
+    return [pair for pair in numbered if pair[0] < _NO_SEQUENCE]

@@ -2,137 +2,271 @@
 
 from __future__ import annotations
 
-import collections
-import heapq
-import time
-from dataclasses import dataclass, field
-from typing import Any
+from .buffers import Buffers
+from .classes import attributes_of, loaded, name_of
+from .edges import index_step, steps_from
+from .masking import item_step, name_step, names_a_secret
 
-from .edges import named_edges
-from .heap import NO_PARENT, Heap
-from .kinds import Kind, Role, loaded, name_of
-from .roots import Roots
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
 
-NEAR_SECONDS = 0.25  # of CPU, for what the job's own variables and running functions reach
-WHOLE_SECONDS = 1.5  # with the variables of every library
-NAMING_SECONDS = 0.1
+    from .native import Found, Heavy, Native
+
+    Path = tuple[str, ...]  # the function of a local variable, the variable, and each step from it
+    # Heft, depth (so that the shallower of equals comes first), path, node, library, and whether a name on
+    # the path is that of a secret.
+    _Branch = tuple[float, int, Path, Heavy, str, bool]
+
 DEEPEST = 24
+MOST_ROOM = 16 * 2**20
+GRAPH_SECONDS = 0.018  # for one graph, which cannot be put down and taken up again
 
-_MOST_PATHS = 2_000
-_MOST_BRANCHES = 64
-_FEWEST_OPAQUE = 8
-_NOUNS = {Role.TENSOR: "tensor", Role.NUMPY: "array", Role.JAX: "array", Role.EXCEPTION: "exception"}
+_WALK_SECONDS = 0.005
+_BATCH = 32
+_MOST_PATHS = 1_500
+_MOST_GRAPHS = 256
+_MOST_GRAPH_NODES = 4_096
+_CONTAINERS = ("list", "tuple", "dict", "set", "deque")
+_NOUNS = {"tensor": "tensor", "numpy": "array", "jax": "array", "exception": "exception"}
+_PACKAGE = __file__.rpartition("/")[0].rpartition("/")[0] + "/"
 
-Path = tuple[str, ...]  # the function of a local variable, the variable, and each edge from it
 
-
-@dataclass(frozen=True)
 class Holding:
-    noun: str  # "list", "tensor"
-    length: int | None
-    item_noun: str | None
-    size: float  # bytes retained, which include the next two
-    graph_size: float
-    view_size: float
-    opaque: float  # how many objects may own native memory
-    library: str = ""  # the package whose variable the path begins at
+    __slots__ = (
+        "graph_size",
+        "item_noun",
+        "length",
+        "library",
+        "noun",
+        "opaque",
+        "size",
+        "view_size",
+        "when",
+    )
+
+    def __init__(self, noun: str, item_noun: str | None, heavy: Heavy, library: str) -> None:
+        self.noun = noun  # "list", "tensor"
+        self.item_noun = item_noun
+        self.length = heavy[3] if heavy[2] in _CONTAINERS else None
+        self.size, self.graph_size, self.view_size = heavy[4:7]  # bytes retained, which include the other two
+        self.opaque = heavy[7]  # how many objects may own native memory
+        self.when = heavy[8]  # the step or second at which it was seen
+        self.library = library  # the package whose variable the path begins at
 
 
-@dataclass
 class Census:
-    holdings: dict[Path, Holding] = field(default_factory=dict)
-    compiled: dict[str, int] = field(default_factory=dict)  # executables by function; "" has JAX's total
+    def __init__(self, at: float) -> None:
+        self.at = at  # when it was begun
+        self.holdings: dict[Path, Holding] = {}
+        self.compiled: dict[str, int] = {}  # executables by function; "" has JAX's total
+        self.objects = 0
 
 
-def take_census(domain: str, least_bytes: float, whole: bool = False) -> Census:
-    roots = Roots()
-    heap = Heap(roots, domain, WHOLE_SECONDS if whole else NEAR_SECONDS)
-    with heap.buffers.reading():
-        heap.walk(roots.users())
-        heap.walk(roots.library_frames())
-        if whole:
-            heap.walk(roots.generators())
-            heap.walk(roots.library_modules(), into_libraries=True)
-            heap.walk(roots.users_instances())
-        heap.weigh_graphs()
-    return Census(_Namer(heap, least_bytes).holdings(), _compiled(heap.jitted))
+def take_census(native: Native, domain: str, least_bytes: float, now: float, whole: bool = False) -> Census:
+    """All at once, for a caller that has asked and can wait."""
+    taker = CensusTaker(native, domain, least_bytes, now, whole)
+    native.unobserved(lambda deadline: taker.advance(now, deadline), float("inf"))
+    return taker.census
 
 
-def _compiled(jitted: list[Any]) -> dict[str, int]:
-    counts: dict[str, int] = collections.defaultdict(int)
-    for function in jitted:
-        name = vars(function).get("__name__")
+def _standard_library() -> str:
+    file = loaded("os", "__file__")
+    return file.rpartition("/")[0] + "/" if type(file) is str else "<none>"
+
+
+def _snake_case(name: str) -> str:
+    pairs = zip(" " + name, name)
+    return "".join("_" * (c.isupper() and (b.islower() or b.isdigit())) + c.lower() for b, c in pairs)
+
+
+class CensusTaker:
+    """Works in pieces of a few milliseconds. Each is a call of its own, so no object outlives it."""
+
+    def __init__(
+        self,
+        native: Native,
+        domain: str,
+        least: float,
+        now: float,
+        whole: bool = False,
+        room: int = MOST_ROOM,
+    ) -> None:
+        room = min(room, MOST_ROOM)
+        self.census = Census(now)
+        self.whole = whole
+        self._native = native
+        self._least = least
+        self._most_paths = _MOST_PATHS * room // MOST_ROOM
+        self._buffers = Buffers(native, domain)
+        self._walk = native.begin_walk(room * 2 // 3, domain == "host", whole, _standard_library(), _PACKAGE)
+        self._now = now
+        self._stage = 0
+        self._pending: list[int] = []  # nodes, last first
+        self._with_graph: list[int] = []
+        self._graph_nodes = 0
+        self._queue: list[_Branch] = []  # heaviest last
+
+    def advance(self, now: float, deadline: float) -> bool:
+        """Does one piece of work, and more until the deadline. Returns whether the census is complete."""
+        self._now = now
+        stages = (
+            self._walk_on,
+            self._weigh,
+            self._weigh_graph,
+            self._add_up,
+            self._name,
+            self._count_compiled,
+        )
+
+        def work() -> bool:
+            while self._stage < len(stages):
+                self._stage += not stages[self._stage]()
+                if self._native.now() >= deadline:
+                    break
+            return self._stage == len(stages)
+
+        return self._buffers.reading(work)
+
+    def _find(self, nodes: list[int]) -> list[Found]:
+        return self._native.find(self._walk, self._buffers.hooks_descriptor, nodes)
+
+    # Each stage returns whether it has more to do.
+
+    def _walk_on(self) -> bool:
+        if self._native.advance(self._walk, self._now, self._buffers.hooks_descriptor, _WALK_SECONDS):
+            return True
+        self._pending = self._native.unweighed(self._walk)[::-1]
+        return False
+
+    def _weigh(self) -> bool:
+        nodes = [self._pending.pop() for _ in self._pending[:_BATCH]]
+        for node, (value, *_) in zip(nodes, self._find(nodes)):
+            if value is None:
+                continue
+            role = self._native.role(value)
+            if role == "jitted":
+                self._note_jitted(value)
+                continue
+            if role == "tensor" and self._buffers.last_node(value) is not None:
+                self._with_graph.append(node)
+            kept, used = self._buffers.share(value, role)
+            self._native.charge(self._walk, node, self._now, kept, 0, kept if kept > 4 * used + 4096 else 0)
+        if self._pending:
+            return True
+        self._graph_nodes = max(_MOST_GRAPH_NODES >> (len(self._with_graph) - 1).bit_length(), 32)
+        self._pending = self._with_graph[:_MOST_GRAPHS][::-1]
+        return False
+
+    def _note_jitted(self, function: Any) -> None:
+        name, compiled = vars(function).get("__name__"), self.census.compiled
         if type(name) is str:
-            counts[name] += function._cache_size()
-    if bridge := loaded("jax._src.xla_bridge"):  # only back ends that the job has started
-        counts[""] = sum(len(backend.live_executables()) for backend in list(bridge._backends.values()))
-    if dynamo := loaded("torch._dynamo.utils"):
-        counts["torch.compile"] = dynamo.counters.get("stats", {}).get("unique_graphs", 0)
-    return dict(counts)
+            compiled[name] = compiled.get(name, 0) + function._cache_size()
 
+    def _weigh_graph(self) -> bool:
+        if self._pending:
+            node, clock = self._pending.pop(), self._native.now
+            if (root := self._buffers.last_node(self._find([node])[0][0])) is not None:
+                start = clock()
+                size = self._buffers.graph(
+                    root, self._graph_nodes, lambda part: clock() - start < part * GRAPH_SECONDS
+                )
+                self._native.charge(self._walk, node, self._now, size, size, 0)
+        return bool(self._pending)
 
-def _noun(kind: Kind) -> str:
-    return _NOUNS.get(kind.role, kind.name)
+    def _add_up(self) -> bool:
+        self.census.objects = self._native.add_up(self._walk, self._least)
+        self._queue = [(heavy[0], 0, (), heavy, "", False) for heavy in self._native.heavy(self._walk)]
+        self._queue.sort()
+        return False
 
-
-class _Namer:
-    def __init__(self, heap: Heap, least_bytes: float) -> None:
-        self._heap = heap
-        weights = heap.weights()
-        self._sizes, self._graphs, self._views, self._opaque = (
-            heap.totals(own, weights) for own in (heap.sizes, heap.graphs, heap.views, heap.opaque)
-        )
-        self._heft: dict[int, float] = {}
-        self._heavy: dict[int, list[int]] = collections.defaultdict(list)  # by parent
-        for at, parent in enumerate(heap.parents):
-            heft = max(self._sizes[at] / least_bytes, self._opaque[at] / _FEWEST_OPAQUE)
-            # An item of a sample has the weight of many, and is no holder by itself.
-            if heft >= 1 and weights[at] == 1:
-                self._heft[at] = heft
-                self._heavy[parent].append(at)
-
-    def holdings(self) -> dict[Path, Holding]:
+    def _name(self) -> bool:
         """The heaviest first, so that the limits cut off what matters least."""
-        deadline = time.thread_time() + NAMING_SECONDS
-        roots = ((self._heap.roots[at], at) for at in self._heavy[NO_PARENT])
-        queue: list[tuple[float, Path, int, str]] = sorted(
-            (-self._heft[at], (root.scope, root.name), at, root.library) for root, at in roots
-        )
-        found: dict[Path, Holding] = {}
-        while queue and len(found) < _MOST_PATHS:
-            _, path, at, library = heapq.heappop(queue)
-            found.setdefault(path, self._holding(at, library))
-            if len(path) < DEEPEST and time.thread_time() < deadline:
-                for edge, child in self._branches(at):
-                    heapq.heappush(queue, (-self._heft[child], (*path, edge), child, library))
-        return found
+        if not self._queue or len(self.census.holdings) >= self._most_paths:
+            return False
+        _, _, path, heavy, library, is_secret = self._queue.pop()
+        children = self._native.heavy(self._walk, heavy[1]) if len(path) < DEEPEST else []
+        own, *found = self._find([heavy[1], *(child[1] for child in children)])
+        if (value := own[0]) is None:
+            return True
+        if not path:
+            path, library = _variable_path(own)
+        if path not in self.census.holdings:
+            self.census.holdings[path] = self._holding(value, heavy, library)
+            is_secret = bool(children) and (is_secret or names_a_secret(path[-1]))
+            for step, child in self._branches(value, list(zip(children, found)), is_secret):
+                self._queue.append((child[0], -len(path), (*path, step), child, library, is_secret))
+            self._queue.sort(key=_heft_and_depth)
+            del self._queue[: -self._most_paths]
+        return True
 
-    def _branches(self, at: int) -> list[tuple[str, int]]:
-        if not self._heavy.get(at):
-            return []
-        value = self._heap.objects[at]
-        below = set(self._heavy[at])
-        for _ in range(2):  # a name may step over a __dict__, or over a closure's tuple and cell
-            below.update([child for parent in below for child in self._heavy.get(parent, ())])
-        names: dict[int, str] = {}
-        for edge, child in named_edges(value, self._heap.kinds.of(value)):
-            if (position := self._heap.position(child)) in below:
-                names.setdefault(position, edge)
-        return [
-            (names[child], child) for child in heapq.nlargest(_MOST_BRANCHES, names, self._heft.__getitem__)
-        ]
+    def _children(self, parent: Heavy) -> list[tuple[Heavy, Found]]:
+        children = self._native.heavy(self._walk, parent[1])
+        return list(zip(children, self._find([child[1] for child in children]))) if children else []
 
-    def _holding(self, at: int, library: str) -> Holding:
-        value = self._heap.objects[at]
-        kind = self._heap.kinds.of(value)
-        length = kind.length(value) if kind.role is Role.CONTAINER else None
-        noun = f"class {name_of(value)}" if kind.role is Role.CLASS else _noun(kind)
-        item_noun = self._item_noun(value, kind, length) if length else None
-        sizes = self._sizes[at], self._graphs[at], self._views[at], self._opaque[at]
-        return Holding(noun, length, item_noun, *sizes, library)
+    def _branches(
+        self, value: Any, children: list[tuple[Heavy, Found]], is_secret: bool
+    ) -> Iterator[tuple[str, Heavy]]:
+        others = {}
+        for heavy, (child, place, key, *_) in children:
+            if child is not None and place:
+                yield item_step(key, is_secret) if place == "key" else index_step(value, key), heavy
+            elif child is not None:
+                others[id(child)] = heavy, child
+        if not others:
+            return
+        role = self._native.role(value)
+        below = dict(others)
+        if role == "function" or self._native.generator_variables(value):
+            # Its variables lie within tuples, dicts, cells or a frame.
+            level = [heavy for heavy, _ in others.values()]
+            for _ in range(2):
+                deeper = [pair for heavy in level[:_BATCH] for pair in self._children(heavy)]
+                below.update(
+                    (id(found[0]), (heavy, found[0])) for heavy, found in deeper if found[0] is not None
+                )
+                level = [heavy for heavy, _ in deeper]
+        steps = steps_from(self._native, value, role, below)
+        for address, (heavy, child) in below.items():
+            if address in steps:
+                yield steps[address], heavy
+            elif (
+                address in others
+                and type(child) is dict
+                and (role == "class" or attributes_of(value) is child)
+            ):
+                attributes = self._children(heavy)
+                yield from ((name_step(f[2]), inner) for inner, f in attributes if type(f[2]) is str)
 
-    def _item_noun(self, container: Any, kind: Kind, length: int) -> str | None:
-        items = kind.every(container, (length // 8) | 1)
-        items = items[len(items) // 2 :] if kind.base is dict else items
-        nouns = {_noun(self._heap.kinds.of(item)) for item in items}
-        return nouns.pop() if len(nouns) == 1 else None
+    def _noun(self, value: Any) -> str:
+        return _NOUNS.get(self._native.role(value)) or name_of(type(value))
+
+    def _holding(self, value: Any, heavy: Heavy, library: str) -> Holding:
+        noun = f"class {name_of(value)}" if issubclass(type(value), type) else self._noun(value)
+        nouns = set(map(self._noun, self._native.few_items(value))) if heavy[3] else set()
+        return Holding(noun, nouns.pop() if len(nouns) == 1 else None, heavy, library)
+
+    def _count_compiled(self) -> bool:
+        if backends := loaded("jax._src.xla_bridge", "_backends"):  # only those that the job has started
+            self.census.compiled[""] = sum(len(one.live_executables()) for one in list(backends.values()))
+        if (counters := loaded("torch._dynamo.utils", "counters")) is not None:
+            self.census.compiled["torch.compile"] = counters.get("stats", {}).get("unique_graphs", 0)
+        return False
+
+
+def _heft_and_depth(branch: _Branch) -> tuple[float, int]:
+    return branch[:2]
+
+
+def _variable_path(found: Found) -> tuple[Path, str]:
+    """With the package, if it is a variable that is not the job's to change."""
+    value, place, name, scope, in_library = found
+    if not place:
+        return ("", f"<{name_of(type(value))} object>"), ""
+    if scope is None or type(scope) is str:
+        prefix = "" if scope in (None, "__main__", "__mp_main__") else f"{scope}."
+        return ("", name_step(name, prefix)), prefix.partition(".")[0] if in_library else ""
+    if name == "self" and in_library:  # the reader does not have that method in front of them
+        return ("", _snake_case(name_of(type(value)))), ""
+    return (getattr(scope, "co_qualname", scope.co_name).rpartition("<locals>.")[2], name), ""

@@ -1,87 +1,80 @@
-"""Puts into Python's own notation how one object refers to another."""
+"""Puts into Python's own notation how an object refers to others, where that is not by a key or an index."""
 
 from __future__ import annotations
 
-import types
-from collections.abc import Iterator
-from itertools import islice
-from typing import Any
+from .classes import MEMBER, definitions, loaded, mro_of, namespace_of
+from .masking import name_step
 
-from .kinds import Kind, Role, attributes_of, mro_of, name_of, namespace_of
-from .roots import locals_of
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from typing import Any
 
-_LONGEST_KEY = 40
-_LONGEST_SCAN = 100_000
-_FRAMES = {
-    id(types.GeneratorType): "gi_frame",
-    id(types.CoroutineType): "cr_frame",
-    id(types.AsyncGeneratorType): "ag_frame",
-}
+    from .native import Native
+
+_LONGEST_SCAN = 1024
 
 
-def _key_text(key: Any) -> str | None:
-    if type(key) is str:
-        return repr(key if len(key) <= _LONGEST_KEY else key[:_LONGEST_KEY] + "...")
-    if key is None or type(key) is bool or (type(key) is int and abs(key) < 2**64):
-        return repr(key)
-    if type(key) is tuple and 1 < len(key) <= 4 and all(parts := [_key_text(part) for part in key]):
-        return ", ".join(map(str, parts))
-    return None
+def _first(items: Iterable[Any]) -> list[tuple[int, Any]]:
+    """Copied within one call to C, so that no other thread runs meanwhile."""
+    try:
+        return list(zip(range(_LONGEST_SCAN), items))
+    except RuntimeError:  # another thread changed it before the copy began
+        return []
 
 
-def _items(value: Any, kind: Kind) -> Iterator[tuple[str, Any]]:
-    if kind.base is dict:
-        for key, item in [*islice(dict.items(value), _LONGEST_SCAN)]:
-            yield f"[{_key_text(key) or f'<{name_of(type(key))}>'}]", item
-    elif kind.base is not set and kind.base is not frozenset:
-        fields = namespace_of(type(value)).get("_fields") if kind.base is tuple else None
-        named = type(fields) is tuple and all(type(field) is str for field in fields)
-        for at, item in enumerate([*islice(kind.base.__iter__(value), _LONGEST_SCAN)]):
-            yield (f".{fields[at]}" if named and at < len(fields) else f"[{at}]"), item  # type: ignore[index,arg-type]
+def index_step(container: Any, index: int) -> str:
+    fields = definitions(type(container), "_fields")[:1] if issubclass(type(container), tuple) else []
+    is_named = fields and type(fields[0]) is tuple and index < len(fields[0])
+    return name_step(fields[0][index]) if is_named else f"[{index}]"
 
 
-def _slots(value: Any) -> Iterator[tuple[str, Any]]:
+def _slots(value: Any) -> list[tuple[str, str, Any]]:
+    found = []
     for base in mro_of(type(value)):
-        for name, descriptor in list(namespace_of(base).items()):
-            if type(descriptor) is types.MemberDescriptorType and name != "__dict__":
+        for _, (name, descriptor) in _first(namespace_of(base).items()):
+            if type(descriptor) is MEMBER and name != "__dict__":
                 try:
-                    yield f".{name}", descriptor.__get__(value)
+                    found.append((".", name, descriptor.__get__(value)))
                 except (AttributeError, TypeError):  # never set, or borrowed from another class
                     continue
+    return found
 
 
-def _cell_contents(cell: Any) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return None
+def _inline_attributes(native: Native, value: Any) -> list[tuple[str, str, Any]]:
+    """Asking for the __dict__ would make one, and leave the object larger and slower."""
+    found = []
+    for name in native.inline_names(type(value)):
+        if not any(definitions(type(shadow), "__get__") for shadow in definitions(type(value), name)):
+            try:
+                found.append((".", name, object.__getattribute__(value, name)))
+            except AttributeError:
+                continue
+    return found
 
 
-def _function_variables(function: Any) -> Iterator[tuple[str, Any]]:
+def _function_variables(native: Native, function: Any) -> list[tuple[str, str, Any]]:
     code, defaults = function.__code__, function.__defaults__ or ()
-    for name, cell in zip(code.co_freevars, function.__closure__ or ()):
-        yield f".<closure>.{name}", _cell_contents(cell)
-    names = code.co_varnames[: code.co_argcount]
-    for name, value in [*zip(reversed(names), reversed(defaults)), *(function.__kwdefaults__ or {}).items()]:
-        yield f".<default>.{name}", value
+    cells = zip(code.co_freevars, function.__closure__ or ())
+    given = [*zip(reversed(code.co_varnames[: code.co_argcount]), reversed(defaults))]
+    given += [pair for _, pair in _first(dict.items(function.__kwdefaults__ or {}))]
+    closure = [(".<closure>.", name, value) for name, cell in cells for value in native.referents(cell)]
+    return closure + [(".<default>.", name, value) for name, value in given]
 
 
-def _variables(variables: Any, prefix: str = ".") -> Iterator[tuple[str, Any]]:
-    return ((prefix + name, value) for name, value in list(variables.items()) if type(name) is str)
-
-
-def named_edges(value: Any, kind: Kind) -> Iterator[tuple[str, Any]]:
-    """May step over nameless objects in between, such as a __dict__ or a cell."""
-    if kind.role is Role.CLASS:
-        yield from _variables(namespace_of(value))
-        return
-    if kind.role is Role.CONTAINER:
-        yield from _items(value, kind)
-    if type(value) is types.FunctionType:
-        yield from _function_variables(value)
-    elif frame := (getattr(value, _FRAMES[id(type(value))]) if id(type(value)) in _FRAMES else None):
-        yield from _variables(locals_of(frame), ".<locals>.")
+def steps_from(native: Native, value: Any, role: str, wanted: Iterable[int]) -> dict[int, str]:
+    """By the id of each wanted object. A step may pass over nameless ones, such as a closure's tuple and cell."""
+    if role == "function":
+        named = _function_variables(native, value)
+    elif variables := native.generator_variables(value):
+        named = [(".<locals>.", name, child) for name, child in zip(variables[::2], variables[1::2])]
+    elif role == "class":
+        named = []
     else:
-        yield from _slots(value)
-    yield from _variables(attributes_of(value) or {})
-    yield ".__class__", type(value)
+        named = _slots(value) + _inline_attributes(native, value)
+    ids = set(wanted)
+    steps = {id(child): name_step(name, prefix) for prefix, name, child in named[::-1] if id(child) in ids}
+    deque = loaded("_collections", "deque")
+    if deque and role == "deque" and issubclass(type(value), deque):
+        steps.update((id(item), f"[{at}]") for at, item in _first(deque.__iter__(value)) if id(item) in ids)
+    return {id(type(value)): ".__class__", **steps}

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import collections
-import math
-import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from .census import DEEPEST
 
-from .census import DEEPEST, Census, Holding, Path
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+
+    from .census import Census, Holding, Path
 
 _MOST = 0.7  # of a path's growth: what one branch needs to be named in its place
 _LEAST_NAMED = 0.25  # likewise, what its branches need together for one to stand as an example
@@ -16,22 +16,21 @@ _LEAST_RATE = 0.3  # of a leak's. Allocators and small objects cost more than a 
 _LEAST_RETAINED = 0.2  # of the bytes leaked so far
 
 
-@dataclass(frozen=True)
 class Leak:
-    id: str
-    size: float  # leaked so far
-    rate: float  # bytes per step, or per second where there are no steps
-    source: str = ""  # the lines around the blamed one
+    def __init__(self, id: str, size: float, rate: float, source: str = "") -> None:
+        self.id = id
+        self.size = size  # leaked so far
+        self.rate = rate  # bytes per step, or per second where there are no steps
+        self.source = source  # the lines around the blamed one
+        self.mentioned = set(_names_in(source))
 
 
-@dataclass(frozen=True)
 class Growth:
-    path: Path
-    before: Holding
-    after: Holding
-    span: float  # steps or seconds between them
-    chain: bool = False  # a linked list
-    example: Growth | None = None  # the fastest of several branches that share the growth
+    def __init__(self, path: Path, before: Holding, after: Holding) -> None:
+        self.path, self.before, self.after = path, before, after
+        self.span = after.when - before.when  # in steps or seconds
+        self.chain = False  # a linked list
+        self.example: Growth | None = None  # the fastest of several branches that share the growth
 
     def per_unit(self, measure: Callable[[Holding], float]) -> float:
         return (measure(self.after) - measure(self.before)) / self.span
@@ -58,23 +57,28 @@ def opaque_of(holding: Holding) -> float:
     return holding.opaque
 
 
-def growers(before: Census, after: Census, span: float, measure: Callable[[Holding], float]) -> list[Growth]:
+def growers(before: Census, after: Census, measure: Callable[[Holding], float]) -> list[Growth]:
     """The paths at which growth stops being any one branch's."""
     grown = {
-        path: Growth(path, before.holdings[path], holding, span)
+        path: Growth(path, earlier, holding)
         for path, holding in after.holdings.items()
-        if path in before.holdings and measure(holding) > measure(before.holdings[path])
+        if (earlier := before.holdings.get(path)) and measure(holding) > measure(earlier)
+        if holding.when > earlier.when
     }
-    branches = collections.defaultdict(list)
+    branches: dict[Path, list[Growth]] = {}
     for path, growth in grown.items():
-        branches[path[:-1]].append(growth)
+        branches.setdefault(path[:-1], []).append(growth)
     found = []
     for path, growth in grown.items():
         if len(path) >= DEEPEST:
             if head := grown.get(_head_of_chain(path)):
-                found.append(replace(head, chain=True))
-        elif all(branch.per_unit(measure) < _MOST * growth.per_unit(measure) for branch in branches[path]):
-            found.append(replace(growth, example=_example_within(growth, branches)))
+                found.append(Growth(head.path, head.before, head.after))
+                found[-1].chain = True
+        elif all(
+            part.per_unit(measure) < _MOST * growth.per_unit(measure) for part in branches.get(path, ())
+        ):
+            found.append(Growth(path, growth.before, growth.after))
+            found[-1].example = _example_within(growth, branches)
     return found
 
 
@@ -89,19 +93,28 @@ def _example_within(growth: Growth, branches: dict[Path, list[Growth]]) -> Growt
 
 
 def _head_of_chain(path: Path) -> Path:
-    counts = collections.Counter(path)
-    return path[: next((at for at in range(2, len(path)) if counts[path[at]] > 2), len(path))]
+    return path[: next((at for at in range(2, len(path)) if path.count(path[at]) > 2), len(path))]
 
 
-def is_mentioned(path: Path, source: str) -> bool:
-    names = [name for name in re.findall(r"[A-Za-z_]\w*", "".join(path[1:])) if name != "self"]
-    return bool(names) and re.search(rf"\b{names[-1]}\b", source) is not None
+def _names_in(text: str) -> list[str]:
+    words = "".join(letter if letter.isalnum() or letter == "_" else " " for letter in text).split()
+    return [word for word in words if not word[0].isdigit()]
+
+
+def is_mentioned(path: Path, leak: Leak) -> bool:
+    """Whether the path's last name is in the source around the leak."""
+    for step in path[:0:-1] if leak.mentioned else ():
+        if "\0" not in step and (names := [name for name in _names_in(step) if name != "self"]):
+            return names[-1] in leak.mentioned
+    return False
 
 
 def _misfit(leak: Leak, growth: Growth) -> float:
     """One line seldom feeds two holders, but one holder often keeps what several lines allocate."""
-    ratio = math.log(growth.rate / leak.rate)
-    return max(-ratio, ratio / 2) - 0.3 * is_mentioned(growth.path, leak.source) - 0.001 * len(growth.path)
+    ratio = growth.rate / leak.rate
+    return float(
+        max(1 / ratio, ratio**0.5) * 0.74 ** is_mentioned(growth.path, leak) * 0.999 ** len(growth.path)
+    )
 
 
 def _nested(one: Path, other: Path) -> bool:
@@ -110,14 +123,18 @@ def _nested(one: Path, other: Path) -> bool:
 
 def assign(leaks: Iterable[Leak], candidates: list[Growth]) -> dict[str, Growth]:
     """Best fits first. Growth that one leak accounts for explains no other, unless its line says so."""
-    pairs = [(leak, growth) for leak in leaks for growth in candidates]
+    pairs = [
+        (leak, growth)
+        for leak in leaks
+        for growth in candidates
+        if growth.rate >= _LEAST_RATE * leak.rate and growth.after.size >= _LEAST_RETAINED * leak.size
+    ]
     assigned: dict[str, Growth] = {}
     spent: list[tuple[Path, float]] = []
     for leak, growth in sorted(pairs, key=lambda pair: _misfit(*pair)):
         left = growth.rate - sum(rate for path, rate in spent if _nested(path, growth.path))
-        left = growth.rate if is_mentioned(growth.path, leak.source) else left
-        fits = left >= _LEAST_RATE * leak.rate and growth.after.size >= _LEAST_RETAINED * leak.size
-        if fits and leak.id not in assigned:
+        left = growth.rate if is_mentioned(growth.path, leak) else left
+        if left >= _LEAST_RATE * leak.rate and leak.id not in assigned:
             assigned[leak.id] = growth
             spent.append((growth.path, min(leak.rate, left)))
     return assigned
@@ -126,23 +143,23 @@ def assign(leaks: Iterable[Leak], candidates: list[Growth]) -> dict[str, Growth]
 def likeliest_owner(leak: Leak, candidates: list[Growth]) -> Growth | None:
     """Of paths that gain objects whose native memory no census sees, such as decoders or images."""
     plausible = [growth for growth in candidates if leak.size / growth.after.opaque < 2**30]
-    return max(
-        plausible, key=lambda g: (is_mentioned(g.path, leak.source), g.per_unit(opaque_of)), default=None
-    )
+    return max(plausible, key=lambda g: (is_mentioned(g.path, leak), g.per_unit(opaque_of)), default=None)
 
 
-def heaviest(leak: Leak, census: Census) -> tuple[Path, Holding] | None:
-    """From one census alone: a long container or a graph that retains about what has leaked."""
+def heaviest(leak: Leak, census: Census, earlier: Census | None) -> tuple[Path, Holding] | None:
+    """A long container or a graph that retains about what has leaked, unless it is known not to grow."""
+    before = earlier.holdings if earlier else {}
     fitting = [
         (path, holding)
         for path, holding in census.holdings.items()
-        if 0.5 <= holding.size / max(leak.size, 1) <= (math.inf if is_mentioned(path, leak.source) else 3)
+        if 0.5 <= holding.size / max(leak.size, 1) <= (float("inf") if is_mentioned(path, leak) else 3)
+        and (path not in before or before[path].size < holding.size)
         and (
             (holding.length or 0) >= 16
             or (holding.noun == "tensor" and holding.graph_size > holding.size / 2)
         )
     ]
-    return max(fitting, key=lambda pair: (is_mentioned(pair[0], leak.source), len(pair[0])), default=None)
+    return max(fitting, key=lambda pair: (is_mentioned(pair[0], leak), len(pair[0])), default=None)
 
 
 def growing_cache(before: Census, after: Census) -> tuple[str, int, int] | None:

@@ -2,115 +2,141 @@
 
 from __future__ import annotations
 
-import gc
-import re
-from dataclasses import dataclass
-from typing import NamedTuple
+from .census import MOST_ROOM, CensusTaker
+from .growth import assign, growers, growing_cache, least_bytes, likeliest_owner, opaque_of, size_of
+from .wording import COLLECTOR_OFF, GRADIENT_CYCLES, explain_cache, explain_growth, explain_owner
 
-from . import growth, wording
-from .census import Census, take_census
-from .growth import Leak
-from .wording import Explanation
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .census import Census
+    from .growth import Leak
+    from .native import Native
+    from .wording import Explanation
 
 _FIRST_GAP = 2  # steps or seconds
 _MOST_CENSUSES = 12
 _NEAR_TRIES = 2  # comparisons before libraries' variables are searched too
 _MOST_WHOLE = 4  # such censuses, which cost far more
-_MAKES_GRADIENT_CYCLES = re.compile(r"\bbackward\(.*\bcreate_graph *= *True")
 
 
-@dataclass(frozen=True)
 class Case:
-    leak: Leak
-    in_cache: bool = False  # the library has classed it so
-    in_compiler: bool = False  # its stack passes through one, or says nothing
-    periodic: bool = False  # it grows in one phase alone
-
-    @property
-    def age(self) -> float:
-        return self.leak.size / self.leak.rate
+    def __init__(self, leak: Leak, in_cache: bool = False, in_compiler: bool = False, periodic: bool = False):
+        self.leak = leak
+        self.in_cache = in_cache  # the library has classed it so
+        self.in_compiler = in_compiler  # its stack passes through one, or says nothing
+        self.periodic = periodic  # it grows in one phase alone
+        self.age = leak.size / leak.rate
 
 
-class _Taken(NamedTuple):
-    at: float
-    census: Census
+def _makes_gradient_cycles(source: str) -> bool:
+    return any(
+        "create_graph=True" in line.partition("backward(")[2] for line in source.replace(" ", "").split("\n")
+    )
 
 
 class Inquiry:
     """Gaps between censuses double until one has seen a stretch as long as the leak's own history."""
 
-    def __init__(self, domain: str, unit: str, cases: list[Case], unexplained: set[str], now: float) -> None:
+    def __init__(
+        self, native: Native, domain: str, unit: str, cases: list[Case], unexplained: set[str], now: float
+    ) -> None:
         self.unit = unit
         self.due = now
         self.finished = False
+        self._native = native
         self._domain = domain
         self._cases = cases  # explained ones too, whose holders must not be given to another
         self._open = set(unexplained)
-        self._least = growth.least_bytes([case.leak for case in cases])
+        self._least = least_bytes([case.leak for case in cases])
         self._history = max(max(case.age for case in cases), 8 * _FIRST_GAP)
         self._gap = max(_FIRST_GAP, self._history / 2 ** (_MOST_CENSUSES - 4))
-        self._near: _Taken | None = None
-        self._whole: _Taken | None = None
+        self._near: Census | None = None
+        self._whole: Census | None = None
         self._taken = self._taken_whole = 0
+        self._is_last_round = False
+        self._is_whole_next = False
+        self._taker: CensusTaker | None = None
 
-    def advance(self, now: float, roomy: bool = True) -> dict[str, Explanation]:
-        """Takes the census that is due, and returns what it newly explains, by finding.
+    @property
+    def is_under_way(self) -> bool:
+        return self._taker is not None
 
-        Libraries' variables are searched only if the host is `roomy`, since that takes memory.
-        """
-        self._taken += 1
-        latest = _Taken(now, take_census(self._domain, self._least))
-        self._near = self._near or latest
-        found = self._compare(self._near, latest)
-        last = now - self._near.at >= self._history or self._taken >= _MOST_CENSUSES
-        wanted = self._taken > _NEAR_TRIES and (self._taken_whole < _MOST_WHOLE - 1 or last)
-        if self._open - found.keys() and wanted:
-            self._taken_whole += 1
-            if roomy:
-                latest = _Taken(now, take_census(self._domain, self._least, whole=True))
-            self._whole = self._whole or latest
-            found = {**self._compare(self._whole, latest), **found}
-            if self._taken_whole == _MOST_WHOLE - 1 or last:
-                found = {**self._guess(self._whole, latest), **found}
+    @property
+    def baseline(self) -> Census | None:
+        """The first census, once later ones have had the time to show growth."""
+        return self._near if self._taken > _NEAR_TRIES else None
+
+    def put_off(self) -> None:
+        """Gives back the memory of the census that is under way, which will be begun again."""
+        self._taker = None
+
+    def advance(self, now: float, deadline: float, room: int = MOST_ROOM) -> dict[str, Explanation]:
+        """Goes on with the census that is due, and returns what it newly explains, by finding."""
+        # An exception from a signal handler leaves a census half done, so it is kept only on a return.
+        taker, self._taker = self._taker, None
+        taker = taker or CensusTaker(self._native, self._domain, self._least, now, self._is_whole_next, room)
+        if not taker.advance(now, deadline):
+            self._taker = taker
+            return {}
+        found = self._judge_whole(taker.census) if taker.whole else self._judge_near(taker.census)
         self._open -= found.keys()
-        self.finished = last or not self._open
-        self.due = now + self._gap
-        self._gap *= 1 if self._taken == 1 else 2
+        wanted = self._taken > _NEAR_TRIES and (self._taken_whole < _MOST_WHOLE - 1 or self._is_last_round)
+        self._is_whole_next = not taker.whole and wanted
+        self.finished = not self._open or (self._is_last_round and not self._is_whole_next)
+        if not self._is_whole_next:
+            self.due = now + self._gap
+            self._gap *= 1 if self._taken == 1 else 2
         return found
 
-    def _compare(self, first: _Taken, latest: _Taken) -> dict[str, Explanation]:
+    def _judge_near(self, latest: Census) -> dict[str, Explanation]:
+        self._taken += 1
+        self._near = self._near or latest
+        is_long_enough = latest.at - self._near.at >= self._history and self._taken_whole > 0
+        self._is_last_round = is_long_enough or self._taken >= _MOST_CENSUSES
+        return self._compare(self._near, latest)
+
+    def _judge_whole(self, latest: Census) -> dict[str, Explanation]:
+        self._taken_whole += 1
+        self._whole = self._whole or latest
+        may_guess = self._taken_whole == _MOST_WHOLE - 1 or self._is_last_round
+        return {
+            **(self._guess(self._whole, latest) if may_guess else {}),
+            **self._compare(self._whole, latest),
+        }
+
+    def _compare(self, first: Census, latest: Census) -> dict[str, Explanation]:
         span = latest.at - first.at
         if span <= 0:
             return {}
-        candidates = growth.growers(first.census, latest.census, span, growth.size_of)
-        assigned = growth.assign([case.leak for case in self._cases if not case.in_cache], candidates)
-        cache = growth.growing_cache(first.census, latest.census)
+        candidates = growers(first, latest, size_of)
+        assigned = assign([case.leak for case in self._cases if not case.in_cache], candidates)
+        cache = growing_cache(first, latest)
         found = {}
         for case in (case for case in self._cases if case.leak.id in self._open):
             grower = assigned.get(case.leak.id)
             # Growth that comes in bursts shows its true rate only over several of them.
             bursty = case.periodic or (grower is not None and grower.rate > 3 * self._total_rate())
             if grower and not (bursty and span < case.age / 3):
-                found[case.leak.id] = wording.explain_growth(grower, self.unit)
+                found[case.leak.id] = explain_growth(grower, self.unit)
             elif cache and not grower and (case.in_cache or case.in_compiler):
                 name, count, new = cache
-                found[case.leak.id] = wording.explain_cache(name, count, new / span, self.unit)
+                found[case.leak.id] = explain_cache(name, count, new / span, self.unit)
         return found
 
     def _total_rate(self) -> float:
         return sum(case.leak.rate for case in self._cases)
 
-    def _guess(self, first: _Taken, latest: _Taken) -> dict[str, Explanation]:
+    def _guess(self, first: Census, latest: Census) -> dict[str, Explanation]:
         span = latest.at - first.at
-        owners = growth.growers(first.census, latest.census, span, growth.opaque_of) if span > 0 else []
+        owners = growers(first, latest, opaque_of)
         found = {}
         for case in self._cases:
             if case.leak.id not in self._open or case.in_cache or (case.periodic and span < case.age / 3):
                 continue
-            if owner := growth.likeliest_owner(case.leak, owners):
-                found[case.leak.id] = wording.explain_owner(owner, self.unit)
-            elif _MAKES_GRADIENT_CYCLES.search(case.leak.source):
-                found[case.leak.id] = wording.GRADIENT_CYCLES
-            elif not gc.isenabled():
-                found[case.leak.id] = wording.COLLECTOR_OFF
+            if owner := likeliest_owner(case.leak, owners):
+                found[case.leak.id] = explain_owner(owner, self.unit)
+            elif _makes_gradient_cycles(case.leak.source):
+                found[case.leak.id] = GRADIENT_CYCLES
+            elif not self._native.collector_is_enabled():
+                found[case.leak.id] = COLLECTOR_OFF
         return found

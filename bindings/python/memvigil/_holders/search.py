@@ -2,125 +2,99 @@
 
 from __future__ import annotations
 
-import linecache
-import os
-import threading
-import time
-from typing import Any
-
-from .._native import encode, library
-from .._records import snapshot_from
-from . import growth, wording
-from .census import take_census
-from .growth import Leak
+from .census import Census, CensusTaker
+from .classes import loaded
+from .growth import Leak, heaviest, least_bytes
 from .inquiry import Case, Inquiry
+from .wording import Explanation, explain_size
 
-_UNHELD_CLASSES = ("fragmentation", "late_touch", "copy_on_write")  # no object is added
-_ROOM_BYTES = 256 * 2**20  # over three times what the largest census takes
-_COMPILERS = ("xla", "jax", "_dynamo", "_inductor")
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
-
-def _source_near(blame: dict[str, Any] | None) -> str:
-    if not blame or not blame["line"] or not (blame["file"] or "").endswith(".py"):
-        return ""
-    lines = range(max(blame["line"] - 1, 1), blame["line"] + 4)
-    return "".join(linecache.getline(blame["file"], line) for line in lines)
+    from .native import Native
 
 
-def _case(finding: dict[str, Any], unit: str) -> Case:
-    places = [f"{frame['file']} {frame.get('module')}" for frame in finding["stack"]]
-    rate = finding[f"bytes_per_{unit}"] or 1
-    return Case(
-        Leak(finding["id"], max(finding["bytes"], 1), max(rate, 1), _source_near(finding["blame"])),
-        in_cache=finding["class"] == "cache",
-        in_compiler=not places or any(word in place for place in places for word in _COMPILERS),
-        periodic=finding["phase"] is not None,
-    )
+def _source_of(leak: dict[str, Any]) -> str:
+    """A notebook's cell is in no file, but in linecache, which is only read."""
+    cache = loaded("linecache", "cache")
+    entry = cache.get(leak["file"].decode(errors="replace")) if type(cache) is dict else None
+    if leak["source"] or type(entry) is not tuple or len(entry) != 4:
+        return str(leak["source"].decode(errors="replace"))
+    return "".join(entry[2][max(leak["line"] - 2, 0) : leak["line"] + 3])
 
 
-def _held_leaks() -> list[dict[str, Any]]:
-    return [
-        finding
-        for finding in library().query("findings")
-        if (finding["kind"], finding["status"]) == ("leak", "active")
-        and finding["class"] not in _UNHELD_CLASSES
-    ]
+def _case(leak: dict[str, Any], unit: str) -> Case:
+    figures = Leak(leak["id"].decode("latin-1"), max(leak["bytes"], 1), max(leak[unit], 1), _source_of(leak))
+    return Case(figures, leak["in_cache"], leak["in_compiler"], leak["periodic"])
 
 
-def _is_roomy() -> bool:
-    now = snapshot_from(library().query("snapshot"))
-    return not now.limit_bytes or now.limit_bytes - (now.resident_bytes or 0) > _ROOM_BYTES
-
-
-def _report(finding_id: str, explanation: wording.Explanation) -> None:
-    library().set_holder(*(None if text is None else encode(text) for text in (finding_id, *explanation)))
-
-
-class _Search:
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
+class Search:
+    def __init__(self, native: Native, least_room: int) -> None:
+        self._native = native
+        self._least_room = least_room
         self._inquiries: dict[str, Inquiry] = {}
         self._taken_up: set[str] = set()
+        self._baselines: dict[str, Census | None] = {}
         self._steps = 0
 
-    def advance(self, at_step: bool, look_for_new: bool) -> bool:
+    def stop(self) -> None:
+        self._inquiries.clear()
+        self._baselines.clear()
+
+    def advance(self, leaks: list[dict[str, Any]], at_step: bool, deadline: float) -> bool:
         """Returns whether an inquiry goes on."""
-        if not self._lock.acquire(blocking=False):
-            return True
-        try:
-            self._steps += at_step
-            if look_for_new:
-                self._take_up_new("step" if at_step else "second")
-            for domain, inquiry in list(self._inquiries.items()):
-                self._advance(domain, inquiry)
-            return bool(self._inquiries)
-        finally:
-            self._lock.release()
+        self._steps += at_step
+        self._take_up_new(leaks, "step" if at_step else "second")
+        room = self._native.room()
+        # One census at a time, since each may take all the room.
+        for domain, inquiry in sorted(self._inquiries.items(), key=lambda pair: not pair[1].is_under_way):
+            if room < self._least_room:
+                inquiry.put_off()
+            elif (now := self._now(inquiry.unit)) >= inquiry.due:
+                for finding_id, explanation in inquiry.advance(now, deadline, room).items():
+                    self._report(finding_id, explanation)
+                self._baselines[domain] = inquiry.baseline
+                if inquiry.finished:
+                    del self._inquiries[domain]
+                if inquiry.is_under_way or self._native.now() >= deadline:
+                    break
+        return bool(self._inquiries)
+
+    def conclude(self, leaks: list[dict[str, Any]], deadline: float) -> None:
+        """Guesses from one census, for leaks that no later step will explain."""
+        self._inquiries.clear()
+        leaks = [leak for leak in leaks if not leak["has_holder"] and not leak["in_cache"]]
+        for domain in {leak["domain"] for leak in leaks}:
+            if (room := self._native.room()) < self._least_room or self._native.now() >= deadline:
+                return
+            here = [_case(leak, "second").leak for leak in leaks if leak["domain"] == domain]
+            taker = CensusTaker(self._native, domain, least_bytes(here), 0, room=room)
+            taker.advance(0, deadline)  # the heaviest paths are named first, so part of a census will do
+            census = taker.census
+            del taker
+            for leak in here:
+                if guess := heaviest(leak, census, self._baselines.get(domain)):
+                    self._report(leak.id, explain_size(*guess))
+
+    def _report(self, finding_id: str, found: Explanation) -> None:
+        texts = (
+            text.replace("\0", "").encode(errors="backslashreplace") for text in (found.holder, found.advice)
+        )
+        self._native.report(finding_id.encode("latin-1"), next(texts), next(texts), found.leak_class)
 
     def _now(self, unit: str) -> float:
-        return self._steps if unit == "step" else time.monotonic()
+        return self._steps if unit == "step" else self._native.now()
 
-    def _advance(self, domain: str, inquiry: Inquiry) -> None:
-        if (now := self._now(inquiry.unit)) < inquiry.due:
-            return
-        for finding_id, explanation in inquiry.advance(now, _is_roomy()).items():
-            _report(finding_id, explanation)
-        if inquiry.finished:
-            del self._inquiries[domain]
-
-    def _take_up_new(self, unit: str) -> None:
-        leaks = _held_leaks()
+    def _take_up_new(self, leaks: list[dict[str, Any]], unit: str) -> None:
         for domain in {leak["domain"] for leak in leaks} | self._inquiries.keys():
             here = [leak for leak in leaks if leak["domain"] == domain]
-            unexplained = {leak["id"] for leak in here if not leak["holder"]}
+            unexplained = {leak["id"].decode("latin-1") for leak in here if not leak["has_holder"]}
             if not unexplained:
                 self._inquiries.pop(domain, None)
             elif unexplained - self._taken_up:
                 self._taken_up |= unexplained
-                shared = unit if all(leak[f"bytes_per_{unit}"] for leak in here) else "second"
+                shared = unit if all(leak[unit] for leak in here) else "second"
                 cases = [_case(leak, shared) for leak in here]
-                self._inquiries[domain] = Inquiry(domain, shared, cases, unexplained, self._now(shared))
-
-
-_search = _Search()
-os.register_at_fork(after_in_child=_search.__init__)  # type: ignore[misc]
-
-
-def at_step(findings_changed: bool) -> bool:
-    return _search.advance(at_step=True, look_for_new=findings_changed)
-
-
-def between_steps() -> bool:
-    """For a process that has no steps, such as a loader worker."""
-    return _search.advance(at_step=False, look_for_new=True)
-
-
-def conclude() -> None:
-    """Guesses from one census, for leaks that no later step will explain."""
-    leaks = [leak for leak in _held_leaks() if not leak["holder"] and leak["class"] != "cache"]
-    for domain in {leak["domain"] for leak in leaks}:
-        here = [_case(leak, "second").leak for leak in leaks if leak["domain"] == domain]
-        census = take_census(domain, growth.least_bytes(here))
-        for leak in here:
-            if guess := growth.heaviest(leak, census):
-                _report(leak.id, wording.explain_size(*guess))
+                now = self._now(shared)
+                self._inquiries[domain] = Inquiry(self._native, domain, shared, cases, unexplained, now)

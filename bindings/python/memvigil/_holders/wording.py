@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-import re
-from typing import NamedTuple
+from .growth import length_of, opaque_of
+from .masking import shown
 
-from .census import Holding, Path
-from .growth import Growth, length_of, opaque_of
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .census import Holding, Path
+    from .growth import Growth
 
 _PLURALS = {"str": "strings", "bytes": "bytes objects"}
 _COMMON_NOUNS = {"tensor", "array", "dict", "list", "tuple", "set", "float", "int", "exception"}
@@ -18,10 +20,9 @@ _EXCEPTION_ADVICE = (
 _CYCLE_ADVICE = "itertools.cycle() keeps every item: use `while True: yield from loader` in a generator"
 
 
-class Explanation(NamedTuple):
-    holder: str
-    advice: str | None = None
-    leak_class: str | None = None
+class Explanation:
+    def __init__(self, holder: str, advice: str, leak_class: str = "") -> None:
+        self.holder, self.advice, self.leak_class = holder, advice, leak_class
 
 
 COLLECTOR_OFF = Explanation(
@@ -50,8 +51,17 @@ def _gain(count: float, unit: str) -> str:
 
 
 def _variable(path: Path) -> str:
-    text = re.sub(r"\._(?:modules|buffers|parameters)\['([A-Za-z_]\w*)'\]", r".\1", "".join(path[1:]))
-    return "`" + re.sub(r"\._modules\['(\d+)'\]", r"[\1]", text) + "`"
+    """A torch module's parts are written as its user writes them."""
+    steps: list[str] = []
+    for step in map(shown, path[1:]):
+        key = step[2:-2] if step.startswith("['") else ""
+        if steps and steps[-1] in ("._modules", "._buffers", "._parameters") and key.isidentifier():
+            steps[-1] = "." + key
+        elif steps and steps[-1] == "._modules" and key.isdigit():
+            steps[-1] = f"[{key}]"
+        else:
+            steps.append(step)
+    return "`" + "".join(steps) + "`"
 
 
 def _place(path: Path) -> str:
@@ -108,7 +118,7 @@ def explain_growth(growth: Growth, unit: str) -> Explanation:
     if growth.example:
         found = explain_growth(growth.example, unit)
         whole = growth.path[:-1] if growth.path[-1] == "._modules" else growth.path
-        return found._replace(holder=f"{found.holder}; other parts of {_variable(whole)} grow too")
+        return Explanation(f"{found.holder}; other parts of {_variable(whole)} grow too", found.advice)
     gain = f", +{format_bytes(growth.rate)} per {unit}"
     if growth.chain:
         text = f"{_place(growth.path)}: chain of {_plural(growth.after.noun)}, each linked to the next{gain}"
@@ -131,7 +141,7 @@ def explain_owner(growth: Growth, unit: str) -> Explanation:
 
 def explain_size(path: Path, holding: Holding) -> Explanation:
     found = _explain(path, holding, "", holding.graph_size / holding.size, holding.view_size / holding.size)
-    return found._replace(holder=found.holder + " (a guess from its size at exit)")
+    return Explanation(found.holder + " (a guess from its size at exit)", found.advice)
 
 
 def explain_cache(name: str, count: int, new_per_unit: float, unit: str) -> Explanation:
