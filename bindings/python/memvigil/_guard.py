@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ._signals import came_from_a_handler
+from ._signals import is_own_frame as is_own_frame
 
 dropped: set[str] = set()
 

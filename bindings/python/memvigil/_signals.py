@@ -11,6 +11,10 @@ if TYPE_CHECKING:
 _MOST_ARGUMENTS = 8
 
 
+def is_own_frame(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] == "memvigil"
+
+
 def _is_handler(frame: FrameType, referents: Callable[[Any], list[Any]]) -> bool:
     """Python passes a handler the frame that it interrupts, so its frame refers to that one twice.
 
@@ -28,8 +32,7 @@ def came_from_a_handler(error: BaseException, referents: Callable[[Any], list[An
     traceback = error.__traceback__
     while traceback is not None:
         frame = traceback.tb_frame
-        is_own = str(frame.f_globals.get("__name__")).partition(".")[0] == "memvigil"
-        if not is_own and _is_handler(frame, referents):
+        if not is_own_frame(frame) and _is_handler(frame, referents):
             return True
         traceback = traceback.tb_next
     return False
