@@ -35,9 +35,7 @@ add_room(peers runtime record)
 add_room(output peers)
 add_room(monitors intake output)
 add_room(agent monitors)
-target_link_libraries(room_intake PUBLIC room_agent)
-target_link_libraries(room_peers PUBLIC room_output)
-target_link_libraries(room_monitors PUBLIC room_agent)
+target_link_libraries(room_intake INTERFACE room_agent) # for intake_listener() alone
 add_room(report record alert absl::strings absl::statusor absl::time absl::flat_hash_map)
 add_room(cli report probe CLI11::CLI11)
 

@@ -1,14 +1,13 @@
 #include "next.h"
 
 #include <dlfcn.h>
-#include <link.h>
 
 #include <array>
 #include <atomic>
 #include <bit>
 #include <cerrno>
-#include <span>
 
+#include "stack/code_range.h"
 #include "stack/python_frames.h"
 #include "track/heap_samples.h"
 
@@ -17,13 +16,6 @@ namespace memvigil {
 constinit NextFunctions next{};
 
 namespace {
-
-struct CodeRange {
-  uintptr_t start = 0;
-  uintptr_t end = 0;
-
-  bool holds(const void* address) const { return std::bit_cast<uintptr_t>(address) - start < end - start; }
-};
 
 constexpr size_t kEarlyHeader = 16;
 
@@ -34,23 +26,6 @@ alignas(kEarlyHeader) constinit std::array<char, 64 << 10> early_memory{};
 constinit std::atomic<size_t> early_used = 0;
 constinit CodeRange allocator_code;
 constinit CodeRange interpreter_code;
-
-CodeRange segment_around(uintptr_t address) {
-  CodeRange range{address, address};
-  const auto search = [](dl_phdr_info* info, size_t, void* argument) {
-    auto& found = *static_cast<CodeRange*>(argument);
-    for (const auto& segment : std::span(info->dlpi_phdr, info->dlpi_phnum)) {
-      const uintptr_t start = info->dlpi_addr + segment.p_vaddr;
-      if (segment.p_type == PT_LOAD && found.start - start < segment.p_memsz) {
-        found = {start, start + segment.p_memsz};
-        return 1;
-      }
-    }
-    return 0;
-  };
-  if (address != 0) dl_iterate_phdr(search, &range);
-  return range;
-}
 
 }  // namespace
 
@@ -66,6 +41,7 @@ bool next_is_ready() {
 #undef MEMVIGIL_RESOLVE
   allocator_code = segment_around(std::bit_cast<uintptr_t>(next.malloc));
   interpreter_code = segment_around(python_interpreter_address());
+  find_system_code();
   errno = saved_errno;
   resolving_next = false;
   next_resolved.store(true, std::memory_order_release);

@@ -5,14 +5,11 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <optional>
 
-#include "agent/lifecycle.h"
 #include "heap.h"
+#include "intake/process_events.h"
 #include "next.h"
 #include "operators.h"
-#include "runtime/process_state.h"
-#include "stack/modules.h"
 
 namespace memvigil {
 namespace {
@@ -56,13 +53,7 @@ using namespace memvigil;  // NOLINT(google-build-using-namespace): the hooks th
 // NOLINTBEGIN(bugprone-reserved-identifier)
 MEMVIGIL_HOOK int dlclose(void* handle) noexcept {
   next_is_ready();
-  std::optional<UnloadWatch> watch;
-  guarded([&] { watch.emplace(); });
-  const int result = next.dlclose(handle);
-  guarded([&] {
-    if (watch) watch->finish();
-  });
-  return result;
+  return while_unloading(next.dlclose, handle);
 }
 
 MEMVIGIL_HOOK int unshare(int flags) noexcept {

@@ -3,7 +3,7 @@
 
 #include <cstdio>
 
-#include "agent/lifecycle.h"
+#include "intake/process_events.h"
 #include "next.h"
 
 using namespace memvigil;  // NOLINT(google-build-using-namespace): the hooks themselves are global

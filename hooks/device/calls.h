@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "device/cuda_abi.h"
+#include "device/refusal.h"
 #include "model/domain.h"
 #include "track/device_ledger.h"
 
@@ -12,12 +13,6 @@
 namespace memvigil::device {
 
 using Tick = DeviceLedger::Tick;
-
-struct Request {
-  std::optional<Domain> domain;
-  uint64_t bytes = 0;
-  bool bounded = true;  // it cannot succeed beyond the domain's limit
-};
 
 Request on_current_device(uint64_t bytes, bool bounded = true);
 uint64_t saturating_product(uint64_t left, uint64_t right);

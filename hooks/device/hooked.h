@@ -3,24 +3,11 @@
 #include <cstdint>
 #include <optional>
 
-#include "device/device_symbols.h"
+#include "device/symbol.h"
 
 // The hooked symbols at run time. A process may hold several definitions of one, such as two CUDA
 // runtimes or a stub in front of the driver, so each has a few hooks, one for each definition.
 namespace memvigil::device {
-
-enum class Symbol : uint8_t {
-#define MEMVIGIL_ENUMERATE(symbol, ...) symbol,
-  MEMVIGIL_DEVICE_SYMBOLS(MEMVIGIL_ENUMERATE)
-#undef MEMVIGIL_ENUMERATE
-};
-
-enum class Layer : uint8_t { kDriver, kRuntime, kTorch };
-
-constexpr Layer layer_of(Symbol symbol) {
-  if (symbol < Symbol::cudaMalloc) return Layer::kDriver;
-  return symbol <= Symbol::cudaFreeHost ? Layer::kRuntime : Layer::kTorch;
-}
 
 // Needs no heap and no initialisation.
 std::optional<Symbol> symbol_named(const char* name);

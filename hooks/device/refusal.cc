@@ -8,7 +8,6 @@
 #include "device/driver.h"
 #include "intake/device_events.h"
 #include "intake/host_limit.h"
-#include "monitors/request/request_monitor.h"
 #include "stack/modules.h"
 #include "track/tracker.h"
 

@@ -1,9 +1,18 @@
 #pragma once
 
-#include "device/calls.h"
+#include <cstdint>
+#include <optional>
+
+#include "model/domain.h"
 
 // Decides whether a request that cannot be met is the job's problem, or its caching allocator's.
 namespace memvigil::device {
+
+struct Request {
+  std::optional<Domain> domain;
+  uint64_t bytes = 0;
+  bool bounded = true;  // it cannot succeed beyond the domain's limit
+};
 
 // Before the request is forwarded. Returns whether it was dealt with, so that its failure need not be.
 bool announce_if_oversized(const Request& request);

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "device/call_traits.h"
-#include "device/hooked.h"
 #include "device/refusal.h"
+#include "device/symbol.h"
 #include "intake/device_events.h"
 #include "track/device_memory.h"
 

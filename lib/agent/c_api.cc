@@ -4,8 +4,9 @@
 #include <cerrno>
 #include <cstring>
 
-#include "agent/lifecycle.h"
 #include "agent/watcher.h"
+#include "intake/object_sampling.h"
+#include "intake/process_events.h"
 #include "memvigil/integration.h"
 #include "memvigil/memvigil.h"
 #include "record/json.h"
@@ -20,8 +21,9 @@ uint64_t take_step(std::string_view source, int64_t step, bool from_binding) {
   guarded([&] {
     const bool wake = step_clock().step(source, step, from_binding);
     begin_watching();
-    if (wake) Watcher::instance().wake();
-    revision = Watcher::instance().journal().revision();
+    serve_object_sampling();
+    if (wake) Watcher::instance().threads().watch_thread().wake();
+    revision = Watcher::instance().outputs().findings.revision();
   });
   return revision;
 }
@@ -47,11 +49,11 @@ int when_caught_up(const std::function<void(Watcher&)>& work) {
 }
 
 int64_t count_active_findings(Watcher& watcher) {
-  return std::ranges::count(watcher.journal().record().findings, true, &Finding::active);
+  return std::ranges::count(watcher.outputs().findings.all(), true, &Finding::active);
 }
 
 memvigil_snapshot_t take_snapshot(Watcher& watcher) {
-  const WatchContext& context = watcher.context();
+  const MonitorContext& context = watcher.context();
   memvigil_snapshot_t snapshot{
       .step = context.steps.step,
       .seconds = context.now,
@@ -70,7 +72,7 @@ memvigil_snapshot_t take_snapshot(Watcher& watcher) {
 
 // Null for an unknown topic.
 Json answer(Watcher& watcher, std::string_view topic) {
-  const ProcessRecord& record = watcher.journal().record();
+  const ProcessRecord& record = watcher.outputs().writer.record();
   if (topic == "snapshot") {
     Json snapshot = watcher.recorder().progress();
     snapshot.update({{"active_findings", count_active_findings(watcher)}, {"interposed", is_interposed()}});
@@ -145,8 +147,8 @@ size_t memvigil_findings(memvigil_finding_fn visit, void* context) {
   std::vector<Finding> findings;
   Identity identity;
   when_caught_up([&](Watcher& watcher) {
-    findings = watcher.journal().record().findings;
-    identity = watcher.journal().identity();
+    findings = watcher.outputs().findings.all();
+    identity = watcher.outputs().identity;
   });
   for (const Finding& finding : findings) {
     if (visit != nullptr) guarded([&] { hand_finding_to(visit, context, finding, identity); });
@@ -159,7 +161,7 @@ int64_t memvigil_on_finding(memvigil_finding_fn callback, void* context) {
   if (callback == nullptr) return handle;
   guarded([&] {
     begin_watching();
-    handle = Watcher::instance().journal().callbacks().add(callback, context);
+    handle = Watcher::instance().outputs().callbacks.add(callback, context);
   });
   return handle;
 }
@@ -168,7 +170,7 @@ void memvigil_remove_callback(int64_t handle) {
   // Even a passive watcher may have calls queued.
   const ReentryGuard guard;
   try {
-    if (Watcher* watcher = Watcher::if_made()) watcher->journal().callbacks().remove(handle);
+    if (Watcher* watcher = Watcher::if_made()) watcher->outputs().callbacks.remove(handle);
   } catch (const std::exception& error) {
     go_passive(error.what());
   }
@@ -178,9 +180,9 @@ int memvigil_flush(double seconds) {
   const int error = when_caught_up([](Watcher& watcher) { watcher.write_through(0); });
   bool flushed = false;
   guarded([&] {
-    Journal& journal = Watcher::instance().journal();
+    Outputs& outputs = Watcher::instance().outputs();
     const double deadline = monotonic_seconds() + seconds;
-    flushed = journal.flush(seconds) && journal.callbacks().flush(deadline - monotonic_seconds());
+    flushed = outputs.flush(seconds) && outputs.callbacks.flush(deadline - monotonic_seconds());
   });
   return error == 0 && flushed ? 0 : ETIMEDOUT;
 }

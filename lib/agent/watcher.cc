@@ -7,6 +7,7 @@
 #include <mutex>
 #include <utility>
 
+#include "base/fork_reset.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "intake/py310_exit_workaround.h"
@@ -14,19 +15,24 @@
 #include "record/fold.h"
 #include "runtime/process_state.h"
 #include "runtime/scoped_signal_block.h"
+#include "runtime/spare_stack.h"
 
 namespace memvigil {
 namespace {
 
 constexpr double kTick = 0.1;
 constexpr double kQuickTick = 0.02;
-constexpr double kLockPatience = 20;  // naming a frame in a huge binary can take seconds
+constexpr double kLockPatience = 5;  // naming a frame in a huge binary can take seconds
 
 constinit Mutex making_mutex;
 constinit std::atomic<Watcher*> process_watcher = nullptr;
-constinit std::atomic<StepClock*> process_clock = nullptr;
-constinit const StepClock* parent_clock = nullptr;
 constinit const std::string* process_run_id = nullptr;  // forked children keep it
+
+// A child leaves its parent's watcher where it lies, locks and all.
+const ForkReset watcher_reset([] {
+  making_mutex.reset_after_fork();
+  process_watcher = nullptr;
+});
 
 Identity own_identity() {
   if (process_run_id == nullptr) {
@@ -38,58 +44,43 @@ Identity own_identity() {
   return identity;
 }
 
-}  // namespace
-
-StepClock& step_clock() {
-  if (StepClock* clock = process_clock.load(std::memory_order_acquire)) return *clock;
-  StepClock* none = nullptr;
-  process_clock.compare_exchange_strong(none, new StepClock(parent_clock));
-  return *process_clock;
+void tell_of_fault(const std::string& warning) {
+  Outputs& outputs = Watcher::if_made()->outputs();
+  outputs.console.warn_first(warning);
+  outputs.writer.record_fault(warning);
+  outputs.flush(1);
 }
 
-Watcher::Watcher()
-    : context_{step_clock(), Journal(own_identity())},
-      thread_("memvigil", Descriptors::kOwn, [this] { return run_round(); }) {}
+}  // namespace
+
+Watcher::Watcher() : outputs_(settings(), own_identity()) {}
 
 Watcher& Watcher::instance() {
   spare_python_state();  // since a watcher makes the exit take longer
   if (Watcher* watcher = if_made()) return *watcher;
   const std::lock_guard lock(making_mutex);
   if (process_watcher == nullptr) process_watcher = new Watcher;
+  set_fault_listener(tell_of_fault);
   return *process_watcher;
 }
 
 Watcher* Watcher::if_made() { return process_watcher.load(std::memory_order_acquire); }
 
-void Watcher::forget_after_fork() {
-  making_mutex.reset_after_fork();
-  process_watcher = nullptr;
-  if (process_clock != nullptr) parent_clock = process_clock.exchange(nullptr);
-}
-
-void Watcher::start() {
-  if (started_.load(std::memory_order_relaxed) || !owns_process_state() || started_.exchange(true)) return;
-  ServiceThread::resume_all();
-  journal().actions().start();
-  // Where no thread can be made, leaks are still judged when the job asks or exits.
-  if (journal().log_queue().start() && journal().writer().queue().start()) thread_.start();
-}
-
-void Watcher::pause() {
-  ServiceThread::pause_all();
-  started_ = false;
-}
-
-void Watcher::note_burst() {
-  burst_ = true;
-  wake();
+void Watcher::record_burst(double seconds) {
+  const double deadline = monotonic_seconds() + seconds;
+  const int64_t burst = ++bursts_;
+  threads_.watch_thread().wake();
+  if (seconds == 0 || !threads_.watch_thread().is_running()) return;
+  if (burst_recorded_.wait_until([&] { return bursts_recorded_ >= burst; }, seconds))
+    outputs_.writer.queue().flush(deadline - monotonic_seconds());
 }
 
 void Watcher::read_clock() {
   context_.now = process_age();
-  context_.steps = context_.clock.state();
-  context_.journal.set_label(context_.steps.label);
-  if (context_.steps.rank) context_.journal.writer().encoder().set_rank(*context_.steps.rank);
+  context_.steps = step_clock().state();
+  context_.parent_step = step_clock().parent_step();
+  outputs_.label = context_.steps.label;
+  if (context_.steps.rank) outputs_.set_rank(*context_.steps.rank);
 }
 
 bool Watcher::run_locked(const std::function<void(Watcher&)>& work) {
@@ -104,18 +95,19 @@ bool Watcher::run_locked(const std::function<void(Watcher&)>& work) {
 }
 
 void Watcher::catch_up(bool by_clock) {
-  std::vector<Observation> observations = context_.clock.take_observations(by_clock);
+  std::vector<Observation> observations = step_clock().take_observations(by_clock);
   read_clock();
-  context_.gauges.read(context_.now, context_.now - context_.steps.last_step_seconds.value_or(-1) < 0.5);
+  gauges_.read(context_.now, context_.now - context_.steps.last_step_seconds.value_or(-1) < 0.5);
   for (Observation& observation : observations) {
-    context_.gauges.complete(observation);
+    gauges_.complete(observation);
     for (Monitor* monitor : monitors_) monitor->observe(observation);
   }
   for (Monitor* monitor : monitors_) monitor->review();
-  context_.journal.release_due(context_.now);
-  if (journal().callbacks().newly_hangs(settings().action_timeout)) {
-    journal().warn(cat("a callback has not returned after ", format_seconds(settings().action_timeout),
-                       ", and holds up the other callbacks. The job and the watch go on"));
+  outputs_.release_due(context_.now);
+  outputs_.actions.send_due_signals(context_.now);
+  if (outputs_.callbacks.newly_hangs(settings().action_timeout)) {
+    outputs_.console.warn(cat("a callback has not returned after ", format_seconds(settings().action_timeout),
+                              ", and holds up the other callbacks. The job and the watch go on"));
   }
 }
 
@@ -124,29 +116,46 @@ void Watcher::conclude() {
 }
 
 void Watcher::write_through(double seconds) {
-  context_.journal.release_due(INFINITY);
+  outputs_.release_due(INFINITY);
   // The alert must not wait for the sites to be named.
-  context_.journal.log_queue().flush(seconds / 2);
-  context_.gauges.read_budgets();
+  outputs_.console.flush(seconds / 2);
+  gauges_.read_budgets();
   recorder_.record(true);
-  context_.journal.flush(seconds);
-  context_.journal.actions().wait_until_started(seconds / 2);
+  outputs_.flush(seconds);
+  outputs_.actions.wait_until_started(seconds / 2);
+  outputs_.actions.send_due_signals(seconds > 0 ? INFINITY : context_.now);
 }
 
 // After main() calls pthread_exit(), a process ends with its last thread, and ours must not keep it alive.
-bool Watcher::job_has_no_threads() const {
-  if (context_.gauges.memory().threads > ServiceThread::running_count() + 1) return false;
+void Watcher::exit_after_last_thread() {
+  const int alone = ServiceThread::running_count() + 1;
+  if (!is_passive() && gauges_.memory().threads > alone) return;
   const auto main_thread = read_process_stat(getpid());
-  return main_thread && main_thread->state == 'Z' &&
-         read_own_memory().threads == ServiceThread::running_count() + 1;
+  if (!main_thread || main_thread->state != 'Z' || read_own_memory().threads != alone) return;
+  next_thread_count_ = INFINITY;
+  const auto leave = [] {
+    const OutsideMemvigil outside;
+    std::exit(0);  // NOLINT(concurrency-mt-unsafe)
+  };
+  // That queue shares the job's descriptors, which its exit handlers need.
+  if (!outputs_.console.queue().has_thread()) leave();
+  outputs_.console.queue().post_first(leave);
 }
 
 bool Watcher::finish_on_watch_thread(int exit_code) {
-  if (!thread_.is_running() || is_passive() || (!context_.clock.has_stepped() && journal().revision() == 0))
+  if (!threads_.watch_thread().is_running() || is_passive() ||
+      (!step_clock().has_stepped() && outputs_.findings.revision() == 0))
     return false;
   abrupt_exit_code_ = exit_code & 0xff;
-  wake();
+  threads_.watch_thread().wake();
   return abrupt_exit_done_.wait_until([&] { return abrupt_exit_code_ < 0; }, 2);
+}
+
+void Watcher::finish_abruptly(int exit_code) {
+  if (inside_memvigil || !finish_on_watch_thread(exit_code)) outputs_.writer.append_exit_code(exit_code);
+  if (inside_memvigil || outputs_.console.queue().has_thread()) return;
+  const ReentryGuard guard;
+  outputs_.console.flush(1);
 }
 
 double Watcher::run_round() {
@@ -155,32 +164,49 @@ double Watcher::run_round() {
     abrupt_exit_code_ = -1;
     abrupt_exit_done_.notify();
   }
-  if (!mutex_.try_lock_for(kTick)) return kTick;
-  const std::lock_guard lock(mutex_, std::adopt_lock);
-  const double now = process_age();
-  if (now >= next_thread_count_) {
+  double sleep = kQuickTick;
+  if (const std::unique_lock lock(mutex_, std::try_to_lock); lock) sleep = run_locked_round();
+  const bool has_asked_peers = !outputs_.writer.queue().is_idle();
+  threads_.serve_queues_without_threads();
+  if (const double now = process_age(); now >= next_thread_count_) {
     next_thread_count_ = now + 0.5;
-    if (job_has_no_threads()) {
-      next_thread_count_ = INFINITY;
-      // That queue shares the job's descriptors, which its exit handlers need.
-      journal().log_queue().post([] {
-        const OutsideMemvigil outside;
-        std::exit(0);  // NOLINT(concurrency-mt-unsafe)
-      });
-    }
+    exit_after_last_thread();
   }
+  // What a resting worker has just read may be a question.
+  return has_asked_peers && sleep > kTick && !outputs_.writer.queue().has_thread() ? 0 : sleep;
+}
+
+bool Watcher::is_resting(double now) {
+  const bool is_quiet_worker =
+      is_forked_child() && !outputs_.writer.queue().has_thread() && !step_clock().has_stepped();
+  return is_quiet_worker && idle_meter_.job_is_idle(now) && !stalls_.is_asked() &&
+         !outputs_.actions.has_signals_due();
+}
+
+double Watcher::run_locked_round() {
   if (finished_ || is_passive()) return 0.5;
+  if (const int64_t bursts = bursts_; bursts != bursts_recorded_) {
+    read_clock();
+    gauges_.read_budgets();
+    recorder_.record(true);
+    bursts_recorded_ = bursts;
+    burst_recorded_.notify();
+    return 0;
+  }
+  const double now = process_age();
   // A forked child that is about to call exec is not worth a look.
   if (next_tick_ == 0 && is_forked_child() && now < kTick) return kTick - now;
+  if (is_resting(now)) {
+    read_clock();
+    stalls_.review();
+    next_thread_count_ = now + 1;
+    return stalls_.is_asked() ? kTick : stalls_.exchange_interval();
+  }
   const bool is_tick = now >= next_tick_;
   if (is_tick) next_tick_ = now + kTick;
   catch_up(is_tick);
-  if (burst_.exchange(false)) {
-    context_.gauges.read_budgets();
-    recorder_.record(true);
-  }
-  return std::clamp(next_tick_ - process_age(), 1e-3,
-                    context_.gauges.is_looking_closely() ? kQuickTick : kTick);
+  const bool is_urgent = gauges_.is_looking_closely() || outputs_.actions.has_signals_due();
+  return std::clamp(next_tick_ - process_age(), 1e-3, is_urgent ? kQuickTick : kTick);
 }
 
 int Watcher::finish(int exit_code, bool is_orderly) {
@@ -189,24 +215,28 @@ int Watcher::finish(int exit_code, bool is_orderly) {
     catch_up(false);
     conclude();
     if (exit_code == 0) stalls_.end_with_the_job();
+    RunWriter& writer = outputs_.writer;
     // A worker's status is for its parent's eyes, which would take it for a crash.
-    if (is_orderly && exit_code == 0 && !is_worker(journal().record()) && has_failed(journal())) {
+    if (is_orderly && exit_code == 0 && !is_worker(writer.record()) &&
+        has_failed(writer, settings().fail_on)) {
       exit_code = kExitFinding;
-      journal().release_due(INFINITY);
-      journal().warn(cat("exiting with status ", kExitFinding, ", as MEMVIGIL_FAIL_ON asks"));
+      outputs_.release_due(INFINITY);
+      outputs_.console.warn(cat("exiting with status ", kExitFinding, ", as MEMVIGIL_FAIL_ON asks"));
     }
-    RunWriter& writer = journal().writer();
     const bool left_a_trace =
-        writer.has_written() || !writer.queue().is_idle() || !journal().record().findings.empty();
+        writer.has_written() || !writer.queue().is_idle() || !outputs_.findings.all().empty();
     if (!left_a_trace) return;
     writer.encoder().set_ending({.exit_code = exit_code & 0xff});
-    context_.journal.release_due(INFINITY);
+    outputs_.release_due(INFINITY);
     recorder_.record_end();
-    context_.journal.flush(4);
+    outputs_.flush(4);
+    if (!outputs_.actions.queue().is_idle()) outputs_.actions.queue().start();
+    outputs_.actions.wait_until_started(0.5);
+    outputs_.actions.send_due_signals(INFINITY);
   });
   if (!is_orderly) return exit_code;
-  journal().callbacks().flush(2);
-  journal().actions().finish(2);
+  outputs_.callbacks.flush(2);
+  outputs_.actions.finish(2);
   return exit_code;
 }
 

@@ -5,6 +5,8 @@
 #include <memory>
 #include <vector>
 
+#include "agent/idle_meter.h"
+#include "agent/thread_set.h"
 #include "monitors/device/device_monitor.h"
 #include "monitors/leak/holder_prompter.h"
 #include "monitors/leak/leak_monitor.h"
@@ -13,12 +15,9 @@
 #include "monitors/request/request_monitor.h"
 #include "monitors/sampler_steering.h"
 #include "monitors/stall/stall_monitor.h"
-#include "runtime/service_thread.h"
+#include "runtime/process_state.h"
 
 namespace memvigil {
-
-// The process's step clock. Unlike the watcher it costs nothing to make.
-StepClock& step_clock();
 
 // Runs the monitors: on the watch thread, and on a thread of the job's that cannot wait for it.
 // Call everything here within guarded().
@@ -27,16 +26,9 @@ class Watcher {
   // Made at first need, without threads, and never destroyed.
   static Watcher& instance();
   static Watcher* if_made();
-  // A child leaves its parent's watcher where it lies, locks and all.
-  static void forget_after_fork();
 
-  // Starts the threads, or resumes them. Call from a thread of the job's.
-  void start();
-  void pause();
-  bool is_started() const { return started_; }
-  void wake() { thread_.wake(); }
-  // Asks the watch thread to list the sites now.
-  void note_burst();
+  // Has the watch thread list the sites now, and waits at most so long for them to be written.
+  void record_burst(double seconds);
 
   // Runs `work` with the watcher locked, on a large stack. False if the watcher stayed busy.
   bool run_locked(const std::function<void(Watcher&)>& work);
@@ -46,47 +38,56 @@ class Watcher {
   void conclude();
   // Records, and waits for alerts and the run file.
   void write_through(double seconds);
-  WatchContext& context() { return context_; }
+  MonitorContext& context() { return context_; }
   ForecastMonitor& forecasts() { return forecasts_; }
   LeakMonitor& leaks() { return leaks_; }
   RequestMonitor& requests() { return requests_; }
   Recorder& recorder() { return recorder_; }
 
-  // For the calls that the journal allows on any thread.
-  Journal& journal() { return context_.journal; }
+  // These say which of their calls need no lock.
+  Outputs& outputs() { return outputs_; }
+  ThreadSet& threads() { return threads_; }
   DeviceMonitor& devices() { return devices_; }
 
   // Returns the status to exit with.
   int finish(int exit_code, bool is_orderly = true);
-  // For _exit(), and safe in a signal handler. False if it is not worth the wait, or took too long.
-  bool finish_on_watch_thread(int exit_code);
+  // For _exit(), and safe in a signal handler.
+  void finish_abruptly(int exit_code);
 
  private:
   Watcher();
   double run_round();
+  double run_locked_round();
+  bool is_resting(double now);
   void read_clock();
-  bool job_has_no_threads() const;
+  void exit_after_last_thread();
+  bool finish_on_watch_thread(int exit_code);
 
   Mutex mutex_;
-  WatchContext context_;
+  Outputs outputs_;
+  Gauges gauges_{settings().limit, is_forked_child()};
+  Namer namer_;
+  MonitorContext context_{settings(), outputs_.identity, outputs_.findings, gauges_, namer_, outputs_.peers};
   ForecastMonitor forecasts_{context_};
   LeakMonitor leaks_{context_, forecasts_};
   HolderPrompter holders_{context_, leaks_};
   RequestMonitor requests_{context_};
   StallMonitor stalls_{context_};
   SamplerSteering steering_{context_};
-  Recorder recorder_{context_};
+  Recorder recorder_{context_, outputs_};
   DeviceMonitor devices_{context_, requests_, recorder_};
   std::vector<Monitor*> monitors_{&devices_,  &leaks_,  &forecasts_, &holders_,
                                   &requests_, &stalls_, &steering_,  &recorder_};  // the recorder last
   double next_tick_ = 0;
   double next_thread_count_ = 0;
-  std::atomic<bool> started_ = false;
-  std::atomic<bool> burst_ = false;
+  IdleMeter idle_meter_;
+  std::atomic<int64_t> bursts_ = 0;
+  std::atomic<int64_t> bursts_recorded_ = 0;
+  Notifier burst_recorded_;
   std::atomic<int> abrupt_exit_code_ = -1;
   Notifier abrupt_exit_done_;
   bool finished_ = false;
-  ServiceThread thread_;
+  ThreadSet threads_{outputs_, [this] { return run_round(); }};
 };
 
 }  // namespace memvigil

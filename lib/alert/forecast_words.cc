@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "alert/leak_words.h"
+#include "alert/wording.h"
 #include "base/text.h"
 #include "base/units.h"
 

@@ -4,6 +4,7 @@
 
 #include "alert/device_words.h"
 #include "alert/forecast_words.h"
+#include "alert/wording.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -88,16 +89,6 @@ CauseWords word_cause(std::optional<LeakClass> leak_class, const LeakCircumstanc
 }
 
 }  // namespace
-
-std::string describe_domain(Domain domain) {
-  if (domain.is_device()) return cat("GPU ", domain.ordinal(), " memory");
-  return cat(domain == Domain::shm() ? "shared" : domain.name(), " memory");
-}
-
-std::string describe_limit(const Limit& limit) {
-  const std::string size = format_bytes(static_cast<double>(limit.bytes));
-  return limit.source == "RAM" ? cat("the ", size, " of RAM") : cat("the ", limit.source, " of ", size);
-}
 
 void word_leak_figures(Finding& finding, const Leak& leak, const std::optional<Budget>& budget) {
   const std::string rate = finding.bytes_per_step

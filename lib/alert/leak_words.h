@@ -9,12 +9,6 @@
 
 namespace memvigil {
 
-// "host memory", "GPU 0 memory"
-std::string describe_domain(Domain domain);
-
-// "the cgroup limit of 16 GiB"
-std::string describe_limit(const Limit& limit);
-
 // Fills in the message and what is left, from the finding's figures.
 void word_leak_figures(Finding& finding, const Leak& leak, const std::optional<Budget>& budget);
 

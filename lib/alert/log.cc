@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <sys/syscall.h>
 #include <atomic>
 #include <climits>
 
@@ -22,9 +23,11 @@ namespace {
 
 constinit std::atomic<uint64_t> known_stderr = 0;
 
+uint64_t identify(const struct stat& file) { return mix(mix(1, file.st_dev), file.st_ino); }
+
 uint64_t identify_stderr() {
   struct stat file {};
-  return fstat(STDERR_FILENO, &file) == 0 ? mix(mix(1, file.st_dev), file.st_ino) : 0;
+  return fstat(STDERR_FILENO, &file) == 0 ? identify(file) : 0;
 }
 
 // A job that closes stderr may get its number back for a data file or a socket, which must stay clean.
@@ -79,6 +82,19 @@ void write_log(std::string_view lines) {
   // Made anew for each message, which is rare, so that no state has to survive a fork.
   spdlog::logger logger("memvigil", std::make_shared<JobStderrSink>());
   logger.log(spdlog::level::warn, spdlog::string_view_t(lines.data(), lines.size()));
+}
+
+ReopenedStderr::ReopenedStderr() {
+  constexpr const char* kPath = "/proc/self/fd/2";
+  struct stat target {};
+  if (stat(kPath, &target) != 0 || identify(target) != known_stderr || S_ISREG(target.st_mode)) return;
+  const File file(kPath, O_WRONLY | O_NOCTTY | O_NONBLOCK);
+  // The raw call, since the hook would take it for the job's own redirection.
+  is_open_ = file && syscall(SYS_dup3, file.descriptor(), STDERR_FILENO, O_CLOEXEC) == STDERR_FILENO;
+}
+
+ReopenedStderr::~ReopenedStderr() {
+  if (is_open_) close(STDERR_FILENO);
 }
 
 std::string warning_line(std::string_view text) { return cat("memvigil: warning: ", printable(text), '\n'); }

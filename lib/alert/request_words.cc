@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "alert/leak_words.h"
 #include "alert/size_hint.h"
 #include "alert/wording.h"
 #include "base/text.h"

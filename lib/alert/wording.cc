@@ -4,6 +4,7 @@
 
 #include "alert/thread_words.h"
 #include "base/text.h"
+#include "base/units.h"
 
 namespace memvigil {
 namespace {
@@ -63,6 +64,16 @@ std::string describe_frame(const Frame& frame) {
   }
   if (!name.empty()) return printable(binary.empty() ? name : cat(name, " (", binary, ')'));
   return printable(cat(binary.empty() ? "unknown code" : binary, "+0x", hexadecimal(frame.offset)));
+}
+
+std::string describe_domain(Domain domain) {
+  if (domain.is_device()) return cat("GPU ", domain.ordinal(), " memory");
+  return cat(domain == Domain::shm() ? "shared" : domain.name(), " memory");
+}
+
+std::string describe_limit(const Limit& limit) {
+  const std::string size = format_bytes(static_cast<double>(limit.bytes));
+  return limit.source == "RAM" ? cat("the ", size, " of RAM") : cat("the ", limit.source, " of ", size);
 }
 
 std::string describe_process(const Identity& identity, const std::string& label) {

@@ -2,8 +2,9 @@
 
 #include <atomic>
 
-#include "agent/watcher.h"
 #include "intake/host_limit.h"
+#include "intake/object_sampling.h"
+#include "intake/watch_request.h"
 #include "runtime/process_state.h"
 
 namespace memvigil {
@@ -13,39 +14,43 @@ namespace {
 // start no thread and write no file.
 constexpr double kAgeWorthWatching = 1.5;
 
+// Filling a dangerous block may be the end, so the record gets a head start. A request waits 10 ms at most.
+constexpr double kHeadStart = 0.005;
+
 constinit std::atomic<int64_t> burst_level = kSizeWorthChecking;
 constinit std::atomic<int64_t> dangerous_block = 0;
 
-void handle_burst(int64_t live, int64_t block) {
-  if (Watcher::if_made() == nullptr) {
+bool is_burst(int64_t live) {
+  if (live <= burst_level.load(std::memory_order_relaxed)) return false;
+  if (!intake_listener().is_watching()) {
     const int64_t limit = host_limit();
     dangerous_block = limit / 4;
     if (live < limit / 8) {
       burst_level = limit / 8;
-      return;
+      return false;
     }
   }
   burst_level = INT64_MAX;  // until the sites have been recorded
-  Watcher& watcher = Watcher::instance();
-  watcher.start();
-  if (block < dangerous_block) return watcher.note_burst();
-  record_before_use();
+  return true;
 }
 
 }  // namespace
 
-void after_tracking(int64_t live_bytes, int64_t block_bytes) {
+void after_tracking(const StackSample& stack, int64_t live_bytes, int64_t block_bytes) {
   check_rlimits(block_bytes);
-  // Behind an allocator of the program's own, this may be a call from within it, with its locks held.
+  serve_object_sampling();
   if (!is_interposed()) return;
-  if (live_bytes > burst_level.load(std::memory_order_relaxed)) handle_burst(live_bytes, block_bytes);
-  if (process_age() >= kAgeWorthWatching) Watcher::instance().start();
+  const bool bursts = is_burst(live_bytes);
+  if (bursts || intake_listener().is_watching() || process_age() >= kAgeWorthWatching)
+    request_threads_from_allocator(Threads::kOne, stack);
+  if (bursts && owns_process_state())
+    intake_listener().on_burst(block_bytes < dangerous_block ? 0 : kHeadStart);
 }
 
 void record_before_use() {
   if (!owns_process_state() || !is_interposed()) return;
-  Watcher::instance().start();
-  Watcher::instance().run_locked([](Watcher& locked) { locked.write_through(0.5); });
+  request_threads_from_allocator(Threads::kOne, StackSample());
+  intake_listener().on_burst(0.5);
 }
 
 void set_burst_alarm(int64_t recorded_high, int64_t headroom) {

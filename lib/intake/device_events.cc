@@ -2,31 +2,18 @@
 
 #include <cerrno>
 
-#include "agent/lifecycle.h"
-#include "agent/watcher.h"
+#include "intake/process_events.h"
 #include "memvigil/integration.h"
 #include "track/tracker.h"
 
 namespace memvigil {
 namespace {
 
-// Runs `tell` with the watcher locked.
-template <typename Tell>
-void with_scene(const DeviceRefusal& refusal, Tell tell) {
-  constexpr size_t kSitesWeighed = 48;
+void pass_on_refusal(const DeviceRefusal& refusal, bool awaits_retry) {
   if (!owns_process_state()) return;
   const StackSample stack;
   begin_watching();
-  Watcher::instance().run_locked([&](Watcher& watcher) {
-    PythonTraceReader reader;
-    RefusalScene scene{refusal, stack.key(), refusal.place ? Trace() : stack.keep(reader)};
-    {
-      const LockedTracker tracker;
-      scene.totals = tracker->devices.totals(refusal.device);
-      scene.sites = tracker->sites.largest_sites(refusal.device, kSitesWeighed);
-    }
-    tell(watcher, std::move(scene));
-  });
+  intake_listener().on_device_refusal(refusal, stack, awaits_retry);
 }
 
 bool is_device_ordinal(int64_t device) { return device >= 0 && device < Domain::kMaxDevices; }
@@ -34,33 +21,21 @@ bool is_device_ordinal(int64_t device) { return device >= 0 && device < Domain::
 }  // namespace
 
 void introduce_device(Domain device, int64_t capacity, const DeviceUuid& uuid) {
-  if (owns_process_state()) Watcher::instance().devices().introduce(device, capacity, uuid);
+  if (owns_process_state()) intake_listener().on_new_device(device, capacity, uuid);
 }
 
 void note_device_allocation(Domain domain) {
   begin_watching();
-  if (domain.is_device()) Watcher::instance().devices().cancel_pending_failure(domain);
+  if (domain.is_device()) intake_listener().on_device_allocation(domain);
 }
 
 bool exceeds_device(Domain device, uint64_t bytes) {
-  const int64_t capacity = Watcher::instance().devices().capacity(device);
+  const int64_t capacity = intake_listener().device_capacity(device);
   return capacity > 0 && bytes > static_cast<uint64_t>(capacity);
 }
 
-void report_device_refusal(const DeviceRefusal& refusal) {
-  with_scene(refusal, [](Watcher& watcher, RefusalScene scene) {
-    if (watcher.devices().may_be_a_trial(scene)) return watcher.devices().defer(std::move(scene));
-    // The verdict needs every step judged, and a refusal that waited is superseded.
-    watcher.devices().cancel_pending_failure(scene.refusal.device);
-    watcher.catch_up(false);
-    if (watcher.devices().report(std::move(scene))) watcher.write_through(2);
-  });
-}
-
-void defer_device_refusal(const DeviceRefusal& refusal) {
-  with_scene(refusal,
-             [](Watcher& watcher, RefusalScene scene) { watcher.devices().defer(std::move(scene)); });
-}
+void report_device_refusal(const DeviceRefusal& refusal) { pass_on_refusal(refusal, false); }
+void defer_device_refusal(const DeviceRefusal& refusal) { pass_on_refusal(refusal, true); }
 
 }  // namespace memvigil
 

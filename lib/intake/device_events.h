@@ -1,11 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 
+#include "intake/listener.h"
 #include "model/device.h"
 #include "model/domain.h"
-#include "model/site.h"
 #include "runtime/process_state.h"
 
 // What the device hooks tell of. Call the rest within watch_devices().
@@ -21,18 +20,10 @@ void watch_devices(Work work) noexcept {
 // When the job first uses a device.
 void introduce_device(Domain device, int64_t capacity, const DeviceUuid& uuid);
 
-// After each that succeeds. It acquits a refusal that is waiting for a retry.
+// After each that succeeds. It cancels a refusal that is waiting for a retry.
 void note_device_allocation(Domain domain);
 
 bool exceeds_device(Domain device, uint64_t bytes);
-
-struct DeviceRefusal {
-  Domain device;
-  uint64_t bytes = 0;
-  std::optional<int64_t> free;
-  int64_t idle_in_pools = 0;   // the driver's own
-  std::optional<Frame> place;  // if it was not this thread's request
-};
 
 // Returns once the alert is out, unless the request may be a trial: then it is deferred.
 void report_device_refusal(const DeviceRefusal& refusal);

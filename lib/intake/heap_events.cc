@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "intake/block_tracking.h"
 #include "intake/host_limit.h"
-#include "monitors/request/request_monitor.h"
 #include "runtime/process_state.h"
 #include "track/sampler.h"
 

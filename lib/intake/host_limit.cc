@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "monitors/request/request_monitor.h"
+#include "intake/watch_request.h"
 #include "probe/limits.h"
 #include "runtime/process_state.h"
 #include "track/sampler.h"
@@ -23,7 +23,17 @@ Limit read_host_limit() {
   return limit;
 }
 
+void report_refusal(const HostRefusal& refusal) {
+  if (!owns_process_state()) return;
+  const StackSample stack;
+  // Without its threads, this one would write the run file itself, and a hung disk would hang the job.
+  request_threads_from_allocator(Threads::kAll, stack);
+  intake_listener().on_host_refusal(refusal, stack);
+}
+
 }  // namespace
+
+void report_failed(Domain domain, uint64_t bytes) { report_refusal({domain, bytes}); }
 
 int64_t host_limit() { return known_host_limit == 0 ? read_host_limit().bytes : known_host_limit.load(); }
 
@@ -34,14 +44,14 @@ bool report_if_beyond_host(Domain domain, size_t size) {
   // The job may set an rlimit at any time, and a limit may have been raised since it was read.
   if (!exceeds(host_limit()) && !exceeds(smallest_memory_rlimit().value_or(INT64_MAX))) return false;
   const Limit limit = read_host_limit();
-  if (exceeds(limit.bytes)) report_oversized(domain, size, limit);
+  if (exceeds(limit.bytes)) report_refusal({domain, size, limit});
   return exceeds(limit.bytes);
 }
 
 bool report_if_over_cap(size_t size) {
   const std::optional<int64_t> cap = settings().cap;
   if (!cap || size <= static_cast<size_t>(*cap)) return false;
-  report_oversized(Domain::host(), size, {*cap, "--cap"});
+  report_refusal({Domain::host(), size, Limit{*cap, "--cap"}});
   return true;
 }
 

@@ -18,6 +18,8 @@ int64_t host_limit();
 bool report_if_beyond_host(Domain domain, size_t size);
 bool report_if_over_cap(size_t size);
 
+void report_failed(Domain domain, uint64_t bytes);
+
 // Looks now and then, by the bytes allocated, for an rlimit that the job has set.
 void check_rlimits(int64_t allocated_bytes);
 // True once even a small request can fail, so that the hooks must look at every result.

@@ -9,7 +9,6 @@
 
 #include "intake/block_tracking.h"
 #include "intake/host_limit.h"
-#include "monitors/request/request_monitor.h"
 #include "runtime/process_state.h"
 
 namespace memvigil {

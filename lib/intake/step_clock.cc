@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/arena.h"
+#include "base/fork_reset.h"
 #include "base/thread_id.h"
 #include "runtime/process_state.h"
 #include "stack/modules.h"
@@ -22,7 +23,21 @@ constexpr size_t kLongestName = 100;
 constexpr size_t kDeepestPhase = 64;
 constexpr size_t kMaxQueuedObservations = 1024;
 
+constinit std::atomic<StepClock*> process_clock = nullptr;
+constinit const StepClock* parent_clock = nullptr;
+
+const ForkReset step_clock_reset([] {
+  if (process_clock != nullptr) parent_clock = process_clock.exchange(nullptr);
+});
+
 }  // namespace
+
+StepClock& step_clock() {
+  if (StepClock* clock = process_clock.load(std::memory_order_acquire)) return *clock;
+  StepClock* none = nullptr;
+  process_clock.compare_exchange_strong(none, new StepClock(parent_clock));
+  return *process_clock;
+}
 
 StepClock::StepClock(const StepClock* parent) {
   if (parent != nullptr) parents_ = parent->shared_ != nullptr ? parent->shared_ : parent->parents_;

@@ -107,4 +107,7 @@ class StepClock {
   const SharedSteps* parents_ = nullptr;
 };
 
+// The process's own. It costs nothing to make.
+StepClock& step_clock();
+
 }  // namespace memvigil

@@ -91,6 +91,7 @@ struct ProcessRecord {
   std::vector<Site> sites;  // the largest and the fastest growing
   std::vector<Finding> findings;
   std::optional<Ending> ending;
+  std::string fault;  // why memvigil stopped watching, if it did
 };
 
 bool has_active_finding(const ProcessRecord& process, const std::vector<std::string>& kinds);

@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "probe/identity.h"
 #include "probe/limits.h"
+#include "probe/page_map.h"
 #include "runtime/process_state.h"
 
 namespace memvigil {
@@ -18,7 +19,12 @@ constexpr double kCloseLookShare = 0.02;
 
 }  // namespace
 
-Gauges::Gauges() : cgroups_(find_own_memory_cgroups()), memory_(read_own_memory()), marks_(memory_) {}
+Gauges::Gauges(std::optional<int64_t> limit, bool is_forked)
+    : limit_(limit),
+      is_forked_(is_forked),
+      cgroups_(find_own_memory_cgroups()),
+      memory_(read_own_memory()),
+      marks_(memory_) {}
 
 void Gauges::read(double now, bool stepping) {
   now_ = now;
@@ -31,7 +37,7 @@ void Gauges::read(double now, bool stepping) {
   kernel_.resident_floor = std::min(kernel_.resident_floor, memory_.resident);
   kernel_.resident_peak = std::max(kernel_.resident_peak, memory_.resident);
   if (!stepping) kernel_.read = read_own_input_bytes();
-  if (is_forked_child() && now >= copied_due_) read_copied_pages(now);
+  if (is_forked_ && now >= copied_due_) read_copied_pages(now);
   if (follows_tree_) read_tree();
   if (now >= budgets_due_ || is_looking_closely()) {
     read_budgets();
@@ -63,7 +69,7 @@ void Gauges::read_budgets() {
   // A scheduler may move a process into its cgroup after it has begun.
   if (std::string now = read_own_cgroup_memberships(); std::exchange(memberships_, now) != now)
     cgroups_ = find_own_memory_cgroups();
-  const auto host = read_host_budgets(cgroups_, memory_, settings().limit, tree_.others_bytes());
+  const auto host = read_host_budgets(cgroups_, memory_, limit_, tree_.others_bytes());
   budgets_[Domain::host()] = budgets_[Domain::pinned()] = budgets_[Domain::shm()] = host;
   if (auto shm = read_shm_budget()) {
     // Files there have no owner to ask, so the job's part is at most what it has mapped or written.
@@ -85,15 +91,16 @@ const std::optional<OomKills>& Gauges::read_oom_kills() {
 // A copied page leaves the resident size as it was, and makes the shared part of it smaller.
 void Gauges::read_copied_pages(double now) {
   const int64_t start = thread_cpu_nanoseconds();
-  const auto own = read_own_private_bytes();
+  const auto sharing = read_page_sharing("/proc/thread-self", memory_.mapped);
   const double cost = static_cast<double>(thread_cpu_nanoseconds() - start) * 1e-9;
   const int64_t before = kernel_.copied;
-  if (own) {
-    const int64_t shared = std::max<int64_t>(memory_.resident - *own, 0);
+  if (sharing) {
+    const int64_t own = sharing->private_bytes;
+    const int64_t shared = std::max<int64_t>(memory_.resident - own, 0);
     if (!shared_with_parent_) shared_with_parent_ = shared;
     // Sharing also ends when either side frees its copy, but only a write takes a fault.
     kernel_.copied =
-        std::max(std::min({*shared_with_parent_ - shared, *own, read_own_faulted_bytes()}), kernel_.copied);
+        std::max(std::min({*shared_with_parent_ - shared, own, read_own_faulted_bytes()}), kernel_.copied);
   }
   const bool worth_a_close_look = now < 1 || (kernel_.copied - before >= kMiB && now < 30);
   copied_due_ = now + std::max(0.25, cost * (worth_a_close_look ? 50 : 1000));

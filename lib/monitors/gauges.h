@@ -15,7 +15,7 @@ namespace memvigil {
 // The latest readings of what the system says, each taken no more often than its cost allows.
 class Gauges {
  public:
-  Gauges();
+  Gauges(std::optional<int64_t> limit, bool is_forked);
 
   void read(double now, bool stepping);
   void read_budgets();
@@ -44,6 +44,8 @@ class Gauges {
   void read_copied_pages(double now);
   void read_tree();
 
+  std::optional<int64_t> limit_;
+  bool is_forked_;
   std::vector<MemoryCgroup> cgroups_;
   std::string memberships_;
   ProcessMemory memory_;

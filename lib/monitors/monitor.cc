@@ -2,15 +2,12 @@
 
 namespace memvigil {
 
-Finding WatchContext::new_finding(Kind kind, Domain domain) const {
+Finding MonitorContext::new_finding(Kind kind, Domain domain) const {
   const bool counts_steps = steps.taken > 0 || steps.armed_seconds;
-  return {.kind = kind,
-          .domain = domain,
-          .step = counts_steps ? steps.step : clock.parent_step(),
-          .seconds = now};
+  return {.kind = kind, .domain = domain, .step = counts_steps ? steps.step : parent_step, .seconds = now};
 }
 
-std::vector<Site> WatchContext::name_sites(std::vector<TracedSite> traced, NamingEffort effort) {
+std::vector<Site> MonitorContext::name_sites(std::vector<TracedSite> traced, NamingEffort effort) {
   std::vector<Trace> traces;
   for (TracedSite& site : traced) traces.push_back(std::move(site.trace));
   std::vector<Stack> stacks = namer.name(traces, effort);

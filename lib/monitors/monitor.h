@@ -1,30 +1,38 @@
 #pragma once
 
+#include "base/options.h"
 #include "intake/step_clock.h"
 #include "model/observation.h"
 #include "monitors/gauges.h"
-#include "output/journal.h"
+#include "output/finding_store.h"
+#include "peers/peer_context.h"
 #include "stack/namer.h"
 #include "track/site_table.h"
 
 namespace memvigil {
 
-// What monitors work with. All of it is under the watcher's lock.
-struct WatchContext {
-  StepClock& clock;
-  Journal journal;
-  Gauges gauges;
-  Namer namer;
-  StepState steps;  // as of this round
+// All that a monitor is handed: the time, the settings, the store, and the latest readings.
+struct MonitorContext {
+  const Settings& settings;
+  const Identity& identity;
+  FindingStore& findings;
+  Gauges& gauges;
+  Namer& namer;
+  PeerContext peers;
+
+  // As of this round.
   double now = 0;
-  PeerContext peers = journal.writer().peer_context();
+  StepState steps;
+  std::optional<int64_t> parent_step;  // of the process that forked this one, if it takes steps
+
+  bool wants_record = false;  // a monitor needs the run file written in this round
 
   // One that is raised now.
   Finding new_finding(Kind kind, Domain domain) const;
   std::vector<Site> name_sites(std::vector<TracedSite> traced, NamingEffort effort);
 };
 
-// Feeds a detector, and takes what it finds to the journal. No call may block.
+// Feeds a detector, and takes what it finds to the store. No call may block.
 class Monitor {
  public:
   virtual ~Monitor() = default;

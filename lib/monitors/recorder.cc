@@ -47,7 +47,7 @@ void Recorder::observe(const Observation& observation) {
 
 void Recorder::close_point() {
   if (!point_) return;
-  context_.journal.writer().encoder().add_point(*std::exchange(point_, std::nullopt));
+  outputs_.writer.encoder().add_point(*std::exchange(point_, std::nullopt));
   ++points_added_;
 }
 
@@ -55,7 +55,8 @@ void Recorder::review() {
   // What the sites had gained by then was the job's loading.
   const bool first_steps = context_.steps.taken > 0 && !std::exchange(has_stepped_, true);
   if (first_steps) sites_due_ = 0;
-  if (context_.now >= record_due_ || first_steps) record(false);
+  if (std::exchange(context_.wants_record, false) || context_.now >= record_due_ || first_steps)
+    record(false);
 }
 
 // A quick job may have done all its growing since the last write.
@@ -75,9 +76,9 @@ Progress Recorder::progress() const {
   const auto count_dropped = [&](const char* what, int64_t count) {
     if (count > 0) progress.dropped[what] = count;
   };
-  count_dropped("alerts", context_.journal.log_queue().dropped());
-  count_dropped("writes", context_.journal.writer().queue().dropped());
-  count_dropped("callbacks", context_.journal.callbacks().dropped());
+  count_dropped("alerts", outputs_.console.queue().dropped());
+  count_dropped("writes", outputs_.writer.queue().dropped());
+  count_dropped("callbacks", outputs_.callbacks.dropped());
   const LockedTracker tracker;
   for (const Domain domain : tracker->sites.domains()) {
     progress.bytes[domain.name()] = tracker->sites.live_bytes(domain);
@@ -94,14 +95,13 @@ void Recorder::record_sites(const Progress& progress, bool force) {
   live_at_sites_ = grown ? live : std::max(live, live_at_sites_ - live_at_sites_ / 8);
   sites_due_ = context_.now + std::clamp(context_.now / 4, 2.0, 30.0);
   auto traced = LockedTracker()->sites.leading_sites(kRecordedSites);
-  context_.journal.writer().encoder().set_sites(
-      context_.name_sites(std::move(traced), NamingEffort::kRoutine));
+  outputs_.writer.encoder().set_sites(context_.name_sites(std::move(traced), NamingEffort::kRoutine));
 }
 
 void Recorder::record_end() {
   close_point();
-  context_.journal.writer().encoder().set_progress(progress());
-  context_.journal.writer().commit();
+  outputs_.writer.encoder().set_progress(progress());
+  outputs_.writer.commit();
 }
 
 void Recorder::record(bool force_sites) {
@@ -112,8 +112,8 @@ void Recorder::record(bool force_sites) {
   const int64_t high = std::max(std::exchange(host_peak_, 0), now.bytes.at(Domain::host().name()));
   if (budget) set_burst_alarm(high, budget->headroom());
   record_sites(now, force_sites);
-  context_.journal.writer().encoder().set_progress(std::move(now));
-  context_.journal.writer().commit();
+  outputs_.writer.encoder().set_progress(std::move(now));
+  outputs_.writer.commit();
 }
 
 }  // namespace memvigil

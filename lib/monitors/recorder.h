@@ -4,13 +4,14 @@
 
 #include "model/history.h"
 #include "monitors/monitor.h"
+#include "output/outputs.h"
 
 namespace memvigil {
 
 // Keeps the run file's history, progress and sites up to date.
 class Recorder : public Monitor {
  public:
-  explicit Recorder(WatchContext& context) : context_(context) {}
+  Recorder(MonitorContext& context, Outputs& outputs) : context_(context), outputs_(outputs) {}
 
   void observe(const Observation& observation) override;
   void review() override;
@@ -30,7 +31,8 @@ class Recorder : public Monitor {
  private:
   void record_sites(const Progress& progress, bool force);
 
-  WatchContext& context_;
+  MonitorContext& context_;
+  Outputs& outputs_;
   std::optional<HistoryPoint> point_;
   size_t points_added_ = 0;
   std::map<std::string, int64_t> extra_series_;

@@ -6,11 +6,12 @@
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
+#include <utility>
 
 #include "base/files.h"
 #include "base/text.h"
-#include "output/journal.h"
 #include "output/shell_command.h"
+#include "record/fold.h"
 #include "record/json.h"
 #include "runtime/process_state.h"
 
@@ -35,52 +36,50 @@ std::vector<std::string> command_environment(const Finding& finding, const std::
 
 }  // namespace
 
-void Actions::start() {
-  if (!settings().command.empty()) has_thread_ = queue_.start();
-}
-
-void Actions::act_on(const Finding& finding, bool in_worker) {
-  const std::vector<std::string>& kinds = settings().act_on;
-  if (!kinds.empty() && std::ranges::count(kinds, name_of(finding.kind)) == 0) return;
-  if (!settings().command.empty()) run_command(finding);
-  if (settings().signal == 0) return;
+void Actions::send(const Alert& alert) {
+  constexpr double kSignalPatience = 1;
+  const std::vector<std::string>& kinds = settings_.act_on;
+  if (alert.type != Alert::Type::kRaised ||
+      (!kinds.empty() && std::ranges::count(kinds, name_of(alert.finding.kind)) == 0))
+    return;
+  if (!settings_.command.empty()) run_command(alert.finding);
+  if (settings_.signal == 0) return;
+  if (signals_.empty()) signals_due_ = process_age() + kSignalPatience;
   // An orphan's new parent is a stranger.
-  const bool to_parent = in_worker && getppid() == journal_.identity().ppid && getppid() > 0;
-  send_signal(to_parent ? getppid() : getpid());
+  const bool to_parent =
+      is_worker(writer_.record()) && getppid() == writer_.record().identity.ppid && getppid() > 0;
+  signals_.push_back(to_parent ? getppid() : getpid());
 }
 
-// The signal may be the end, so the run file, the alert and the command come first.
-void Actions::send_signal(int pid) {
-  journal_.log_queue().post([this, pid] {
-    journal_.writer().queue().flush(0.5);
-    wait_until_started(0.5);
-    journal_.log_queue().post([this, pid] {
-      if (kill(pid, settings().signal) != 0)
-        journal_.warn(cat("--signal could not be sent to pid ", pid, ": ", error_text(errno)));
-    });
-  });
+void Actions::send_due_signals(double now) {
+  const bool all_is_out = writer_.queue().is_idle() && console_.queue().is_idle() && waiting_ == 0;
+  if (!all_is_out && now < signals_due_) return;
+  for (const int pid : std::exchange(signals_, {})) {
+    if (kill(pid, settings_.signal) != 0)
+      console_.warn(cat("--signal could not be sent to pid ", pid, ": ", error_text(errno)));
+  }
 }
 
 void Actions::run_command(const Finding& finding) {
-  const auto run = [this, finding, json = json_text(public_json(finding, journal_.identity()))] {
-    journal_.writer().queue().flush(0.5);  // the command may ask for a report
-    const ShellCommand command(settings().command, json + '\n',
-                               command_environment(finding, journal_.writer().directory()));
+  const auto run = [this, finding, json = json_text(public_json(finding, writer_.record().identity))] {
+    writer_.queue().flush(0.5);  // the command may ask for a report
+    const ShellCommand command(settings_.command, json + '\n',
+                               command_environment(finding, writer_.directory()));
     --waiting_;
     started_.notify();
-    const std::string problem = command.wait(settings().action_timeout);
+    const std::string problem = command.wait(settings_.action_timeout);
     const std::string output = command.output();
     std::string lines;
     for (const std::string_view line : split(output, "\n"))
       lines += cat("memvigil: exec: ", printable(line), '\n');
-    if (!lines.empty()) journal_.say(lines);
-    if (!problem.empty()) journal_.warn(cat("the --exec command ", problem, ". The job goes on"));
+    if (!lines.empty()) console_.say(lines);
+    if (!problem.empty()) console_.warn(cat("the --exec command ", problem, ". The job goes on"));
   };
   ++waiting_;
-  if (has_thread_ && queue_.post(run)) return;
+  if (queue_.post(run)) return;
   --waiting_;
-  journal_.warn(cat("the --exec command was not run for this ", name_of(finding.kind), ": ",
-                    has_thread_ ? "too many wait already" : "no thread could be made"));
+  console_.warn(
+      cat("the --exec command was not run for this ", name_of(finding.kind), ": too many wait already"));
 }
 
 void Actions::wait_until_started(double seconds) {
@@ -88,18 +87,20 @@ void Actions::wait_until_started(double seconds) {
 }
 
 void Actions::finish(double seconds) {
-  if (!has_thread_) return;
-  if (!queue_.flush(seconds))
-    journal_.warn("the --exec command has not finished, and the job exits without it");
-  journal_.log_queue().flush(1);
+  if (queue_.is_idle()) return;
+  if (!queue_.has_thread()) {
+    console_.warn("the --exec command was not run, since no thread could be made");
+  } else if (!queue_.flush(seconds)) {
+    console_.warn("the --exec command has not finished, and the job exits without it");
+  }
+  console_.flush(1);
 }
 
-bool has_failed(Journal& journal) {
-  const std::vector<std::string>& kinds = settings().fail_on;
+bool has_failed(const RunWriter& writer, const std::vector<std::string>& kinds) {
   if (kinds.empty()) return false;
-  if (has_active_finding(journal.record(), kinds)) return true;
-  const std::string& directory = journal.writer().directory();
-  const Identity& own = journal.identity();
+  if (has_active_finding(writer.record(), kinds)) return true;
+  const std::string& directory = writer.directory();
+  const Identity& own = writer.record().identity;
   return std::ranges::any_of(list_directory(directory), [&](const std::string& name) {
     if (!name.ends_with(kRunFileSuffix)) return false;
     const auto other = decode_run_file(read_file(cat(directory, '/', name)).value_or("")).record;

@@ -2,39 +2,47 @@
 
 #include <atomic>
 #include <string>
+#include <vector>
 
-#include "model/process.h"
-#include "runtime/work_queue.h"
+#include "base/options.h"
+#include "output/alert_sink.h"
+#include "output/console.h"
+#include "output/run_writer.h"
 
 namespace memvigil {
 
-class Journal;
-
 // What the user has asked to be done about findings: --signal and --exec. Nothing here holds up detection.
-class Actions {
+class Actions final : public AlertSink {
  public:
-  explicit Actions(Journal& journal) : journal_(journal) {}
+  Actions(const Settings& settings, RunWriter& writer, Console& console)
+      : settings_(settings), writer_(writer), console_(console) {}
 
-  // Call from a thread of the job's.
-  void start();
-  void act_on(const Finding& finding, bool in_worker);
+  void send(const Alert& alert) override;
+  // A signal may be the end, so it waits a moment for the alert, the run file and the command.
+  // An infinite `now` sends them all.
+  void send_due_signals(double now);
+  bool has_signals_due() const { return !signals_.empty(); }
   // For a process that may not live another moment.
   void wait_until_started(double seconds);
   // Commands that take longer go on without the job.
   void finish(double seconds);
 
+  WorkQueue& queue() { return queue_; }
+
  private:
-  void send_signal(int pid);
   void run_command(const Finding& finding);
 
-  Journal& journal_;
-  std::atomic<bool> has_thread_ = false;
+  const Settings& settings_;
+  RunWriter& writer_;
+  Console& console_;
+  std::vector<int> signals_;  // their targets
+  double signals_due_ = 0;
   std::atomic<int> waiting_ = 0;
   Notifier started_;
   WorkQueue queue_{"memvigil-exec", Descriptors::kOwn, 16};
 };
 
-// Whether --fail-on names a finding that is active in this process, or in one that it started.
-bool has_failed(Journal& journal);
+// Whether a finding of one of these kinds is active in this process, or in one that it started.
+bool has_failed(const RunWriter& writer, const std::vector<std::string>& kinds);
 
 }  // namespace memvigil

@@ -64,10 +64,13 @@ void Callbacks::remove(int64_t handle) {
     call_returned_.wait_until([&] { return running_handle_ != handle; }, INFINITY);
 }
 
-void Callbacks::notify(const Finding& finding, const Identity& identity) {
+void Callbacks::send(const Alert& alert) {
+  if (alert.type == Alert::Type::kHolderFound) return;
   const std::lock_guard lock(mutex_);
   for (const auto& entry : callbacks_) {
-    queue_.post([this, handle = entry.first, finding, identity] { call(handle, finding, identity); });
+    queue_.post([this, handle = entry.first, finding = alert.finding, identity = identity_] {
+      call(handle, finding, identity);
+    });
   }
 }
 

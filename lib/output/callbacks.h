@@ -7,6 +7,7 @@
 
 #include "memvigil/memvigil.h"
 #include "model/process.h"
+#include "output/alert_sink.h"
 #include "runtime/work_queue.h"
 
 namespace memvigil {
@@ -16,11 +17,13 @@ void hand_finding_to(memvigil_finding_fn function, void* context, const Finding&
                      const Identity& identity);
 
 // The job's callbacks, called one at a time on their own queue.
-class Callbacks {
+class Callbacks final : public AlertSink {
  public:
+  explicit Callbacks(const Identity& identity) : identity_(identity) {}
+
   int64_t add(memvigil_finding_fn function, void* context);
   void remove(int64_t handle);
-  void notify(const Finding& finding, const Identity& identity);
+  void send(const Alert& alert) override;
   bool flush(double seconds) { return queue_.is_calling_thread() || queue_.flush(seconds); }
   // True once for a call that has run for so long.
   bool newly_hangs(double seconds);
@@ -35,6 +38,7 @@ class Callbacks {
 
   void call(int64_t handle, const Finding& finding, const Identity& identity);
 
+  const Identity& identity_;
   Mutex mutex_;
   std::map<int64_t, Callback> callbacks_;
   std::atomic<int64_t> running_handle_ = 0;

@@ -13,7 +13,6 @@
 #include "output/worker_files.h"
 #include "probe/identity.h"
 #include "probe/proc.h"
-#include "runtime/process_state.h"
 
 namespace memvigil {
 namespace {
@@ -30,14 +29,16 @@ std::string default_directory(const std::string& run_id) {
 
 }  // namespace
 
-RunWriter::RunWriter(const Identity& identity, std::function<void(const std::string&)> warn)
+RunWriter::RunWriter(const Identity& identity, const std::string& directory, Console& console)
     : encoder_(identity),
-      directory_(settings().directory.empty() ? default_directory(identity.run_id) : settings().directory),
+      first_identity_(identity),
+      is_temporary_(directory.empty()),
+      directory_(is_temporary_ ? default_directory(identity.run_id) : directory),
       path_(cat(directory_, '/', new_run_file_name(identity), kRunFileSuffix)),
-      warn_(std::move(warn)) {}
+      console_(console) {}
 
 bool RunWriter::prepare_directory() const {
-  if (!settings().directory.empty()) return make_directories(directory_);
+  if (!is_temporary_) return make_directories(directory_);
   // Anyone may have made a folder of this name in the temporary directory.
   struct stat folder {};
   if (!make_directories(directory_, 0700) || lstat(directory_.c_str(), &folder) != 0) return false;
@@ -45,9 +46,23 @@ bool RunWriter::prepare_directory() const {
   return S_ISDIR(folder.st_mode) && folder.st_uid == geteuid();
 }
 
-bool RunWriter::write(const RunFileUpdate& update) const {
-  if (update.replaces) return prepare_directory() && replace_file(path_, update.text);
+bool RunWriter::write(const RunFileUpdate& update) {
+  if (update.replaces) return prepare_directory() && replace_file(path_, update.text + fault_line_);
   return append_file(path_, update.text);
+}
+
+void RunWriter::on_change(const FindingChange& change) {
+  encoder_.put_finding(change.finding);
+  if (change.is_news()) commit();
+}
+
+void RunWriter::record_fault(const std::string& fault) {
+  queue_.post_first([this, fault] {
+    fault_line_ = encode_fault(fault);
+    if (write(has_written_ ? RunFileUpdate{fault_line_}
+                           : RunFileUpdate{encode_run_file({first_identity_}), true}))
+      has_written_ = true;
+  });
 }
 
 void RunWriter::commit() {
@@ -65,7 +80,7 @@ void RunWriter::commit() {
     const int error = errno;
     update_lost_ = true;
     if (!warned_of_directory.exchange(true)) {
-      warn_(cat("cannot write run files in ", directory_, ": ", error_text(error), ". Alerts go on"));
+      console_.warn(cat("cannot write run files in ", directory_, ": ", error_text(error), ". Alerts go on"));
     }
   });
   if (!posted) update_lost_ = true;

@@ -1,44 +1,47 @@
 #pragma once
 
 #include <atomic>
-#include <functional>
 #include <string>
 
-#include "peers/peer_context.h"
+#include "output/console.h"
+#include "output/finding_store.h"
 #include "record/run_file.h"
 #include "runtime/work_queue.h"
 
 namespace memvigil {
 
 // Gets a process's record onto the disk, from a queue of its own.
-class RunWriter {
+class RunWriter final : public FindingListener {
  public:
-  // `warn` is called once, on that queue, if the file cannot be written.
-  RunWriter(const Identity& identity, std::function<void(const std::string&)> warn);
+  RunWriter(const Identity& identity, const std::string& directory, Console& console);
 
   RunFileEncoder& encoder() { return encoder_; }
-  const RunFileEncoder& encoder() const { return encoder_; }
+  const ProcessRecord& record() const { return encoder_.record(); }
   const std::string& directory() const { return directory_; }
   bool has_written() const { return has_written_; }
   WorkQueue& queue() { return queue_; }
-  PeerContext peer_context() {
-    return {encoder_.record().identity, directory_, queue_, [this] { return has_written(); }};
-  }
 
+  void on_change(const FindingChange& change) override;
   // Queues all changes so far.
   void commit();
+
+  // Any thread may call it, whatever state the encoder was left in.
+  void record_fault(const std::string& fault);
 
   // Appends the ending at once, if there is a file. Safe in a signal handler.
   void append_exit_code(int code) const;
 
  private:
-  bool write(const RunFileUpdate& update) const;
+  bool write(const RunFileUpdate& update);
   bool prepare_directory() const;
 
   RunFileEncoder encoder_;
+  const Identity first_identity_;
+  const bool is_temporary_;
   std::string directory_;
   std::string path_;
-  std::function<void(const std::string&)> warn_;
+  Console& console_;
+  std::string fault_line_;  // the queue's alone
   std::atomic<bool> update_lost_ = false;
   std::atomic<bool> has_written_ = false;
   WorkQueue queue_{"memvigil-file", Descriptors::kOwn, 64};

@@ -1,7 +1,5 @@
 #include "probe/allocator.h"
 
-#include <malloc.h>
-
 #include <cstddef>
 
 // Null unless the job runs over tcmalloc or jemalloc.
@@ -32,7 +30,7 @@ int64_t jemalloc_figure(const char* name) {
 
 bool allocator_is_glibc() { return MallocExtension_GetNumericProperty == nullptr && mallctl == nullptr; }
 
-int64_t read_allocator_free_bytes() {
+std::optional<int64_t> read_allocator_free_bytes() {
   if (MallocExtension_GetNumericProperty != nullptr) {
     return tcmalloc_figure("generic.total_physical_bytes") -
            tcmalloc_figure("generic.current_allocated_bytes");
@@ -42,11 +40,17 @@ int64_t read_allocator_free_bytes() {
     mallctl("epoch", nullptr, nullptr, &epoch, sizeof epoch);
     return jemalloc_figure("stats.resident") - jemalloc_figure("stats.allocated");
   }
-#if __GLIBC_PREREQ(2, 33)
-  return static_cast<int64_t>(mallinfo2().fordblks);
-#else
-  return static_cast<unsigned>(mallinfo().fordblks);
-#endif
+  return std::nullopt;
+}
+
+std::vector<AddressRange> find_glibc_heaps() {
+  constexpr uintptr_t kArenaAlignment = 64 << 20;
+  std::vector<AddressRange> heaps;
+  for (const WritableMapping& mapping : read_writable_mappings("/proc/thread-self")) {
+    if (mapping.name == "[heap]" || (mapping.name.empty() && mapping.range.start % kArenaAlignment == 0))
+      heaps.push_back(mapping.range);
+  }
+  return heaps;
 }
 
 }  // namespace memvigil

@@ -26,8 +26,8 @@ std::string unescaped(std::string_view field) {
   return text;
 }
 
-bool lists_memory(std::string_view controllers) {
-  return std::ranges::count(split(controllers, ","), "memory") > 0;
+bool lists(std::string_view controllers, std::string_view controller) {
+  return std::ranges::count(split(controllers, ","), controller) > 0;
 }
 
 std::optional<int64_t> read_number_file(const std::string& path) {
@@ -35,13 +35,14 @@ std::optional<int64_t> read_number_file(const std::string& path) {
 }
 
 // Lines read "ID:CONTROLLERS:PATH". Version 2's has no controllers.
-std::optional<std::string_view> cgroup_path(std::string_view memberships, bool is_v2) {
+std::optional<std::string_view> cgroup_path(std::string_view memberships, std::string_view controller,
+                                            bool is_v2) {
   for (const std::string_view line : split(memberships, "\n")) {
     const size_t first = line.find(':');
     const size_t second = line.find(':', first + 1);
     if (second == std::string_view::npos) continue;
     const std::string_view controllers = line.substr(first + 1, second - first - 1);
-    if (is_v2 ? controllers.empty() : lists_memory(controllers)) return line.substr(second + 1);
+    if (is_v2 ? controllers.empty() : lists(controllers, controller)) return line.substr(second + 1);
   }
   return std::nullopt;
 }
@@ -79,19 +80,34 @@ std::optional<int64_t> MemoryCgroup::usage() const {
   return std::max<int64_t>(*bytes, 0);
 }
 
-std::vector<MemoryCgroup> find_memory_cgroups(std::string_view memberships, std::string_view mounts) {
-  // Where both versions are mounted, the memory controller belongs to version 1.
-  const bool is_v2 = !cgroup_path(memberships, false);
-  const auto path = cgroup_path(memberships, is_v2);
+static std::vector<MemoryCgroup> find_cgroups(std::string_view controller, std::string_view memberships,
+                                              std::string_view mounts) {
+  // Where both versions are mounted, a controller belongs to version 1.
+  const bool is_v2 = !cgroup_path(memberships, controller, false);
+  const auto path = cgroup_path(memberships, controller, is_v2);
   if (!path) return {};
   for (const std::string_view line : split(mounts, "\n")) {
     if (!contains(line, is_v2 ? " - cgroup2 " : " - cgroup ")) continue;
     const auto fields = split(line, " ");
-    if (fields.size() > 4 && (is_v2 || lists_memory(fields.back()))) {
+    if (fields.size() > 4 && (is_v2 || lists(fields.back(), controller))) {
       return cgroups_up_to_mount(*path, unescaped(fields[3]), unescaped(fields[4]), is_v2);
     }
   }
   return {};
+}
+
+std::vector<MemoryCgroup> find_memory_cgroups(std::string_view memberships, std::string_view mounts) {
+  return find_cgroups("memory", memberships, mounts);
+}
+
+std::vector<TaskBudget> read_cgroup_task_budgets() {
+  std::vector<TaskBudget> budgets;
+  for (const auto& cgroup :
+       find_cgroups("pids", read_own_cgroup_memberships(), read_file("/proc/self/mountinfo").value_or(""))) {
+    if (const auto limit = read_number_file(cgroup.directory + "/pids.max"))
+      budgets.push_back({*limit, read_number_file(cgroup.directory + "/pids.current").value_or(0)});
+  }
+  return budgets;
 }
 
 std::vector<MemoryCgroup> find_own_memory_cgroups() {

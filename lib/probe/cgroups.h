@@ -23,6 +23,14 @@ std::vector<MemoryCgroup> find_memory_cgroups(std::string_view memberships, std:
 std::vector<MemoryCgroup> find_own_memory_cgroups();
 std::string read_own_cgroup_memberships();
 
+// A limit on processes and threads together.
+struct TaskBudget {
+  int64_t limit = 0;
+  int64_t used = 0;
+};
+
+std::vector<TaskBudget> read_cgroup_task_budgets();
+
 // The file in which the kernel counts OOM kills: the innermost cgroup's that has one, else the machine's.
 std::string oom_kill_counter(const std::vector<MemoryCgroup>& cgroups);
 // Nothing for a path that names no such file.

@@ -34,10 +34,6 @@ std::optional<ProcessMemory> read_process_memory(int pid) {
 // These go by the thread, since the process's own entry is empty once its main thread has ended.
 ProcessMemory read_own_memory() { return memory_in(read_file("/proc/thread-self/status").value_or("")); }
 
-std::optional<int64_t> read_own_private_bytes() {
-  return keyed_number(read_file("/proc/thread-self/smaps_rollup").value_or(""), "Private_Dirty");
-}
-
 int64_t read_own_faulted_bytes() {
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);

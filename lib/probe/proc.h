@@ -26,9 +26,6 @@ ProcessMemory read_own_memory();
 // Nothing for a process that has ended.
 std::optional<ProcessMemory> read_process_memory(int pid);
 
-// Anonymous bytes that no other process shares. It walks the page tables: about 5 ms for each GiB.
-std::optional<int64_t> read_own_private_bytes();
-
 int64_t read_own_input_bytes();
 // A page for each minor fault since the process began.
 int64_t read_own_faulted_bytes();

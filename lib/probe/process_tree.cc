@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "probe/identity.h"
+#include "probe/page_map.h"
 
 namespace memvigil {
 namespace {
@@ -67,14 +68,10 @@ void ProcessTree::measure_overlap(int pid, Member& member, double now) {
   const bool forked = is_fork_of_a_member(pid, member);
   const ProcessMemory& memory = member.memory;
   if (members_.size() == 1 || (!forked && memory.shared < 4 * kMiB)) return;
-  const std::string rollup = read_file(cat("/proc/", pid, "/smaps_rollup")).value_or("");
-  const auto figure = [&](std::string_view key, int64_t otherwise) {
-    return keyed_number(rollup, key).value_or(otherwise);
-  };
-  member.counted_elsewhere = memory.shared - figure("Pss_Shmem", memory.shared);
-  if (forked)
-    member.counted_elsewhere +=
-        memory.resident - std::min(figure("Private_Dirty", 0), figure("Pss_Anon", memory.resident));
+  const auto sharing = read_page_sharing(cat("/proc/", pid), memory.mapped).value_or(PageSharing());
+  member.counted_elsewhere =
+      std::max<int64_t>(memory.shared - sharing.own_part_of_shm.value_or(memory.shared), 0);
+  if (forked) member.counted_elsewhere += memory.resident - std::min(sharing.private_bytes, memory.resident);
 }
 
 void ProcessTree::read(double now, double share) {

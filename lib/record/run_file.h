@@ -52,6 +52,9 @@ class RunFileEncoder {
 // A whole run file.
 std::string encode_run_file(const ProcessRecord& record);
 
+// The line that says why memvigil stopped watching.
+std::string encode_fault(const std::string& fault);
+
 struct DecodedRunFile {
   std::optional<ProcessRecord> record;  // absent for a foreign file or a newer format
   std::vector<std::string> problems;    // without the file's name. A torn last line is none.

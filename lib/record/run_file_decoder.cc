@@ -64,6 +64,8 @@ class RecordFolder {
       set_levels(line.at("sites"));
     } else if (type == "finding") {
       put_finding(line.get<Finding>());
+    } else if (type == "fault") {
+      record_.fault = line.at("message").get<std::string>();
     } else if (type == "end") {
       record_.ending = line.get<Ending>();
     } else if (type.find_first_not_of("abcdefghijklmnopqrstuvwxyz_") != std::string::npos) {

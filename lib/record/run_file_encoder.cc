@@ -25,6 +25,8 @@ std::string levels_line(const std::vector<Site>& sites) {
 
 }  // namespace
 
+std::string encode_fault(const std::string& fault) { return record_line("fault", {{"message", fault}}); }
+
 std::string encode_run_file(const ProcessRecord& record) {
   Json header = record.identity;
   header["format"] = kRunFileFormat;
@@ -33,6 +35,7 @@ std::string encode_run_file(const ProcessRecord& record) {
   text += record_line("progress", record.progress);
   for (const Site& site : record.sites) text += record_line("site", site);
   for (const HistoryPoint& point : record.history.points()) text += record_line("point", point);
+  if (!record.fault.empty()) text += encode_fault(record.fault);
   if (record.ending) text += record_line("end", *record.ending);
   return text;
 }

@@ -72,6 +72,9 @@ std::string Overview::ending() const { return describe_ending(run.processes.fron
 std::string Overview::started() const { return iso_time(run.processes.front().identity.started); }
 
 std::string Overview::gaps() const {
+  const auto has_fault = [](const ProcessRecord& process) { return !process.fault.empty(); };
+  if (const auto passive = std::ranges::find_if(run.processes, has_fault); passive != run.processes.end())
+    return cat("this record is incomplete, since memvigil was ", printable(passive->fault));
   std::map<std::string, int64_t> dropped;
   for (const ProcessRecord& process : run.processes) {
     for (const auto& [cause, count] : process.progress.dropped) {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <csignal>
 
-#include "alert/leak_words.h"
 #include "alert/request_words.h"
+#include "alert/wording.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "report/words.h"

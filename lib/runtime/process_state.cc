@@ -7,6 +7,7 @@
 
 #include "alert/log.h"
 #include "base/clock.h"
+#include "base/fork_reset.h"
 #include "base/text.h"
 #include "probe/identity.h"
 #include "runtime/scoped_signal_block.h"
@@ -20,6 +21,14 @@ constinit std::atomic<int> owning_pid = 0;
 constinit std::atomic<bool> forked_child = false;
 constinit std::atomic<bool> malloc_interposed = false;
 constinit std::atomic<bool> passive = false;
+constinit std::atomic<void (*)(const std::string&)> fault_listener = nullptr;
+
+const ForkReset process_state_reset([] {
+  process_start = monotonic_seconds();
+  owning_pid = getpid();
+  forked_child = true;
+  fault_listener = nullptr;
+});
 
 // The job may change its directory later.
 std::string absolute_path(const std::string& path) {
@@ -55,12 +64,6 @@ double process_age() {
 bool is_forked_child() { return forked_child; }
 bool owns_process_state() { return getpid() == owning_pid; }
 
-void reset_process_state_after_fork() {
-  process_start = monotonic_seconds();
-  owning_pid = getpid();
-  forked_child = true;
-}
-
 bool is_interposed() { return malloc_interposed; }
 void set_interposed(bool interposed) { malloc_interposed = interposed; }
 
@@ -69,11 +72,15 @@ bool is_passive() { return passive.load(std::memory_order_relaxed); }
 void go_passive(std::string_view cause) noexcept {
   if (passive.exchange(true)) return;
   try {
-    warn_now(cat("no longer watching pid ", getpid(), ", which goes on as usual: ", cause));
+    const std::string warning = cat("no longer watching pid ", getpid(), ", which goes on as usual: ", cause);
+    if (const auto listener = fault_listener.load()) return listener(warning);
+    warn_now(warning);
   } catch (const std::exception&) {
     return;  // not even that much memory is left
   }
 }
+
+void set_fault_listener(void (*listener)(const std::string&)) { fault_listener = listener; }
 
 void warn_now(std::string_view text) {
   const ScopedSignalBlock signals_blocked;

@@ -16,7 +16,6 @@ double process_age();  // in seconds
 bool is_forked_child();
 // False in a child of vfork() or a raw clone(), which no fork handler has prepared.
 bool owns_process_state();
-void reset_process_state_after_fork();
 
 // Whether the job's malloc goes through the hooks.
 bool is_interposed();
@@ -25,6 +24,8 @@ void set_interposed(bool interposed);
 bool is_passive();
 // Says so once. From then on the hooks only forward.
 void go_passive(std::string_view cause) noexcept;
+// Who says so in its place, since most of memvigil's threads have no stderr. A fork forgets it.
+void set_fault_listener(void (*listener)(const std::string& warning));
 
 // Writes a warning from the calling thread, for when there is no watcher to queue it with.
 void warn_now(std::string_view text);

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <csignal>
-#include <functional>
 
 // For memvigil's rare, heavy work on a thread of the job's.
 namespace memvigil {
@@ -19,8 +18,5 @@ class ScopedSignalBlock {
   sigset_t pending_before_{};
   int cancel_state_ = 0;
 };
-
-// The job's thread may have as little as 16 KiB of stack. There is one spare, so callers take turns.
-void run_on_spare_stack(const std::function<void()>& work);
 
 }  // namespace memvigil

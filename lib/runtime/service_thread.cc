@@ -8,6 +8,7 @@
 #include <mutex>
 #include <utility>
 
+#include "base/fork_reset.h"
 #include "runtime/process_state.h"
 #include "runtime/scoped_signal_block.h"
 
@@ -17,12 +18,19 @@ namespace {
 constinit Mutex service_mutex;
 constinit ServiceThread* first_service = nullptr;
 constinit std::atomic<int> services_running = 0;
+__thread bool has_own_descriptors __attribute__((tls_model("initial-exec"))) = false;
+
+const ForkReset services_reset([] {
+  service_mutex.reset_after_fork();
+  first_service = nullptr;
+  services_running = 0;
+});
 
 // Linux 5.9 and later. On an older one the table stays shared, and files are still open only for a moment.
 void take_own_descriptors() {
   constexpr long kCloseRange = 436;
   constexpr unsigned kUnshare = 2;
-  syscall(kCloseRange, 0U, ~0U, kUnshare);
+  has_own_descriptors = syscall(kCloseRange, 0U, ~0U, kUnshare) == 0;
 }
 
 }  // namespace
@@ -63,6 +71,7 @@ bool ServiceThread::launch() {
   }
   running_ = error == 0;
   services_running += running_ ? 1 : 0;
+  errno = error;
   return running_;
 }
 
@@ -92,18 +101,16 @@ void ServiceThread::pause_all() {
   }
 }
 
-void ServiceThread::resume_all() {
+bool ServiceThread::resume_all() {
   const std::lock_guard lock(service_mutex);
-  for (ServiceThread* service = first_service; service != nullptr; service = service->next_)
-    service->launch();
+  for (ServiceThread* service = first_service; service != nullptr; service = service->next_) {
+    if (!service->launch()) return false;
+  }
+  return true;
 }
 
 int ServiceThread::running_count() { return services_running; }
 
-void ServiceThread::forget_all_after_fork() {
-  service_mutex.reset_after_fork();
-  first_service = nullptr;
-  services_running = 0;
-}
+bool ServiceThread::caller_has_own_descriptors() { return has_own_descriptors; }
 
 }  // namespace memvigil

@@ -21,7 +21,8 @@ class ServiceThread {
   // The thread calls `round` again and again; that returns how many seconds to sleep unless woken.
   ServiceThread(const char* name, Descriptors descriptors, std::function<double()> round);
 
-  // Call from a thread of the job's: pthread_create() allocates, and copies its caller's descriptors.
+  // False with errno set. Call it where the job could start a thread itself: see intake/watch_request.h.
+  // One that shares the job's descriptors must be started by a thread that has them.
   bool start();
   void wake() { wakeup_.notify(); }
   bool is_running() const { return running_; }
@@ -29,9 +30,9 @@ class ServiceThread {
 
   // For calls that need a process without threads. A thread that is busy for too long is left running.
   static void pause_all();
-  static void resume_all();
+  static bool resume_all();
   static int running_count();
-  static void forget_all_after_fork();
+  static bool caller_has_own_descriptors();
 
  private:
   static void* run(void* self);

@@ -2,10 +2,18 @@
 
 #include <mutex>
 
+#include "runtime/process_state.h"
+#include "runtime/scoped_signal_block.h"
+
 namespace memvigil {
 
 WorkQueue::WorkQueue(const char* name, Descriptors descriptors, size_t capacity)
     : capacity_(capacity), thread_(name, descriptors, [this] { return run_next() ? 0.0 : 3600.0; }) {}
+
+ServiceThread* WorkQueue::server() {
+  if (thread_.is_running()) return &thread_;
+  return substitute_ != nullptr && substitute_->is_running() ? substitute_ : nullptr;
+}
 
 bool WorkQueue::post(std::function<void()> task) {
   {
@@ -17,31 +25,58 @@ bool WorkQueue::post(std::function<void()> task) {
     tasks_.push_back(std::move(task));
     ++posted_;
   }
-  thread_.wake();
+  // The substitute runs what it posts itself at the end of its round.
+  if (ServiceThread* thread = server(); thread != nullptr && !thread->is_calling_thread()) thread->wake();
   return true;
 }
 
-bool WorkQueue::run_next() {
+void WorkQueue::post_first(std::function<void()> task) {
+  {
+    const std::lock_guard lock(mutex_);
+    tasks_.push_front(std::move(task));
+    ++posted_;
+  }
+  if (ServiceThread* thread = server()) thread->wake();
+}
+
+bool WorkQueue::run_next(bool is_nested) {
   std::function<void()> task;
   {
     const std::lock_guard lock(mutex_);
-    if (tasks_.empty()) return false;
+    if (tasks_.empty() || (is_running_task_.exchange(true) && !is_nested)) return false;
     task = std::move(tasks_.front());
     tasks_.pop_front();
   }
-  task();
+  try {
+    task();
+  } catch (const std::exception& error) {
+    go_passive(error.what());
+  }
+  is_running_task_ = is_nested;
   ++finished_;
   progress_.notify();
   return true;
 }
 
+void WorkQueue::run_pending() {
+  if (is_idle() || has_thread()) return;
+  while (!has_thread() && run_next()) {
+  }
+  thread_.wake();  // in case it was started in the midst of a task
+}
+
 bool WorkQueue::flush(double seconds) {
-  if (thread_.is_running() && !thread_.is_calling_thread()) {
-    return progress_.wait_until([this, goal = posted_.load()] { return finished_ >= goal; }, seconds);
+  if (is_calling_thread()) {  // a task is ending the process
+    while (run_next(true)) {
+    }
+    return true;
   }
-  while (run_next()) {
+  const int64_t goal = posted_;
+  if (const ServiceThread* thread = server(); thread == nullptr || thread->is_calling_thread()) {
+    const ScopedSignalBlock signals_blocked;
+    run_pending();
   }
-  return true;
+  return progress_.wait_until([&] { return finished_ >= goal; }, seconds);
 }
 
 }  // namespace memvigil

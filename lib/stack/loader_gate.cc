@@ -5,12 +5,14 @@
 #include <atomic>
 
 #include "base/clock.h"
+#include "base/fork_reset.h"
 
 namespace memvigil {
 namespace {
 
 constinit std::atomic<int> loader_visitors = 0;
 constinit std::atomic<int> forks_under_way = 0;
+const ForkReset loader_gate_reset([] { loader_visitors = forks_under_way = 0; });
 
 }  // namespace
 
@@ -31,13 +33,6 @@ void close_loader_gate() {
   while (loader_visitors > 0 && monotonic_seconds() < deadline) usleep(50);
 }
 
-void open_loader_gate(bool in_child) {
-  if (in_child) {
-    loader_visitors = 0;
-    forks_under_way = 0;
-  } else {
-    --forks_under_way;
-  }
-}
+void open_loader_gate() { --forks_under_way; }
 
 }  // namespace memvigil

@@ -19,6 +19,6 @@ class LoaderVisit {
 };
 
 void close_loader_gate();
-void open_loader_gate(bool in_child);
+void open_loader_gate();
 
 }  // namespace memvigil

@@ -8,6 +8,7 @@
 #include <span>
 
 #include "base/files.h"
+#include "base/fork_reset.h"
 #include "base/sync.h"
 #include "base/text.h"
 #include "stack/loader_gate.h"
@@ -101,8 +102,8 @@ void UnloadWatch::finish() {
   ++current_generation;
 }
 
-void reset_modules_after_fork() {
+static const ForkReset modules_reset([] {
   if (unloaded_mutex.reset_after_fork()) unloaded_modules = nullptr;
-}
+});
 
 }  // namespace memvigil

@@ -37,6 +37,4 @@ class UnloadWatch {
   std::vector<Module> before_;
 };
 
-void reset_modules_after_fork();
-
 }  // namespace memvigil

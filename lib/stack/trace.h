@@ -22,6 +22,7 @@ class StackSample {
   StackSample();
 
   uint64_t key() const { return key_; }
+  std::span<const uintptr_t> native_frames() const { return native_.frames(); }
   // Call on the same thread, before it returns to the job.
   Trace keep(PythonTraceReader& reader) const;
 

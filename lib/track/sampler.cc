@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "base/clock.h"
+#include "base/fork_reset.h"
 #include "base/hash.h"
 #include "base/units.h"
 
@@ -64,8 +65,6 @@ bool is_busy_size(size_t size) {
   return count > kBusySamples;
 }
 
-}  // namespace
-
 void reseed_sampler() {
   const int64_t now = monotonic_nanoseconds();
   thread_sampler = {.busy_interval = kFinestInterval,
@@ -73,6 +72,11 @@ void reseed_sampler() {
                     .period_start = now};
   draw_countdown();
 }
+
+// So that a forked child does not sample the same blocks as its siblings.
+const ForkReset sampler_reset(reseed_sampler);
+
+}  // namespace
 
 int64_t take_sample(size_t size) {
   ThreadSampler& sampler = thread_sampler;

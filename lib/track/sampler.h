@@ -41,7 +41,4 @@ void fit_sampler_to_growth(bool is_growing);
 // Leaves the next samples out of the budget, so that a job of a few quick steps is still seen clearly.
 void grant_free_samples();
 
-// So that a forked child does not sample the same blocks as its siblings.
-void reseed_sampler();
-
 }  // namespace memvigil

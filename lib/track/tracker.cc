@@ -1,5 +1,7 @@
 #include "track/tracker.h"
 
+#include "base/fork_reset.h"
+
 namespace memvigil {
 namespace {
 
@@ -14,13 +16,14 @@ LockedTracker::LockedTracker() : lock_(tracker_mutex) {
 
 Tracker* LockedTracker::operator->() const { return process_tracker; }
 
-void reset_tracker_after_fork() {
+// A child keeps its parent's samples, unless another thread was changing them at the fork.
+static const ForkReset tracker_reset([] {
   if (!tracker_mutex.reset_after_fork()) {
     if (process_tracker != nullptr) process_tracker->devices.clear();
     return;
   }
   process_tracker = nullptr;
   forget_heap_samples();
-}
+});
 
 }  // namespace memvigil

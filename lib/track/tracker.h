@@ -29,7 +29,4 @@ class LockedTracker {
   std::lock_guard<Mutex> lock_;
 };
 
-// A child keeps its parent's samples, unless another thread was changing them at the fork.
-void reset_tracker_after_fork();
-
 }  // namespace memvigil

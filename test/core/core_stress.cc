@@ -7,10 +7,10 @@
 #include <thread>
 #include <vector>
 
-#include "agent/lifecycle.h"
 #include "base/units.h"
 #include "intake/heap_events.h"
 #include "intake/mapping_events.h"
+#include "intake/process_events.h"
 #include "memvigil/integration.h"
 #include "track/heap_samples.h"
 #include "track/sampler.h"

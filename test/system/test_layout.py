@@ -1,5 +1,7 @@
 """Rules that the source tree and its docs keep."""
 
+import collections
+import graphlib
 import re
 
 from harness import ROOT, memvigil
@@ -36,11 +38,34 @@ def sources(folder):
 def test_a_room_includes_only_rooms_before_it():
     assert {folder.name for folder in (ROOT / "lib").iterdir()} == set(ROOMS[1:])
     for rank, room in enumerate(ROOMS):
-        rank = ROOMS.index("agent") if room in ("intake", "peers", "monitors") else rank  # not yet untangled
         for path in sources(ROOT / "lib" / room):
             assert included_rooms(path) <= set(ROOMS[: rank + 1]), path
+
+
+def test_hooks_reach_only_intake_and_track_and_what_track_stands_on():
     for path in sources(ROOT / "hooks"):
-        assert not included_rooms(path) & {"report", "cli"}, path
+        assert included_rooms(path) <= {"intake", *ROOMS[: ROOMS.index("track") + 1]}, path
+
+
+def test_no_modules_include_each_other():
+    """A module is a header with its source file."""
+    includes = collections.defaultdict(set)
+    for folder in (ROOT / "lib", ROOT / "hooks"):
+        for path in sources(folder):
+            module = str(path.relative_to(folder).with_suffix(""))
+            includes[module] |= set(re.findall(r'#include "([\w/]+)\.h"', path.read_text())) - {module}
+    assert "runtime/service_thread" in includes["runtime/work_queue"]
+    graphlib.TopologicalSorter(includes).prepare()  # raises with the cycle
+
+
+def test_threads_start_in_one_place():
+    paths = [*sources(ROOT / "lib"), *sources(ROOT / "hooks")]
+
+    def users(pattern):
+        return {path.stem for path in paths if path.suffix == ".cc" and re.search(pattern, path.read_text())}
+
+    assert users(r"pthread_create\(&") == {"service_thread"}
+    assert users(r"\.start_threads\(") == {"watch_request"}
 
 
 def test_detectors_have_no_clock_io_or_thread():

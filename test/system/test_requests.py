@@ -167,6 +167,34 @@ def test_a_leak_of_small_objects_is_blamed_on_the_line_that_keeps_them(watched, 
     assert {finding["blame"]["line"] for finding in outcome.findings("leak")} == marked_lines(script)
 
 
+def test_a_child_forked_while_objects_are_sampled_gets_its_allocator_back(watched):
+    script = watched.script(
+        """
+        import ctypes, os, time
+        step, kept = ctypes.PyDLL(None).memvigil_step, []
+
+        def allocator():
+            functions = (ctypes.c_void_p * 5)()
+            ctypes.pythonapi.PyMem_GetAllocator(2, functions)
+            return list(functions)
+
+        original = allocator()
+        while allocator() == original and len(kept) < 1_000_000:
+            kept += [bytes(400) for _ in range(1000)]
+            step()
+            time.sleep(0.01)
+        print(allocator() == original, flush=True)
+        if os.fork() == 0:
+            kept += [bytes(400) for _ in range(5000)]
+            print(allocator() == original, flush=True)
+            os._exit(0)
+        os.wait()
+        """
+    )
+    outcome = watched.preload(sys.executable, script, env={"MEMVIGIL_LEAK_MIN": "16M"})
+    assert outcome.stdout.split() == ["False", "True"]
+
+
 def test_short_lived_code_is_told_apart(watched):
     job = """
         for cell in range(20):
@@ -190,7 +218,8 @@ def test_a_privately_loaded_library_keeps_its_own_operator_new(watched):
 def test_an_unknown_python_gets_native_frames_only(watched):
     outcome = watched.run(find_python("3.8"), "-c", "bytearray(2**50)")
     assert outcome.status == 1
-    assert all(frame["module"] for frame in outcome.findings("oversized")[0]["stack"])
+    stack = outcome.findings("oversized")[0]["stack"]
+    assert stack and all(frame["module"] for frame in stack)
 
 
 def test_a_privately_loaded_library_keeps_its_bad_alloc_and_handler(watched):

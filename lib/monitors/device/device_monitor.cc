@@ -20,11 +20,11 @@ constexpr double kRetryPatience = 1.5;
 Limit pool_limit(const PoolReading& pool) { return {pool.limit, cat(pool.allocator, " memory limit")}; }
 
 // A confirmed leak if there is one. A leak that fills the device in a few steps shows only in its sites.
-void find_growth(const WatchContext& context, Domain device, std::span<const Site> sites,
+void find_growth(const MonitorContext& context, Domain device, std::span<const Site> sites,
                  DeviceShortage& shortage) {
   constexpr int64_t kStepsToTell = 8;
   uint64_t most = 0;
-  for (const Finding& leak : context.journal.record().findings) {
+  for (const Finding& leak : context.findings.all()) {
     if (leak.kind != Kind::kLeak || leak.domain != device || !leak.active) continue;
     if (leak.leak_class == LeakClass::kFragmentation) continue;
     shortage.grown += static_cast<int64_t>(leak.bytes);
@@ -37,6 +37,16 @@ void find_growth(const WatchContext& context, Domain device, std::span<const Sit
 }
 
 }  // namespace
+
+RefusalScene::RefusalScene(const DeviceRefusal& refused, const StackSample& stack)
+    : refusal(refused), stack_key(stack.key()) {
+  constexpr size_t kSitesWeighed = 48;
+  PythonTraceReader reader;
+  if (!refusal.place) trace = stack.keep(reader);
+  const LockedTracker tracker;
+  totals = tracker->devices.totals(refusal.device);
+  sites = tracker->sites.largest_sites(refusal.device, kSitesWeighed);
+}
 
 void DeviceMonitor::introduce(Domain device, int64_t capacity, const DeviceUuid& uuid) {
   Device& known = devices_[device.ordinal()];
@@ -115,7 +125,7 @@ bool DeviceMonitor::may_be_a_trial(const RefusalScene& scene) {
 
 void DeviceMonitor::defer(RefusalScene scene) {
   const Domain device = scene.refusal.device;
-  // One that waits already was not acquitted, and keeps its place.
+  // One that waits already was not cancelled, and keeps its place.
   if (devices_[device.ordinal()].awaits_retry.exchange(true) && deferred_.contains(device)) return;
   deferred_.insert_or_assign(device, std::pair(context_.now + kRetryPatience, std::move(scene)));
 }
@@ -156,7 +166,7 @@ bool DeviceMonitor::report(RefusalScene scene) {
   const bool in_pool = refusal.place && scene.totals.pool.limit > 0;
   const Limit limit = in_pool ? pool_limit(scene.totals.pool) : Limit{capacity(refusal.device), "capacity"};
   const bool oversized = limit.bytes > 0 && refusal.bytes > static_cast<uint64_t>(limit.bytes);
-  const auto word = [&](Finding& finding, WatchContext&) {
+  const auto word = [&](Finding& finding) {
     if (refusal.place) finding.blame = refusal.place;
     const std::vector<Site> sites = context_.name_sites(std::move(scene.sites), NamingEffort::kThorough);
     const DeviceShortage shortage = measure(scene, sites);

@@ -18,6 +18,8 @@ namespace memvigil {
 
 // How things stood at a refusal. By the time it is reported, the job may have freed everything.
 struct RefusalScene {
+  RefusalScene(const DeviceRefusal& refused, const StackSample& stack);
+
   DeviceRefusal refusal;
   uint64_t stack_key = 0;
   Trace trace;
@@ -28,7 +30,7 @@ struct RefusalScene {
 // Keeps each device's budget and series up to date, and explains its refusals.
 class DeviceMonitor : public Monitor {
  public:
-  DeviceMonitor(WatchContext& context, RequestMonitor& requests, Recorder& recorder)
+  DeviceMonitor(MonitorContext& context, RequestMonitor& requests, Recorder& recorder)
       : context_(context), requests_(requests), recorder_(recorder) {}
 
   void review() override;
@@ -66,7 +68,7 @@ class DeviceMonitor : public Monitor {
   void report_deferred(double until);
   DeviceShortage measure(const RefusalScene& scene, std::span<const Site> sites);
 
-  WatchContext& context_;
+  MonitorContext& context_;
   RequestMonitor& requests_;
   Recorder& recorder_;
   std::array<Device, Domain::kMaxDevices> devices_;

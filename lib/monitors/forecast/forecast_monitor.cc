@@ -8,7 +8,6 @@
 #include "alert/forecast_words.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "runtime/process_state.h"
 #include "stack/python_frames.h"
 
 namespace memvigil {
@@ -24,8 +23,7 @@ bool is_own_limit(Domain domain, const Budget& budget) {
 
 // Its parent speaks for what they share, and outlives it.
 bool ForecastMonitor::is_worker() const {
-  return context_.steps.taken == 0 &&
-         (context_.clock.parent_step() || contains(context_.steps.label, "worker"));
+  return context_.steps.taken == 0 && (context_.parent_step || contains(context_.steps.label, "worker"));
 }
 
 void ForecastMonitor::observe(const Observation& observation) {
@@ -81,7 +79,7 @@ void ForecastMonitor::review() {
   if (python_is_finalizing()) return;
   if (context_.steps.taken > 0 && !std::exchange(has_stepped_, true))
     context_.gauges.look_closely(context_.now);
-  if (!is_worker() || settings().limit) context_.gauges.follow_tree();
+  if (!is_worker() || context_.settings.limit) context_.gauges.follow_tree();
   for (const auto& [domain, budgets] : context_.gauges.budgets()) {
     follow_limits(domain, budgets);
     WatchedLimit* first = first_limit(domain);
@@ -107,13 +105,13 @@ ForecastMonitor::WatchedLimit* ForecastMonitor::first_limit(Domain domain) {
 }
 
 bool ForecastMonitor::speaks_for(WatchedLimit& limit) {
-  const bool is_alone = context_.gauges.tree().size() <= 1 && !context_.journal.identity().rank;
+  const bool is_alone = context_.gauges.tree().size() <= 1 && !context_.identity.rank;
   if (limit.budget.sharers == Sharers::kProcess || is_alone) return true;
   // A speaker that dies may take the growth with it, so only a new high is cause to succeed it.
   const bool is_news = limit.last.job > limit.highest_unspoken;
   if (!is_news && !limit.role.is_asking() && !limit.role.is_held()) return false;
   limit.highest_unspoken = std::max(limit.highest_unspoken, limit.last.job);
-  if (!context_.peers.directory_is_ready()) context_.journal.writer().commit();
+  if (!context_.peers.directory_is_ready()) context_.wants_record = true;
   return limit.role.claim(context_.peers, limit.budget.sharers == Sharers::kFileSystem ? "shm" : "host",
                           context_.now);
 }

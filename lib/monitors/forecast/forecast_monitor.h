@@ -15,7 +15,7 @@ namespace memvigil {
 // Follows every limit with a forecaster, and warns of the first that each domain will reach.
 class ForecastMonitor : public Monitor {
  public:
-  explicit ForecastMonitor(WatchContext& context) : context_(context) {}
+  explicit ForecastMonitor(MonitorContext& context) : context_(context) {}
 
   void observe(const Observation& observation) override;
   void review() override;
@@ -53,7 +53,7 @@ class ForecastMonitor : public Monitor {
   bool speaks_for(WatchedLimit& limit);
   void publish_room();
 
-  WatchContext& context_;
+  MonitorContext& context_;
   std::map<Domain, std::map<LimitKey, WatchedLimit>> limits_;
   ForecastReporter reporter_{context_};
   std::map<Domain, int64_t> device_peaks_;

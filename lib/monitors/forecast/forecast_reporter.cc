@@ -6,7 +6,6 @@
 #include "alert/forecast_words.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "runtime/process_state.h"
 #include "track/tracker.h"
 
 namespace memvigil {
@@ -19,7 +18,7 @@ constexpr double kReminderFactor = 3;  // by which the headroom has shrunk since
 
 void ForecastReporter::warn(Domain domain, const Forecast& forecast, const Limit& limit) {
   Warning& warning = warnings_[domain];
-  const Finding* known = context_.journal.find(warning.finding_id);
+  const Finding* known = context_.findings.find(warning.finding_id);
   const auto headroom = static_cast<double>(forecast.outlook.headroom_bytes);
   const bool is_new = known == nullptr || !known->active;
   const bool draws_near =
@@ -37,29 +36,23 @@ void ForecastReporter::warn(Domain domain, const Forecast& forecast, const Limit
   word_forecast(finding, forecast, limit);
   warning.limit = limit;
   warning.written_at = context_.now;
-  if (!is_new && !draws_near) return context_.journal.update(finding);
-
-  add_cause(finding, forecast);
-  warning.announced_headroom = headroom;
-  if (known == nullptr) {
-    context_.journal.raise(finding);
-    warning.finding_id = finding.id;
-    return;
+  if (is_new || draws_near) {
+    add_cause(finding, forecast);
+    warning.announced_headroom = headroom;
+    warning.reminders += is_new ? 0 : 1;
   }
-  context_.journal.update(finding);
-  if (is_new) return;
-  ++warning.reminders;
-  context_.journal.announce(finding);
+  warning.finding_id =
+      context_.findings.put(finding, is_new || draws_near ? Publish::kAgain : Publish::kOnChange);
 }
 
 void ForecastReporter::withdraw(Domain domain) {
   const Warning& warning = warnings_[domain];
-  const Finding* known = context_.journal.find(warning.finding_id);
+  const Finding* known = context_.findings.find(warning.finding_id);
   if (known == nullptr || !known->active) return;
   Finding finding = *known;
   finding.active = false;
   word_forecast_ended(finding, warning.limit);
-  context_.journal.update(finding);
+  context_.findings.put(finding);
 }
 
 // A leak that is already known, else the site that has grown most if it explains enough.
@@ -79,7 +72,7 @@ void ForecastReporter::add_cause(Finding& finding, const Forecast& forecast) {
   const double enough =
       forecast.grows_here() ? forecast.grown * std::min(forecast.own_share, 1.0) / 8 : INFINITY;
   double most = enough;
-  for (const Finding& leak : context_.journal.record().findings) {
+  for (const Finding& leak : context_.findings.all()) {
     if (leak.kind != Kind::kLeak || !leak.active || !counts(leak.domain) ||
         static_cast<double>(leak.bytes) < most)
       continue;
@@ -98,7 +91,7 @@ void ForecastReporter::add_cause(Finding& finding, const Forecast& forecast) {
   }
   finding.blame = blame_of(finding.stack);
   finding.advice =
-      settings().checkpoint_and_stop || !forecast.bytes_per_step
+      context_.settings.checkpoint_and_stop || !forecast.bytes_per_step
           ? ""
           : "save a checkpoint before then; --checkpoint-and-stop does so in Trainer and Lightning";
 }

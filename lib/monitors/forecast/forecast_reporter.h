@@ -11,7 +11,7 @@ namespace memvigil {
 // Keeps one oom_forecast finding for each domain, and repeats its alert as the end draws near.
 class ForecastReporter {
  public:
-  explicit ForecastReporter(WatchContext& context) : context_(context) {}
+  explicit ForecastReporter(MonitorContext& context) : context_(context) {}
 
   void warn(Domain domain, const Forecast& forecast, const Limit& limit);
   void withdraw(Domain domain);
@@ -27,7 +27,7 @@ class ForecastReporter {
 
   void add_cause(Finding& finding, const Forecast& forecast);
 
-  WatchContext& context_;
+  MonitorContext& context_;
   std::map<Domain, Warning> warnings_;
 };
 

@@ -30,7 +30,7 @@ class HolderBoard {
   };
 
   struct Notice {
-    uint64_t revision = 0;  // the journal's
+    uint64_t revision = 0;  // the store's
     bool is_forked_worker = false;
     std::vector<HeldLeak> leaks;
   };

@@ -108,14 +108,15 @@ int64_t count_children(int pid) {
 
 }  // namespace
 
-HolderPrompter::HolderPrompter(WatchContext& context, LeakMonitor& leaks) : context_(context), leaks_(leaks) {
+HolderPrompter::HolderPrompter(MonitorContext& context, LeakMonitor& leaks)
+    : context_(context), leaks_(leaks) {
   search_goes_on = prompt_is_queued = false;  // they may be a parent's
   python::set_search_board(&board_);
 }
 
 void HolderPrompter::review() {
   for (const HolderBoard::Answer& answer : board_.take_answers()) {
-    const Finding* finding = context_.journal.find(answer.id);
+    const Finding* finding = context_.findings.find(answer.id);
     const bool is_heap = finding != nullptr && !answer.leak_class && fills_pythons_arena(*finding);
     leaks_.set_holder(answer.id, answer.holder, answer.advice.c_str(),
                       is_heap ? LeakClass::kHeap : answer.leak_class);
@@ -125,9 +126,10 @@ void HolderPrompter::review() {
 }
 
 void HolderPrompter::publish() {
-  HolderBoard::Notice notice{context_.journal.revision(), is_forked_child() && context_.steps.taken == 0};
-  for (const Finding& finding : context_.journal.record().findings) {
-    if (!settings().holders || !may_have_holder(finding)) continue;
+  HolderBoard::Notice notice{context_.findings.revision(),
+                             context_.identity.forked && context_.steps.taken == 0};
+  for (const Finding& finding : context_.findings.all()) {
+    if (!context_.settings.holders || !may_have_holder(finding)) continue;
     notice.leaks.push_back(
         {.id = finding.id,
          .domain = finding.domain,

@@ -13,7 +13,7 @@ namespace memvigil {
 // plain NumPy loop, this has the interpreter run the search between two bytecodes.
 class HolderPrompter : public Monitor {
  public:
-  HolderPrompter(WatchContext& context, LeakMonitor& leaks);
+  HolderPrompter(MonitorContext& context, LeakMonitor& leaks);
 
   void review() override;
   void conclude() override { publish(); }
@@ -24,7 +24,7 @@ class HolderPrompter : public Monitor {
   int64_t room();
   void prompt();
 
-  WatchContext& context_;
+  MonitorContext& context_;
   LeakMonitor& leaks_;
   HolderBoard board_;
   std::map<std::string, std::string> sources_;  // by finding

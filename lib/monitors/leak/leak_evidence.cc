@@ -1,5 +1,6 @@
 #include "monitors/leak/leak_evidence.h"
 
+#include <cmath>
 #include <map>
 
 #include "base/units.h"
@@ -41,6 +42,32 @@ std::vector<LinePages> count_pages_by_line(int64_t smallest_block) {
   return counted;
 }
 
+// The resident part of the heaps, less the live blocks within them and less the error of that estimate.
+double estimate_free_bytes_in_glibc() {
+  std::vector<AddressRange> heaps = find_glibc_heaps();
+  std::vector<TrackedBlock> blocks;
+  {
+    const LockedTracker tracker;
+    tracker->heap.list(blocks);
+    // Other allocators align their own mappings too.
+    std::erase_if(heaps,
+                  [&](const AddressRange& heap) { return tracker->mappings.find(heap.start).has_value(); });
+  }
+  const PageMap page_map;
+  double free = 0;
+  double variance = 0;
+  for (const AddressRange& heap : heaps) {
+    free += static_cast<double>(heap.size) * page_map.shares_of(heap.start, heap.size).resident;
+    for (const auto& [address, charge] : blocks) {
+      if (!heap.holds(address)) continue;
+      const auto weight = static_cast<double>(charge.weight);
+      free -= weight * (charge.size < kLargeBuffer ? 1 : page_map.shares_of(address, charge.size).resident);
+      variance += weight * std::max(weight - static_cast<double>(charge.size), 0.0);
+    }
+  }
+  return free - std::sqrt(variance);
+}
+
 GrowthCause find_cause(const Leak& leak) {
   if (leak.line || leak.signal == Signal::kDomain) return {LeakClass::kHeap, leak.line};
   if (leak.signal == Signal::kIdle)
@@ -49,8 +76,10 @@ GrowthCause find_cause(const Leak& leak) {
   // Unless its blocks are known, a heap's free bytes say nothing about the growth.
   if (!is_interposed()) return {};
   const auto busiest = LockedTracker()->sites.busiest_heap_line();
+  const auto counted = read_allocator_free_bytes();
   return explain_resident_growth(static_cast<double>(leak.bytes), count_pages_by_line(kLargeBuffer),
-                                 static_cast<double>(read_allocator_free_bytes()), busiest);
+                                 counted ? static_cast<double>(*counted) : estimate_free_bytes_in_glibc(),
+                                 busiest);
 }
 
 // The site that grew most within the class that grew most. Its phase is kept only if nearly all share it.
@@ -72,7 +101,7 @@ Site leading_site(const std::vector<Site>& sites) {
 
 }  // namespace
 
-LeakCircumstances gather_evidence(const Leak& leak, WatchContext& context) {
+LeakCircumstances gather_evidence(const Leak& leak, MonitorContext& context) {
   constexpr size_t kSitesWeighed = 24;
   LeakCircumstances evidence{.cause = find_cause(leak),
                              .has_steps = leak.bytes_per_step.has_value(),

@@ -4,17 +4,13 @@
 #include <cmath>
 
 #include "alert/leak_words.h"
-#include "alert/wording.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "monitors/leak/leak_evidence.h"
-#include "runtime/process_state.h"
 #include "stack/python_frames.h"
 
 namespace memvigil {
 namespace {
-
-constexpr double kHolderPatience = 1.5;
 
 // Jobs run compilers, which grow steadily for seconds and then exit.
 bool runs_a_build_tool() {
@@ -41,10 +37,10 @@ void add_up(Leak& sum, const Leak& part) {
 
 }  // namespace
 
-LeakMonitor::LeakMonitor(WatchContext& context, const ForecastMonitor& forecasts)
+LeakMonitor::LeakMonitor(MonitorContext& context, const ForecastMonitor& forecasts)
     : context_(context),
       forecasts_(forecasts),
-      detector_(settings().leak_min),
+      detector_(context.settings.leak_min),
       is_build_tool_(runs_a_build_tool()) {}
 
 void LeakMonitor::observe(const Observation& observation) {
@@ -70,7 +66,7 @@ void LeakMonitor::set_figures(Finding& finding, const Leak& leak) const {
   if (finding.left.empty()) return;
   if (auto left = forecasts_.describe_time_left(leak.domain, leak.bytes_per_second / 8)) {
     finding.left = std::move(*left);
-  } else if (!leak.domain.is_device() && (is_forked_child() || context_.gauges.tree().size() > 1)) {
+  } else if (!leak.domain.is_device() && (context_.identity.forked || context_.gauges.tree().size() > 1)) {
     finding.left += ", if no other process grows";
   }
 }
@@ -109,7 +105,7 @@ std::optional<LeakCircumstances> LeakMonitor::settled_evidence(const Leak& leak,
 }
 
 std::string LeakMonitor::open_finding(const Leak& leak, const LeakCircumstances& evidence) {
-  if (is_expected_growth(evidence.site, settings().ignore)) return {};
+  if (is_expected_growth(evidence.site, context_.settings.ignore)) return {};
   Finding finding = context_.new_finding(Kind::kLeak, leak.domain);
   if (finding.step) finding.step = leak.raised.step;
   finding.seconds = leak.raised.seconds;
@@ -117,7 +113,7 @@ std::string LeakMonitor::open_finding(const Leak& leak, const LeakCircumstances&
   finding.phase = evidence.site.phase;
   finding.stack = evidence.site.stack;
   finding.blame = blame_of(finding.stack);
-  for (const Finding& other : context_.journal.record().findings) {
+  for (const Finding& other : context_.findings.all()) {
     if (other.kind == Kind::kLeak && other.domain == finding.domain && other.blame && finding.blame &&
         is_same_place(*other.blame, *finding.blame) &&
         (other.leak_class == finding.leak_class || (other.active && leak.line))) {
@@ -129,38 +125,34 @@ std::string LeakMonitor::open_finding(const Leak& leak, const LeakCircumstances&
   Leak as_raised = leak;
   as_raised.active = true;
   set_figures(finding, as_raised);
-  context_.journal.raise(
-      finding,
-      settings().holders && context_.steps.has_bindings && context_.steps.taken > 0 ? kHolderPatience : 0);
-  return finding.id;
+  const bool may_find_holder =
+      context_.settings.holders && context_.steps.has_bindings && context_.steps.taken > 0;
+  return context_.findings.put(finding, may_find_holder ? Publish::kAfterHolder : Publish::kOnChange);
 }
 
 void LeakMonitor::refresh(const std::string& id, const Leak& leak, bool exact) {
-  const Finding& known = *context_.journal.find(id);
+  const Finding& known = *context_.findings.find(id);
   // A finding is a long record, so it is written again only for a change that one would notice.
   const double change = std::abs(static_cast<double>(leak.bytes) / static_cast<double>(known.bytes) - 1);
   if (known.active == leak.active && (!known.active || (!exact && change < 0.05))) return;
   Finding finding = known;
   set_figures(finding, leak);
-  context_.journal.update(finding);
+  context_.findings.put(finding);
 }
 
 bool LeakMonitor::set_holder(const std::string& id, const std::string& holder, const char* advice,
                              std::optional<LeakClass> leak_class) {
   constexpr size_t kLongestText = 1000;
-  const Finding* known = context_.journal.find(id);
+  const Finding* known = context_.findings.find(id);
   if (known == nullptr || known->kind != Kind::kLeak) return false;
   Finding finding = *known;
-  const bool is_news = finding.holder.empty();
   finding.holder = holder.substr(0, kLongestText);
   if (leak_class && leak_class != finding.leak_class) {
     finding.leak_class = leak_class;
     word_leak_cause(finding, {.has_steps = true});
   }
   if (advice != nullptr) finding.advice = std::string_view(advice).substr(0, kLongestText);
-  context_.journal.update(finding);
-  if (!context_.journal.release(id) && is_news)
-    context_.journal.follow_up(id, describe_holder(finding, context_.journal.process_text()));
+  context_.findings.put(finding);
   return true;
 }
 

@@ -15,7 +15,7 @@ namespace memvigil {
 
 class LeakMonitor : public Monitor {
  public:
-  LeakMonitor(WatchContext& context, const ForecastMonitor& forecasts);
+  LeakMonitor(MonitorContext& context, const ForecastMonitor& forecasts);
 
   void observe(const Observation& observation) override;
   void review() override { publish(false); }
@@ -31,7 +31,7 @@ class LeakMonitor : public Monitor {
   void set_figures(Finding& finding, const Leak& leak) const;
   void refresh(const std::string& id, const Leak& leak, bool exact);
 
-  WatchContext& context_;
+  MonitorContext& context_;
   const ForecastMonitor& forecasts_;
   LeakDetector detector_;
   bool is_build_tool_;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "intake/object_sampling.h"
 #include "model/observation.h"
 #include "track/site_table.h"
 
@@ -14,7 +15,7 @@ class ObjectProbe {
  public:
   // False if the interpreter's allocator cannot be wrapped.
   bool start(double leaked_bytes_per_second);
-  bool is_running() const { return running_; }
+  bool is_running() const { return samples_ != nullptr; }
 
   void observe(const Observation& observation);
   bool has_seen_enough() const;
@@ -22,13 +23,14 @@ class ObjectProbe {
   std::optional<TracedSite> stop();
 
  private:
-  bool running_ = false;
+  ObjectSamples* samples_ = nullptr;
+  int64_t interval_ = 0;
+  std::optional<double> requested_at_;
+  double waited_ = 0;
   std::optional<Observation> first_;
   bool has_baseline_ = false;
   int64_t steps_ = 0;
   double seconds_ = 0;
 };
-
-void forget_object_probe_after_fork();
 
 }  // namespace memvigil

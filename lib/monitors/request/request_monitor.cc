@@ -2,10 +2,8 @@
 
 #include <utility>
 
-#include "agent/watcher.h"
 #include "alert/request_words.h"
 #include "base/hash.h"
-#include "runtime/process_state.h"
 #include "track/tracker.h"
 
 namespace memvigil {
@@ -15,15 +13,15 @@ constexpr size_t kMaxRequestFindings = 256;
 constexpr size_t kMaxRequestStacks = 1024;
 
 // A loader worker goes by its parent's steps.
-int64_t steps_of_job(const WatchContext& context) {
-  return context.steps.taken > 0 ? context.steps.taken : context.clock.parent_step().value_or(0);
+int64_t steps_of_job(const MonitorContext& context) {
+  return context.steps.taken > 0 ? context.steps.taken : context.parent_step.value_or(0);
 }
 
 }  // namespace
 
 std::string RequestMonitor::finding_at(const Finding& fresh) const {
   for (const auto& [id, repeats] : repeats_) {
-    const Finding& known = *context_.journal.find(id);
+    const Finding& known = *context_.findings.find(id);
     const bool same_place = is_same_place(known.blame.value_or(Frame()), fresh.blame.value_or(Frame()));
     if (known.kind == fresh.kind && known.domain == fresh.domain && same_place) return id;
   }
@@ -46,8 +44,8 @@ bool RequestMonitor::report(const Request& request, uint64_t stack_key, const Tr
     const bool is_new = finding.id.empty();
     if (is_new) {
       context_.gauges.read_budgets();
-      word(finding, context_);
-      context_.journal.raise(finding);
+      word(finding);
+      finding.id = context_.findings.put(finding);
       repeats_[finding.id] = {1, steps_of_job(context_)};
     }
     known = finding_of_stack_.emplace(key, finding.id).first;
@@ -57,59 +55,42 @@ bool RequestMonitor::report(const Request& request, uint64_t stack_key, const Tr
   Repeats& repeats = repeats_[known->second];
   ++repeats.count;
   repeats.steps_taken = steps_of_job(context_);
-  if (context_.journal.find(known->second)->active) return false;
+  if (context_.findings.find(known->second)->active) return false;
   // The job lived through it before, but this time may be the last.
-  Finding finding = *context_.journal.find(known->second);
+  Finding finding = *context_.findings.find(known->second);
   finding.active = true;
   finding.count = repeats.count;
   finding.bytes = request.bytes;
   finding.notes.clear();
   const std::string old_advice = std::exchange(finding.advice, "");
-  word(finding, context_);
-  context_.journal.note(finding);
+  word(finding);
   // A line that once failed in a search for the batch size may now fail for a leak.
-  if (finding.advice != old_advice) context_.journal.announce(finding);
+  context_.findings.put(finding, finding.advice != old_advice ? Publish::kAgain : Publish::kNever);
   return true;
 }
 
 void RequestMonitor::review() {
   for (auto& [id, repeats] : repeats_) {
-    const Finding& known = *context_.journal.find(id);
+    const Finding& known = *context_.findings.find(id);
     const bool active = known.active && steps_of_job(context_) == repeats.steps_taken;
     if (active == known.active && repeats.count == known.count) continue;
     Finding finding = known;
     finding.active = active;
     finding.count = repeats.count;
     // Callbacks hear of the first ending, and not of one after each retry.
-    if (!active && !std::exchange(repeats.has_ended, true)) {
-      context_.journal.update(finding);
-    } else {
-      context_.journal.note(finding);
-    }
+    const bool is_first_ending = !active && !std::exchange(repeats.has_ended, true);
+    context_.findings.put(finding, is_first_ending ? Publish::kOnChange : Publish::kNever);
   }
 }
 
-void report_request(const RequestMonitor::Request& request, const RequestMonitor::Wording& word) {
-  if (!owns_process_state()) return;
-  const StackSample stack;
-  // Without its threads, this one would write the run file itself, and a hung disk would hang the job.
-  if (is_interposed()) Watcher::instance().start();
-  Watcher::instance().run_locked([&](Watcher& watcher) {
-    PythonTraceReader reader;
-    if (watcher.requests().report(request, stack.key(), stack.keep(reader), word)) watcher.write_through(2);
-  });
-}
-
-void report_oversized(Domain domain, uint64_t bytes, const Limit& limit) {
-  report_request({Kind::kOversized, domain, bytes},
-                 [&](Finding& finding, WatchContext&) { word_oversized(finding, limit); });
-}
-
-void report_failed(Domain domain, uint64_t bytes) {
-  report_request({Kind::kAllocFailed, domain, bytes}, [&](Finding& finding, WatchContext& context) {
-    word_failed(finding, context.gauges.tightest_budget(domain));
-    auto largest = LockedTracker()->sites.largest_sites(domain, 16);
-    add_largest_sites(finding, context.name_sites(std::move(largest), NamingEffort::kThorough));
+bool RequestMonitor::report(const HostRefusal& refusal, uint64_t stack_key, const Trace& trace) {
+  const Request request{refusal.exceeded ? Kind::kOversized : Kind::kAllocFailed, refusal.domain,
+                        refusal.bytes};
+  return report(request, stack_key, trace, [&](Finding& finding) {
+    if (refusal.exceeded) return word_oversized(finding, *refusal.exceeded);
+    word_failed(finding, context_.gauges.tightest_budget(refusal.domain));
+    auto largest = LockedTracker()->sites.largest_sites(refusal.domain, 16);
+    add_largest_sites(finding, context_.name_sites(std::move(largest), NamingEffort::kThorough));
   });
 }
 

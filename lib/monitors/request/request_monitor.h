@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 
+#include "intake/listener.h"
 #include "monitors/monitor.h"
 #include "stack/trace.h"
 
@@ -12,17 +13,18 @@ namespace memvigil {
 // Turns oversized and failed requests into findings, one for each place however often it retries.
 class RequestMonitor : public Monitor {
  public:
-  explicit RequestMonitor(WatchContext& context) : context_(context) {}
+  explicit RequestMonitor(MonitorContext& context) : context_(context) {}
 
   struct Request {
     Kind kind;
     Domain domain;
     uint64_t bytes;
   };
-  using Wording = std::function<void(Finding&, WatchContext&)>;
+  using Wording = std::function<void(Finding&)>;
 
   // Returns whether there is news to write.
   bool report(const Request& request, uint64_t stack_key, const Trace& trace, const Wording& word);
+  bool report(const HostRefusal& refusal, uint64_t stack_key, const Trace& trace);
   void review() override;
 
  private:
@@ -34,16 +36,9 @@ class RequestMonitor : public Monitor {
 
   std::string finding_at(const Finding& fresh) const;
 
-  WatchContext& context_;
+  MonitorContext& context_;
   std::map<uint64_t, std::string> finding_of_stack_;
   std::map<std::string, Repeats> repeats_;
 };
-
-// Reports a request on the calling thread, and returns once the alert is out: the process may not live
-// another millisecond. Call within guarded(). `word` fills in the message and notes.
-void report_request(const RequestMonitor::Request& request, const RequestMonitor::Wording& word);
-
-void report_oversized(Domain domain, uint64_t bytes, const Limit& limit);
-void report_failed(Domain domain, uint64_t bytes);
 
 }  // namespace memvigil

@@ -24,7 +24,8 @@ bool has_user_frame(const Stack& stack) { return std::ranges::any_of(telling_fra
 
 }  // namespace
 
-StallMonitor::StallMonitor(WatchContext& context) : context_(context), detector_(settings().stall_after) {}
+StallMonitor::StallMonitor(MonitorContext& context)
+    : context_(context), detector_(context_.settings.stall_after) {}
 
 double StallMonitor::exchange_interval() const {
   return std::clamp(detector_.patience() / 10, 0.1, PeerChannel::kLongestPollInterval);
@@ -146,8 +147,7 @@ void StallMonitor::take_look() {
 
 bool StallMonitor::look_is_due() const {
   const StepState& steps = context_.steps;
-  const bool may_be_awaited =
-      steps.label.empty() && (steps.is_training() || context_.journal.identity().rank);
+  const bool may_be_awaited = steps.label.empty() && (steps.is_training() || context_.identity.rank);
   const bool has_cause =
       is_armed() || reporter_.is_blamed() || (may_be_awaited && context_.now < asked_until_);
   return has_cause && context_.now >= look_due_ &&

@@ -15,11 +15,14 @@ namespace memvigil {
 // it looks at nothing.
 class StallMonitor : public Monitor {
  public:
-  explicit StallMonitor(WatchContext& context);
+  explicit StallMonitor(MonitorContext& context);
 
   void review() override;
   // A job that exits well is no longer stalled.
   void end_with_the_job() { reporter_.end(); }
+  // How often it must be reviewed while no other process has a question.
+  double exchange_interval() const;
+  bool is_asked() const { return context_.now < asked_until_ || owes_answer_ || reporter_.is_blamed(); }
 
  private:
   bool was_suspended();
@@ -30,9 +33,8 @@ class StallMonitor : public Monitor {
   void locate(const StepLocation& driver, const ThreadView& thread, ActivitySample& look);
   std::shared_ptr<const StepLocation> find_driver() const;
   bool is_armed() const { return context_.steps.stepped_at || context_.steps.armed_at; }
-  double exchange_interval() const;
 
-  WatchContext& context_;
+  MonitorContext& context_;
   StallDetector detector_;
   ThreadViewer viewer_{context_};
   ActivityMeter meter_;

@@ -42,7 +42,7 @@ void StallReporter::prepare(const StallDetector& detector, const StepLocation& d
   }
   const bool has_peers =
       context_.peers.directory_is_ready() &&
-      (!descendants_.empty() || context_.journal.identity().rank || is_for_ranks(last_driver_.wait));
+      (!descendants_.empty() || context_.identity.rank || is_for_ranks(last_driver_.wait));
   if (has_peers && !sent_for_answers_) peers_.request_stacks(now);
   if (!detector.stall()) return;
   if (!found_at_) found_at_ = now;
@@ -86,20 +86,15 @@ void StallReporter::raise(const StallDetector& detector, const StepLocation& dri
 }
 
 void StallReporter::record(Finding finding, bool is_own) {
-  Journal& journal = context_.journal;
   const bool was_blamed = finding_.has_value();
   if (was_blamed || raised_ >= kMostStalls) {
     finding.id = last_id_;
-    if (const Finding* first = journal.find(last_id_); first != nullptr && !was_blamed)
+    if (const Finding* first = context_.findings.find(last_id_); first != nullptr && !was_blamed)
       finding.count = first->count + 1;
-    journal.note(finding);
-    journal.writer().commit();
   } else {
     ++raised_;
-    journal.raise_quietly(finding);
   }
-  if (is_own) journal.announce(finding);
-  last_id_ = finding.id;
+  last_id_ = finding.id = context_.findings.put(finding, is_own ? Publish::kAgain : Publish::kNever);
   finding_ = std::move(finding);
   is_own_ = is_own;
 }
@@ -128,7 +123,7 @@ void StallReporter::end() {
   finding_->active = false;
   if (is_own_)
     finding_->message = cat(finding_->message, "; ", describe_cleared_stall(context_.now - quiet_since_));
-  context_.journal.update(*std::exchange(finding_, std::nullopt));
+  context_.findings.put(*std::exchange(finding_, std::nullopt));
 }
 
 }  // namespace memvigil

@@ -15,7 +15,7 @@ namespace memvigil {
 // Gathers what the other processes are doing, and keeps this one's stall finding.
 class StallReporter {
  public:
-  StallReporter(WatchContext& context, ThreadViewer& viewer, ActivityMeter& meter, PeerChannel& peers)
+  StallReporter(MonitorContext& context, ThreadViewer& viewer, ActivityMeter& meter, PeerChannel& peers)
       : context_(context), viewer_(viewer), meter_(meter), peers_(peers) {}
 
   // Call every round from shortly before a stall. It is raised once the answers are in, or late.
@@ -34,7 +34,7 @@ class StallReporter {
   void raise(const StallDetector& detector, const StepLocation& driver, PeerChannel::Answers answers);
   void record(Finding finding, bool is_own);
 
-  WatchContext& context_;
+  MonitorContext& context_;
   ThreadViewer& viewer_;
   ActivityMeter& meter_;
   PeerChannel& peers_;

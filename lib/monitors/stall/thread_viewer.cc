@@ -62,7 +62,7 @@ bool ThreadViewer::awaits_sources() {
   }
   // With room for the clock of a file server.
   const double loaded_by =
-      context_.journal.identity().started + context_.steps.first_step_seconds.value_or(context_.now) + 5;
+      context_.identity.started + context_.steps.first_step_seconds.value_or(context_.now) + 5;
   const auto read_all = [paths = wanted_, loaded_by] {
     Outlines outlines;
     for (const std::string& path : paths) {
@@ -70,7 +70,7 @@ bool ThreadViewer::awaits_sources() {
     }
     return outlines;
   };
-  if (!wanted_.empty() && reading_.send(context_.journal.writer().queue(), read_all)) {
+  if (!wanted_.empty() && reading_.send(context_.peers.disk_queue, read_all)) {
     wanted_.clear();
     reading_since_ = context_.now;
   }
@@ -86,7 +86,7 @@ const Accelerators& ThreadViewer::accelerators() {
 }
 
 WaitSetting ThreadViewer::setting() {
-  return {.is_rank = context_.journal.identity().rank.has_value(), .on_gpu = accelerators().cuda_driver};
+  return {.is_rank = context_.identity.rank.has_value(), .on_gpu = accelerators().cuda_driver};
 }
 
 ThreadView ThreadViewer::view_thread(const OwnThread& thread, PythonThread python, bool native_frames) {
@@ -113,7 +113,7 @@ std::optional<ThreadView> ThreadViewer::view(const StepLocation& driver) {
 }
 
 ProcessView ThreadViewer::view_all(const StepLocation& driver) {
-  const Identity& identity = context_.journal.identity();
+  const Identity& identity = context_.identity;
   const StepState& steps = context_.steps;
   ProcessView process{0,           identity.host,   identity.pid, identity.ppid, identity.rank,
                       steps.label, identity.forked, steps.step};

@@ -16,7 +16,7 @@ namespace memvigil {
 // Shows this process's threads without stopping them. It takes neither the GIL nor the loader's lock.
 class ThreadViewer {
  public:
-  explicit ThreadViewer(WatchContext& context) : context_(context) {}
+  explicit ThreadViewer(MonitorContext& context) : context_(context) {}
 
   // Nothing if that thread has ended.
   std::optional<ThreadView> view(const StepLocation& driver);
@@ -38,7 +38,7 @@ class ThreadViewer {
  private:
   ThreadView view_thread(const OwnThread& thread, PythonThread python, bool native_frames);
 
-  WatchContext& context_;
+  MonitorContext& context_;
   PythonTraceReader python_reader_;
   Outlines outlines_;
   std::set<std::string> asked_for_;

@@ -1,6 +1,6 @@
 #pragma once
 
-// When watching begins, pauses and ends.
+// What the hooks tell of the process: loading, forking, unloading and leaving.
 namespace memvigil {
 
 enum class Interposition { kInterposed, kHiddenByAllocator, kLoadedLate };
@@ -16,6 +16,9 @@ void on_redirect(int descriptor) noexcept;
 
 // For _exit(), which may be called from a signal handler.
 void on_abrupt_exit(int code) noexcept;
+
+// Runs `unload`, and notes which code it unloads.
+int while_unloading(int (*unload)(void*), void* handle) noexcept;
 
 // Around calls that fail in a process with threads.
 bool pause_watching() noexcept;

@@ -1,26 +1,26 @@
-#include "agent/lifecycle.h"
 
 #include <pthread.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <cstdlib>
+#include <optional>
 
-#include "agent/watcher.h"
 #include "alert/log.h"
-#include "base/arena.h"
+#include "base/fork_reset.h"
 #include "base/text.h"
 #include "intake/block_tracking.h"
-#include "monitors/leak/object_probe.h"
+#include "intake/process_events.h"
+#include "intake/step_clock.h"
+#include "intake/watch_request.h"
 #include "probe/identity.h"
 #include "probe/proc.h"
 #include "runtime/process_state.h"
-#include "runtime/scoped_signal_block.h"
+#include "runtime/service_thread.h"
 #include "stack/loader_gate.h"
 #include "stack/modules.h"
 #include "stack/trace.h"
 #include "track/sampler.h"
-#include "track/tracker.h"
 
 namespace memvigil {
 namespace {
@@ -42,9 +42,7 @@ void warn_if_blind() {
 }
 
 void finish_at_exit(int code, void* /*unused*/) {
-  Watcher* watcher = Watcher::if_made();
-  int status = code;
-  if (watcher != nullptr && owns_process_state()) guarded([&] { status = watcher->finish(code); });
+  const int status = owns_process_state() ? intake_listener().on_exit(code) : code;
   // glibc goes on with the handlers that are left, and ends with the new status.
   if (status != code) std::exit(status);  // NOLINT(concurrency-mt-unsafe)
 }
@@ -64,11 +62,8 @@ void before_fork() {
   guarded([] {
     step_clock().prepare_fork();
     fork_in_progress.child_needs_watching = step_clock().state().is_training();
-    Watcher* watcher = Watcher::if_made();
-    if (watcher != nullptr && watcher->is_started() && !fork_in_progress.child_needs_watching &&
-        fork_would_warn()) {
-      watcher->pause();  // until the next sample or step
-    }
+    if (ServiceThread::running_count() > 0 && !fork_in_progress.child_needs_watching && fork_would_warn())
+      intake_listener().pause_threads();  // until the next sample or step
   });
   // Other handlers may allocate in the child before ours has run.
   inside_memvigil = true;
@@ -76,26 +71,30 @@ void before_fork() {
 }
 
 void after_fork_in_parent() {
-  open_loader_gate(false);
+  open_loader_gate();
   inside_memvigil = fork_in_progress.was_inside;
 }
 
+// The process may end with this thread. Its exit handlers then need one of ours that has the job's
+// descriptors.
+void prepare_for_end_of_main_thread() {
+  static constinit std::optional<pthread_key_t> key;
+  const auto at_end = [](void*) {
+    if (intake_listener().is_watching()) guarded([] { request_threads(Threads::kAll); });
+  };
+  if (pthread_key_t made{}; !key && pthread_key_create(&made, at_end) == 0) key = made;
+  if (key) pthread_setspecific(*key, &key);
+}
+
 void after_fork_in_child() {
-  arena::reset_after_fork();
-  open_loader_gate(true);
-  reset_modules_after_fork();
-  reset_tracker_after_fork();
-  forget_object_probe_after_fork();
-  reset_process_state_after_fork();
-  ServiceThread::forget_all_after_fork();
-  reseed_sampler();
-  Watcher::forget_after_fork();
+  ForkReset::run_all();
   inside_memvigil = fork_in_progress.was_inside;
   guarded([] {
     make_calling_thread_the_training_thread();
     reset_burst_alarm();
+    prepare_for_end_of_main_thread();
     // A worker that deadlocks never allocates again.
-    if (fork_in_progress.child_needs_watching) Watcher::instance().start();
+    if (fork_in_progress.child_needs_watching) request_threads(Threads::kOne);
   });
 }
 
@@ -116,7 +115,7 @@ void on_library_load(Interposition interposition, const char* hider) noexcept {
 }
 
 void begin_watching() {
-  Watcher::instance().start();
+  request_threads(Threads::kAll);
   if (early_exit_handler_set.load(std::memory_order_relaxed) || early_exit_handler_set.exchange(true)) return;
   warn_if_blind();
   grant_free_samples();
@@ -129,21 +128,33 @@ void on_redirect(int descriptor) noexcept {
 }
 
 void on_abrupt_exit(int code) noexcept {
-  Watcher* watcher = Watcher::if_made();
-  if (watcher == nullptr || !owns_process_state()) return;
-  const ScopedSignalBlock signals_blocked;
-  if (inside_memvigil || !watcher->finish_on_watch_thread(code))
-    watcher->journal().writer().append_exit_code(code);
+  if (owns_process_state()) intake_listener().on_abrupt_exit(code);
+}
+
+int while_unloading(int (*unload)(void*), void* handle) noexcept {
+  std::optional<UnloadWatch> watch;
+  guarded([&] { watch.emplace(); });
+  const int result = unload(handle);
+  guarded([&] {
+    if (watch) watch->finish();
+  });
+  return result;
 }
 
 bool pause_watching() noexcept {
-  Watcher* watcher = Watcher::if_made();
-  return watcher != nullptr && watcher->is_started() && owns_process_state() &&
-         guarded([&] { watcher->pause(); });
+  // Even a passive watcher has threads.
+  if (inside_memvigil || !owns_process_state()) return false;
+  const ReentryGuard guard;
+  try {
+    return intake_listener().pause_threads();
+  } catch (const std::exception& error) {
+    go_passive(error.what());
+    return false;
+  }
 }
 
 void resume_watching() noexcept {
-  guarded([] { Watcher::instance().start(); });
+  guarded([] { request_threads(Threads::kOne); });
 }
 
 }  // namespace memvigil

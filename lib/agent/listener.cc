@@ -1,0 +1,84 @@
+// The watcher as the job's threads see it.
+#include "intake/listener.h"
+
+#include <unistd.h>
+
+#include "agent/watcher.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "runtime/scoped_signal_block.h"
+
+namespace memvigil {
+namespace {
+
+// The job may be about to abort, so a watcher that stays busy must not cost it the news.
+void warn_of_unreported(Domain domain, uint64_t bytes) {
+  warn_now(cat("a request for ", format_bytes(static_cast<double>(bytes)), " of ", domain.name(),
+               " memory does not fit, and memvigil was too busy to say more [pid ", getpid(), ']'));
+}
+
+class WatcherListener final : public IntakeListener {
+ public:
+  bool is_watching() override { return Watcher::if_made() != nullptr; }
+  bool lacks_threads(Threads least) override {
+    return !is_watching() || Watcher::instance().threads().lacks(least);
+  }
+  void start_threads(Threads least) override { Watcher::instance().threads().start(least); }
+  bool pause_threads() override { return is_watching() && Watcher::instance().threads().pause(); }
+
+  void on_burst(double seconds) override { Watcher::instance().record_burst(seconds); }
+
+  void on_host_refusal(const HostRefusal& refusal, const StackSample& stack) override {
+    const bool is_told = Watcher::instance().run_locked([&](Watcher& watcher) {
+      PythonTraceReader reader;
+      if (watcher.requests().report(refusal, stack.key(), stack.keep(reader))) watcher.write_through(2);
+    });
+    if (!is_told) warn_of_unreported(refusal.domain, refusal.bytes);
+  }
+
+  void on_device_refusal(const DeviceRefusal& refusal, const StackSample& stack, bool awaits_retry) override {
+    const bool is_told = Watcher::instance().run_locked([&](Watcher& watcher) {
+      DeviceMonitor& devices = watcher.devices();
+      RefusalScene scene(refusal, stack);
+      if (awaits_retry || devices.may_be_a_trial(scene)) return devices.defer(std::move(scene));
+      // The verdict needs every step judged, and a refusal that waited is superseded.
+      devices.cancel_pending_failure(refusal.device);
+      watcher.catch_up(false);
+      if (devices.report(std::move(scene))) watcher.write_through(2);
+    });
+    if (!is_told && !awaits_retry) warn_of_unreported(refusal.device, refusal.bytes);
+  }
+
+  void on_new_device(Domain device, int64_t capacity, const DeviceUuid& uuid) override {
+    Watcher::instance().devices().introduce(device, capacity, uuid);
+  }
+  void on_device_allocation(Domain device) override {
+    Watcher::instance().devices().cancel_pending_failure(device);
+  }
+  int64_t device_capacity(Domain device) override { return Watcher::instance().devices().capacity(device); }
+
+  int on_exit(int code) noexcept override {
+    if (is_watching() && !guarded([&] { code = Watcher::instance().finish(code); }) && is_passive())
+      on_abrupt_exit(code);
+    return code;
+  }
+
+  void on_abrupt_exit(int code) noexcept override {
+    Watcher* watcher = Watcher::if_made();
+    if (watcher == nullptr) return;
+    const ScopedSignalBlock signals_blocked;
+    try {
+      watcher->finish_abruptly(code);
+    } catch (const std::exception&) {
+      return;  // the job's exit comes first
+    }
+  }
+};
+
+constinit WatcherListener watcher_listener;
+
+}  // namespace
+
+IntakeListener& intake_listener() { return watcher_listener; }
+
+}  // namespace memvigil

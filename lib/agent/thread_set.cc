@@ -1,0 +1,79 @@
+#include "agent/thread_set.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "base/arena.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "probe/task_limits.h"
+#include "runtime/process_state.h"
+
+namespace memvigil {
+namespace {
+
+// Shared with forked workers, so that one of them warns for all.
+std::atomic<bool>& has_warned_of_threads() {
+  static constinit std::atomic<bool> own = false;
+  static constinit std::atomic<bool>* flag = nullptr;
+  if (flag != nullptr) return *flag;
+  void* page =
+      arena::map_unhooked(nullptr, sizeof own, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  flag = page == MAP_FAILED ? &own : static_cast<std::atomic<bool>*>(page);
+  return *flag;
+}
+
+}  // namespace
+
+ThreadSet::ThreadSet(Outputs& outputs, std::function<double()> watch_round)
+    : outputs_(outputs), watch_thread_("memvigil", Descriptors::kOwn, std::move(watch_round)) {
+  outputs.writer.queue().set_substitute(watch_thread_);
+  outputs.console.set_substitute(watch_thread_);
+  has_warned_of_threads();
+}
+
+void ThreadSet::warn_once(const std::string& cause) {
+  if (has_warned_of_threads().exchange(true)) return;
+  warn_now(cat("no thread for pid ", getpid(), ": ", cause,
+               ". The job goes on, but leaks, forecasts and stalls may be missed or told late"));
+}
+
+bool ThreadSet::start_queue_threads() {
+  return outputs_.console.queue().start() && outputs_.writer.queue().start() &&
+         (settings().command.empty() || outputs_.actions.queue().start());
+}
+
+void ThreadSet::start(Threads least) {
+  if (needs_log_thread_.exchange(false) && !outputs_.console.queue().start()) outputs_.console.flush(0);
+  least = std::max(least, paused_.exchange(Threads::kNone));
+  Threads before = asked_for_;
+  if (before >= least || !asked_for_.compare_exchange_strong(before, least)) return;
+  if (!ServiceThread::resume_all()) return warn_once(error_text(errno));
+  if (outputs_.writer.queue().has_thread()) return;
+
+  // Near a limit on tasks, only a process that has asked to be watched gets a thread, and only one.
+  const bool is_scarce = tasks_are_scarce();
+  if (is_scarce && least == Threads::kOne)
+    return warn_once("the job is near its limit on processes and threads");
+  const bool gets_all = !is_scarce && (least == Threads::kAll || !is_forked_child());
+  if (!watch_thread_.start() || (gets_all && !start_queue_threads())) warn_once(error_text(errno));
+}
+
+bool ThreadSet::pause() {
+  if (ServiceThread::running_count() == 0) return false;
+  ServiceThread::pause_all();
+  paused_ = std::max(asked_for_.exchange(Threads::kNone), Threads::kOne);
+  return true;
+}
+
+void ThreadSet::serve_queues_without_threads() {
+  outputs_.writer.queue().run_pending();
+  // Only a thread of the job's can start one that has the job's stderr.
+  if (!outputs_.console.queue().has_thread() && !outputs_.console.flush(0)) needs_log_thread_ = true;
+  WorkQueue& commands = outputs_.actions.queue();
+  if (!commands.is_idle()) commands.start();
+}
+
+}  // namespace memvigil

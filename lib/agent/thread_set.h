@@ -1,0 +1,40 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+
+#include "intake/listener.h"
+#include "output/outputs.h"
+#include "runtime/service_thread.h"
+
+namespace memvigil {
+
+// The watch thread and the queues' threads: how many of them a process gets, and who does a missing one's
+// work.
+class ThreadSet {
+ public:
+  ThreadSet(Outputs& outputs, std::function<double()> watch_round);
+
+  bool lacks(Threads least) const {
+    return asked_for_ < std::max(least, paused_.load()) || needs_log_thread_;
+  }
+  void start(Threads least);
+  bool pause();
+
+  // For the watch thread, without the watcher's lock.
+  void serve_queues_without_threads();
+
+  ServiceThread& watch_thread() { return watch_thread_; }
+
+ private:
+  bool start_queue_threads();
+  void warn_once(const std::string& cause);
+
+  Outputs& outputs_;
+  ServiceThread watch_thread_;
+  std::atomic<Threads> asked_for_ = Threads::kNone;
+  std::atomic<Threads> paused_ = Threads::kNone;
+  std::atomic<bool> needs_log_thread_ = false;
+};
+
+}  // namespace memvigil

@@ -1,0 +1,19 @@
+#include "intake/watch_request.h"
+
+#include "runtime/process_state.h"
+#include "stack/code_range.h"
+
+namespace memvigil {
+
+void request_threads(Threads least) {
+  if (intake_listener().lacks_threads(least) && owns_process_state()) intake_listener().start_threads(least);
+}
+
+void request_threads_from_allocator(Threads least, const StackSample& stack) {
+  // Behind an allocator of the program's own, this may be a call from within it, with its locks held.
+  if (is_interposed() && intake_listener().lacks_threads(least) &&
+      !interrupts_glibc(stack.native_frames(), system_code()))
+    request_threads(least);
+}
+
+}  // namespace memvigil

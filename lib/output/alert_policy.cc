@@ -1,0 +1,53 @@
+#include "output/alert_policy.h"
+
+namespace memvigil {
+
+void AlertPolicy::on_change(const FindingChange& change) {
+  const auto& [finding, before, publish] = change;
+  if (before == nullptr && publish == Publish::kAfterHolder) {
+    held_[finding.id] = {finding};
+    return;
+  }
+  const bool has_new_holder =
+      before != nullptr && finding.kind == Kind::kLeak && before->holder.empty() && !finding.holder.empty();
+  if (const auto held = held_.find(finding.id); held != held_.end()) {
+    if (finding.active) held->second.finding = finding;
+    if (finding.active && !has_new_holder) return;
+    announce(held_.extract(held).mapped().finding);
+    if (finding.active) return;
+  }
+  if (publish == Publish::kNever) return;
+  if (change.is_news()) return announce(finding);
+  if (has_new_holder && in_log_.contains(finding.id)) send({Alert::Type::kHolderFound, finding});
+}
+
+void AlertPolicy::release_due(double now) {
+  for (auto held = held_.begin(); held != held_.end();) {
+    std::optional<double>& until = held->second.until;
+    until = until.value_or(now + kHolderPatience);
+    if (*until <= now) {
+      announce(held_.extract(held++).mapped().finding);
+    } else {
+      ++held;
+    }
+  }
+}
+
+void AlertPolicy::announce(const Finding& finding) {
+  using enum Alert::InLog;
+  if (!finding.active) {
+    // That a job steps on after a failed request is plain to see.
+    const bool is_request = finding.kind == Kind::kOversized || finding.kind == Kind::kAllocFailed;
+    return send(
+        {Alert::Type::kEnded, finding, in_log_.erase(finding.id) > 0 && !is_request ? kShown : kLeftOut});
+  }
+  const int excess = ++raised_[finding.kind] - kLoggedPerKind;
+  if (excess <= 0) in_log_.insert(finding.id);
+  send({Alert::Type::kRaised, finding, excess <= 0 ? kShown : excess == 1 ? kFirstLeftOut : kLeftOut});
+}
+
+void AlertPolicy::send(const Alert& alert) {
+  for (AlertSink* sink : sinks_) sink->send(alert);
+}
+
+}  // namespace memvigil

@@ -1,0 +1,36 @@
+#include "output/alert_printer.h"
+
+#include <utility>
+
+#include "alert/wording.h"
+#include "base/text.h"
+#include "runtime/process_state.h"
+
+namespace memvigil {
+
+AlertPrinter::AlertPrinter(Console& console, const PeerContext& peers, const std::string& label,
+                           std::string more)
+    : console_(console),
+      identity_(peers.identity),
+      label_(label),
+      more_(std::move(more)),
+      shared_(peers, [&console](std::string lines) { console.say(std::move(lines)); }) {}
+
+void AlertPrinter::send(const Alert& alert) {
+  const std::string process = describe_process(identity_, label_);
+  if (alert.in_log == Alert::InLog::kFirstLeftOut)
+    console_.warn(
+        cat("further ", name_of(alert.finding.kind), " findings go to the report alone [", process, ']'));
+  if (alert.in_log != Alert::InLog::kShown) return;
+  if (alert.type == Alert::Type::kRaised) {
+    Finding shown = alert.finding;
+    if (!more_.empty()) shown.notes.push_back({"more", std::exchange(more_, "")});
+    if (!shared_.offer(shown, label_, process_age())) console_.say(describe_alert(shown, process));
+    return;
+  }
+  const auto describe = alert.type == Alert::Type::kEnded ? describe_ending : describe_holder;
+  std::string lines = describe(alert.finding, process);
+  if (!shared_.follow_up(alert.finding.id, lines)) console_.say(std::move(lines));
+}
+
+}  // namespace memvigil
