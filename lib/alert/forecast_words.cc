@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "alert/wording.h"
+#include "alert/names.h"
 #include "base/text.h"
 #include "base/units.h"
 

@@ -4,7 +4,7 @@
 
 #include "alert/device_words.h"
 #include "alert/forecast_words.h"
-#include "alert/wording.h"
+#include "alert/names.h"
 #include "base/text.h"
 #include "base/units.h"
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "alert/names.h"
 #include "alert/size_hint.h"
-#include "alert/wording.h"
 #include "base/text.h"
 #include "base/units.h"
 

@@ -4,8 +4,8 @@
 #include <map>
 #include <set>
 
+#include "alert/names.h"
 #include "alert/ranks.h"
-#include "alert/wording.h"
 #include "base/text.h"
 #include "detect/placement.h"
 

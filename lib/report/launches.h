@@ -5,9 +5,14 @@
 #include <vector>
 
 #include "report/merge.h"
-#include "report/run.h"
 
 namespace memvigil {
+
+struct RunListing {
+  std::string id;
+  double started = 0;  // seconds since 1970
+  std::string command;
+};
 
 struct RunFiles {
   RunListing listing;              // of its first launch

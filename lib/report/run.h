@@ -8,15 +8,10 @@
 #include <vector>
 
 #include "model/process.h"
+#include "report/launches.h"
 #include "report/sites.h"
 
 namespace memvigil {
-
-struct RunListing {
-  std::string id;
-  double started = 0;  // seconds since 1970
-  std::string command;
-};
 
 // One run, as read from its directory.
 struct Run {

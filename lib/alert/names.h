@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include "model/process.h"
+
+// How alerts name things. Users' text comes out printable.
+namespace memvigil {
+
+// "train.py:41 in fit", or "Loader::read (libdata.so)".
+std::string describe_frame(const Frame& frame);
+
+// "host memory", "GPU 0 memory"
+std::string describe_domain(Domain domain);
+
+// "the cgroup limit of 16 GiB"
+std::string describe_limit(const Limit& limit);
+
+// "pid 4711, rank 0, loader worker 2"
+std::string describe_process(const Identity& identity, const std::string& label);
+
+}  // namespace memvigil
