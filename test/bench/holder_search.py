@@ -4,7 +4,7 @@
 
 Each job builds a heap of one shape, and then leaks in native code, so that the search looks everywhere until
 it gives up. The pause is the longest memvigil.step(), by the wall clock and in CPU time. Memory is the most
-by which resident size, less the leak, exceeds that of the same job under `--holders off`.
+by which resident size, less the leak, exceeds that of a job with a small heap under `--holders off`.
 """
 
 import argparse
@@ -137,11 +137,11 @@ def job(shape, count):
     libc._exit(0)  # freeing such a heap takes long
 
 
-def measure(options, shape, holders):
+def measure(options, shape, objects, holders):
     with tempfile.TemporaryDirectory() as folder:
         flags = ["--dir", folder, "--leak-min", "16M", "--holders", holders]
         command = [options.memvigil, "run", *flags, "--", options.python, __file__, "--job", shape]
-        done = subprocess.run([*command, "--objects", str(options.objects)], capture_output=True, text=True)
+        done = subprocess.run([*command, "--objects", str(objects)], capture_output=True, text=True)
     if done.returncode or "leak:" not in done.stderr or "dropped" in done.stderr:
         sys.exit(f"{shape}: {done.stderr}")
     return json.loads(done.stdout)
@@ -160,9 +160,9 @@ def main():
     print(
         "| heap | longest pause, ms | in CPU time, ms | steps paused | CPU in all, ms | MiB |\n|---|---|---|---|---|---|"
     )
-    missed = False
+    missed, off = False, measure(options, "lists", 1000, "off")
     for shape in options.shapes:
-        on, off = measure(options, shape, "on"), measure(options, shape, "off")
+        on = measure(options, shape, options.objects, "on")
         mib = on["mib"] - off["mib"]
         print(
             f"| {shape} | {on['wall']:.0f} | {on['cpu']:.0f} | {on['steps']} | {on['total']:.0f} | {mib:.1f} |",

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     from .native import Native
 
-SLICE_SECONDS = 0.01  # after which no further piece of work is begun
+SLICE_SECONDS = 0.02  # after which no further piece of work is begun
 LEAST_ROOM = 3 * 2**20
 
 _EXIT_SECONDS = 0.18
