@@ -18,6 +18,10 @@ if(VALGRIND_HEADERS)
   target_link_options(counting PRIVATE LINKER:--as-needed)
 endif()
 
+add_executable(linked_waits linked_waits.cc)
+target_compile_options(linked_waits PRIVATE -fno-builtin)
+target_link_libraries(linked_waits PRIVATE memvigil::memvigil)
+
 add_executable(linked_long_run linked_long_run.cc)
 target_compile_options(linked_long_run PRIVATE -fno-builtin)
 target_link_libraries(linked_long_run PRIVATE memvigil::memvigil)

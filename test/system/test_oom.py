@@ -137,6 +137,7 @@ def kill_at_a_random_moment(directory, delay):
     return last - times.get(report["processes"][0]["steps"], last)
 
 
+@pytest.mark.clock
 def test_kill_9_at_200_moments_loses_at_most_a_second(tmp_path):
     moments = random.Random(9)
     delays = [moments.uniform(0, 2.5) for _ in range(200)]
