@@ -75,7 +75,7 @@ class Watcher {
   StallMonitor stalls_{context_};
   SamplerSteering steering_{context_};
   Recorder recorder_{context_, outputs_};
-  DeviceMonitor devices_{context_, requests_, recorder_};
+  DeviceMonitor devices_{context_, requests_};
   std::vector<Monitor*> monitors_{&devices_,  &leaks_,  &forecasts_, &holders_,
                                   &requests_, &stalls_, &steering_,  &recorder_};  // the recorder last
   double next_tick_ = 0;

@@ -9,6 +9,8 @@
 #include "stack/namer.h"
 #include "track/site_table.h"
 
+#include <map>
+
 namespace memvigil {
 
 // All that a monitor is handed: the time, the settings, the store, and the latest readings.
@@ -25,7 +27,9 @@ struct MonitorContext {
   StepState steps;
   std::optional<int64_t> parent_step;  // of the process that forked this one, if it takes steps
 
-  bool wants_record = false;  // a monitor needs the run file written in this round
+  // For the recorder.
+  std::map<std::string, int64_t> extra_series;  // figures had by other means, such as "device:0.reserved"
+  bool wants_record = false;                    // a monitor needs the run file written in this round
 
   // One that is raised now.
   Finding new_finding(Kind kind, Domain domain) const;

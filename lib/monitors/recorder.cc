@@ -35,7 +35,7 @@ void Recorder::observe(const Observation& observation) {
   point.series[kResidentSeries] = {observation.kernel.resident_floor, observation.kernel.resident_peak};
   if (observation.kernel.copied > 0)
     point.series["host.copied"] = {observation.kernel.copied, observation.kernel.copied};
-  for (const auto& [name, bytes] : extra_series_) point.series[name] = {bytes, bytes};
+  for (const auto& [name, bytes] : context_.extra_series) point.series[name] = {bytes, bytes};
   if (point_) {
     point_->absorb(point);
   } else {
@@ -68,7 +68,7 @@ void Recorder::conclude() {
 
 Progress Recorder::progress() const {
   const StepState& steps = context_.steps;
-  Progress progress{context_.now, steps.step, steps.source, steps.phase, steps.label, extra_series_};
+  Progress progress{context_.now, steps.step, steps.source, steps.phase, steps.label, context_.extra_series};
   progress.bytes[kResidentSeries] = context_.gauges.memory().resident;
   progress.bytes["shm.resident"] = context_.gauges.memory().shared;
   progress.oom_kills = context_.gauges.read_oom_kills();

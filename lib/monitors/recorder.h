@@ -25,9 +25,6 @@ class Recorder : public Monitor {
   // Adds the observations that are still being gathered into a point.
   void close_point();
 
-  // Figures that a back end has by other means, such as "device:0.reserved".
-  void set_extra_series(const std::string& name, int64_t bytes) { extra_series_[name] = bytes; }
-
  private:
   void record_sites(const Progress& progress, bool force);
 
@@ -35,7 +32,6 @@ class Recorder : public Monitor {
   Outputs& outputs_;
   std::optional<HistoryPoint> point_;
   size_t points_added_ = 0;
-  std::map<std::string, int64_t> extra_series_;
   double record_due_ = 1;  // a process that ends sooner leaves no file
   double sites_due_ = 0;
   bool has_stepped_ = false;

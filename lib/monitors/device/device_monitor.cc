@@ -83,7 +83,7 @@ void DeviceMonitor::publish(Domain device) {
   const DeviceTotals totals = LockedTracker()->devices.totals(device);
   const std::optional<Sharing> sharing = sharing_of(device);
   const auto set_series = [&](const char* view, int64_t bytes) {
-    recorder_.set_extra_series(cat(device.name(), '.', view), bytes);
+    context_.extra_series[cat(device.name(), '.', view)] = bytes;
   };
   if (!totals.pool.allocator.empty()) set_series("reserved", totals.live + totals.idle);
   devices_[device.ordinal()].had_managed |= totals.managed > 0;

@@ -9,7 +9,6 @@
 #include "detect/device_shortage.h"
 #include "intake/device_events.h"
 #include "monitors/monitor.h"
-#include "monitors/recorder.h"
 #include "monitors/request/request_monitor.h"
 #include "runtime/work_queue.h"
 #include "track/device_memory.h"
@@ -30,8 +29,7 @@ struct RefusalScene {
 // Keeps each device's budget and series up to date, and explains its refusals.
 class DeviceMonitor : public Monitor {
  public:
-  DeviceMonitor(MonitorContext& context, RequestMonitor& requests, Recorder& recorder)
-      : context_(context), requests_(requests), recorder_(recorder) {}
+  DeviceMonitor(MonitorContext& context, RequestMonitor& requests) : context_(context), requests_(requests) {}
 
   void review() override;
   void conclude() override;
@@ -70,7 +68,6 @@ class DeviceMonitor : public Monitor {
 
   MonitorContext& context_;
   RequestMonitor& requests_;
-  Recorder& recorder_;
   std::array<Device, Domain::kMaxDevices> devices_;
   std::map<Domain, std::pair<double, RefusalScene>> deferred_;  // with the time it is due
   double nvml_due_ = 0;
