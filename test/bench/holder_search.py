@@ -9,10 +9,12 @@ by which resident size, less the leak, exceeds that of a job with a small heap u
 
 import argparse
 import collections
+import contextlib
 import ctypes
 import functools
 import gc
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -122,6 +124,8 @@ def job(shape, count):
     gc.collect()
     libc = ctypes.CDLL(None)
     libc.malloc.restype = ctypes.c_void_p
+    with contextlib.suppress(PermissionError):  # so that other processes' turns do not count as a pause
+        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
     start, walls, cpus, added = status_mib("VmRSS"), [], [], 0
     Path("/proc/self/clear_refs").write_text("5")  # the peak starts again
     for step in range(1, STEPS + 1):

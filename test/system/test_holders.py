@@ -552,6 +552,22 @@ def test_a_walk_stays_within_its_room(make):
     assert 30_000 < taker.census.objects <= 2 * 2**20 / 56
 
 
+def test_growth_shows_in_a_walk_that_is_cut_short():
+    figures = [tree_of(3000) for _ in range(20)]
+
+    def take(now):
+        taker = census.CensusTaker(native, "host", 64 * KIB, now, room=3 * 2**20)
+        taker.advance(now, math.inf)
+        return taker.census
+
+    before = take(0)
+    figures += [tree_of(3000) for _ in range(4)]
+    found = growth.growers(before, take(4), growth.size_of)
+    assert before.is_cut_short
+    (grown,) = (one for one in found if one.path[1:] == ("figures",))
+    assert grown.rate == pytest.approx(grown.before.size / 20)
+
+
 @pytest.mark.parametrize(
     "gather",
     [list, tuple, set, frozenset, dict.fromkeys, collections.deque, collections.OrderedDict.fromkeys],

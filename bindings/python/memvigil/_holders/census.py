@@ -24,6 +24,7 @@ MOST_ROOM = 16 * 2**20
 GRAPH_SECONDS = 0.018  # for one graph, which cannot be put down and taken up again
 
 _WALK_SECONDS = 0.005
+_BYTES_PER_OBJECT = 56  # in the walk's tables
 _BATCH = 32
 _MOST_PATHS = 1_500
 _MOST_GRAPHS = 256
@@ -62,6 +63,7 @@ class Census:
         self.holdings: dict[Path, Holding] = {}
         self.compiled: dict[str, int] = {}  # executables by function; "" has JAX's total
         self.objects = 0
+        self.is_cut_short = False  # the walk filled its room, and left out what lies deepest
 
 
 def take_census(native: Native, domain: str, least_bytes: float, now: float, whole: bool = False) -> Census:
@@ -100,7 +102,10 @@ class CensusTaker:
         self._least = least
         self._most_paths = _MOST_PATHS * room // MOST_ROOM
         self._buffers = Buffers(native, domain)
-        self._walk = native.begin_walk(room * 2 // 3, domain == "host", whole, _standard_library(), _PACKAGE)
+        self._walk_bytes = room * 2 // 3
+        self._walk = native.begin_walk(
+            self._walk_bytes, domain == "host", whole, _standard_library(), _PACKAGE
+        )
         self._now = now
         self._stage = 0
         self._pending: list[int] = []  # nodes, last first
@@ -177,6 +182,7 @@ class CensusTaker:
 
     def _add_up(self) -> bool:
         self.census.objects = self._native.add_up(self._walk, self._least)
+        self.census.is_cut_short = self.census.objects * _BYTES_PER_OBJECT > 0.95 * self._walk_bytes
         self._queue = [(heavy[0], 0, (), heavy, "", False) for heavy in self._native.heavy(self._walk)]
         self._queue.sort()
         return False

@@ -57,8 +57,20 @@ def opaque_of(holding: Holding) -> float:
     return holding.opaque
 
 
+def _make_up_for_cuts(before: Census, after: Census) -> None:
+    """In a walk that is cut short, a container's new items only crowd out the depths of its old ones.
+
+    So where its items are all of a kind, each is taken to weigh as much as one did before.
+    """
+    for path, holding in after.holdings.items() if after.is_cut_short else ():
+        earlier = before.holdings.get(path)
+        if earlier and holding.item_noun and holding.length and 1 < (earlier.length or 0) < holding.length:
+            holding.size = max(holding.size, earlier.size * holding.length / (earlier.length or 1))
+
+
 def growers(before: Census, after: Census, measure: Callable[[Holding], float]) -> list[Growth]:
     """The paths at which growth stops being any one branch's."""
+    _make_up_for_cuts(before, after)
     grown = {
         path: Growth(path, earlier, holding)
         for path, holding in after.holdings.items()
