@@ -45,8 +45,20 @@ bool ThreadSet::start_queue_threads() {
          (settings().command.empty() || outputs_.actions.queue().start());
 }
 
+bool ThreadSet::lacks(Threads least) const {
+  return asked_for_ < std::max(least, paused_.load()) || needs_log_thread_ ||
+         main_thread_has_ended() != is_ready_for_last_thread_;
+}
+
 void ThreadSet::start(Threads least) {
+  start_more(least);
+  // The process may end on a thread of ours, and its exit handlers need one that has the job's descriptors.
+  if (main_thread_has_ended() && !is_ready_for_last_thread_.exchange(true) && watch_thread_.is_running())
+    needs_log_thread_ = true;
   if (needs_log_thread_.exchange(false) && !outputs_.console.queue().start()) outputs_.console.flush(0);
+}
+
+void ThreadSet::start_more(Threads least) {
   least = std::max(least, paused_.exchange(Threads::kNone));
   Threads before = asked_for_;
   if (before >= least || !asked_for_.compare_exchange_strong(before, least)) return;

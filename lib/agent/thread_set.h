@@ -15,9 +15,7 @@ class ThreadSet {
  public:
   ThreadSet(Outputs& outputs, std::function<double()> watch_round);
 
-  bool lacks(Threads least) const {
-    return asked_for_ < std::max(least, paused_.load()) || needs_log_thread_;
-  }
+  bool lacks(Threads least) const;
   void start(Threads least);
   bool pause();
 
@@ -27,6 +25,7 @@ class ThreadSet {
   ServiceThread& watch_thread() { return watch_thread_; }
 
  private:
+  void start_more(Threads least);
   bool start_queue_threads();
   void warn_once(const std::string& cause);
 
@@ -35,6 +34,7 @@ class ThreadSet {
   std::atomic<Threads> asked_for_ = Threads::kNone;
   std::atomic<Threads> paused_ = Threads::kNone;
   std::atomic<bool> needs_log_thread_ = false;
+  std::atomic<bool> is_ready_for_last_thread_ = false;
 };
 
 }  // namespace memvigil

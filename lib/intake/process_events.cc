@@ -75,12 +75,12 @@ void after_fork_in_parent() {
   inside_memvigil = fork_in_progress.was_inside;
 }
 
-// The process may end with this thread. Its exit handlers then need one of ours that has the job's
 // descriptors.
 void prepare_for_end_of_main_thread() {
   static constinit std::optional<pthread_key_t> key;
   const auto at_end = [](void*) {
-    if (intake_listener().is_watching()) guarded([] { request_threads(Threads::kAll); });
+    note_end_of_main_thread();
+    if (ServiceThread::running_count() > 0) guarded([] { request_threads(Threads::kOne); });
   };
   if (pthread_key_t made{}; !key && pthread_key_create(&made, at_end) == 0) key = made;
   if (key) pthread_setspecific(*key, &key);
@@ -105,6 +105,7 @@ void on_library_load(Interposition interposition, const char* hider) noexcept {
     if (settings().cap) fit_sampler_to_limit(*settings().cap);
     set_interposed(interposition == Interposition::kInterposed);
     make_calling_thread_the_training_thread();
+    prepare_for_end_of_main_thread();
     pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
     on_exit(finish_at_exit, nullptr);
     if (interposition != Interposition::kHiddenByAllocator) return;

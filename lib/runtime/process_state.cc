@@ -20,6 +20,7 @@ constinit std::atomic<double> process_start = 0;
 constinit std::atomic<int> owning_pid = 0;
 constinit std::atomic<bool> forked_child = false;
 constinit std::atomic<bool> malloc_interposed = false;
+constinit std::atomic<bool> main_thread_ended = false;
 constinit std::atomic<bool> passive = false;
 constinit std::atomic<void (*)(const std::string&)> fault_listener = nullptr;
 
@@ -27,6 +28,7 @@ const ForkReset process_state_reset([] {
   process_start = monotonic_seconds();
   owning_pid = getpid();
   forked_child = true;
+  main_thread_ended = false;
   fault_listener = nullptr;
 });
 
@@ -63,6 +65,9 @@ double process_age() {
 
 bool is_forked_child() { return forked_child; }
 bool owns_process_state() { return getpid() == owning_pid; }
+
+bool main_thread_has_ended() { return main_thread_ended.load(std::memory_order_relaxed); }
+void note_end_of_main_thread() { main_thread_ended = true; }
 
 bool is_interposed() { return malloc_interposed; }
 void set_interposed(bool interposed) { malloc_interposed = interposed; }

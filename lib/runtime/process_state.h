@@ -17,6 +17,10 @@ bool is_forked_child();
 // False in a child of vfork() or a raw clone(), which no fork handler has prepared.
 bool owns_process_state();
 
+// By pthread_exit(), so that the process now ends with its last thread.
+bool main_thread_has_ended();
+void note_end_of_main_thread();
+
 // Whether the job's malloc goes through the hooks.
 bool is_interposed();
 void set_interposed(bool interposed);
