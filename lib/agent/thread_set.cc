@@ -8,6 +8,7 @@
 #include "base/arena.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "probe/identity.h"
 #include "probe/task_limits.h"
 #include "runtime/process_state.h"
 
@@ -65,9 +66,9 @@ void ThreadSet::start_more(Threads least) {
   if (!ServiceThread::resume_all()) return warn_once(error_text(errno));
   if (outputs_.writer.queue().has_thread()) return;
 
-  // Near a limit on tasks, only a process that has asked to be watched gets a thread, and only one.
+  // Near a limit on tasks, only the job's first process and those that ask get a thread, and only one.
   const bool is_scarce = tasks_are_scarce();
-  if (is_scarce && least == Threads::kOne)
+  if (is_scarce && least == Threads::kOne && is_child_of_watched_process(outputs_.identity))
     return warn_once("the job is near its limit on processes and threads");
   const bool gets_all = !is_scarce && (least == Threads::kAll || !is_forked_child());
   if (!watch_thread_.start() || (gets_all && !start_queue_threads())) warn_once(error_text(errno));

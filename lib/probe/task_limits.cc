@@ -20,9 +20,8 @@ bool tasks_are_scarce() {
       sysinfo(&machine) == 0) {
     budgets.push_back({static_cast<int64_t>(limit.rlim_cur), machine.procs});
   }
-  return std::ranges::any_of(budgets, [&](const TaskBudget& budget) {
-    return budget.limit - budget.used < std::min(kTasksLeftToTheJob, budget.limit / 2);
-  });
+  return std::ranges::any_of(
+      budgets, [&](const TaskBudget& budget) { return budget.limit - budget.used < kTasksLeftToTheJob; });
 }
 
 }  // namespace memvigil

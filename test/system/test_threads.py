@@ -40,13 +40,13 @@ def test_a_worker_ends_with_its_last_thread(watched):
 def test_a_users_last_tasks_are_left_to_the_job(watched):
     if os.getuid() != 0:
         pytest.skip("only root can become a user with no other tasks")
-    outcome = watched.bare(JOB, "many_workers", env={"USER_TASKS": 100})
+    outcome = watched.bare(JOB, "many_workers", env={"USER_TASKS": 70})
     assert (outcome.status, outcome.stdout) == (0, "")
     assert outcome.stderr.count("memvigil: warning: no thread") == 1
 
 
 def test_a_cgroups_last_tasks_are_left_to_the_job(watched):
-    with required_task_limit(100) as limited:
+    with required_task_limit(66) as limited:
         outcome = watched.bare(*limited, JOB, "many_workers")
     assert (outcome.status, outcome.stdout) == (0, "")
     assert outcome.stderr.count("memvigil: warning: no thread") == 1
