@@ -179,7 +179,7 @@ double Watcher::run_round() {
 bool Watcher::is_resting(double now) {
   const bool is_quiet_worker =
       is_forked_child() && !outputs_.writer.queue().has_thread() && !step_clock().has_stepped();
-  return is_quiet_worker && idle_meter_.job_is_idle(now) && !stalls_.is_asked() &&
+  return is_quiet_worker && idle_meter_.job_is_idle(now) && !stalls_.is_busy() &&
          !outputs_.actions.has_signals_due();
 }
 
@@ -200,7 +200,7 @@ double Watcher::run_locked_round() {
     read_clock();
     stalls_.review();
     next_thread_count_ = now + 1;
-    return stalls_.is_asked() ? kTick : stalls_.exchange_interval();
+    return stalls_.is_busy() ? kTick : stalls_.poll_interval();
   }
   const bool is_tick = now >= next_tick_;
   if (is_tick) next_tick_ = now + kTick;

@@ -21,17 +21,17 @@ constexpr size_t kMostGroups = 32;
 constexpr size_t kMostFrames = 48;
 
 std::string stall_state(const StallAccount& account, Wait wait) {
-  switch (account.stall.kind) {
-    case StallKind::kThrashing:
+  switch (account.stall.activity) {
+    case Activity::kThrashing:
       return cat("thrashing, with ", format_count(std::llround(account.clues.major_faults_per_second)),
                  " page faults a second that go to disk");
-    case StallKind::kBusy:
+    case Activity::kWorking:
       return wait == Wait::kRunning ? "busy all along, so perhaps in an endless loop"
                                     : cat(describe_wait(wait), " while others are busy");
-    case StallKind::kSpinning:
+    case Activity::kSpinning:
       return may_spin(wait) ? cat("spinning, ", describe_wait(wait))
                             : "spinning in one call, which probably waits for the device";
-    case StallKind::kIdle:
+    case Activity::kIdle:
       break;
   }
   return cat("idle, ", describe_wait(wait));
@@ -153,7 +153,7 @@ std::string describe_scarcity(const Budget& budget) {
 void add_clues(const StallAccount& account, Wait wait, StallNotes& notes) {
   const StallClues& clues = account.clues;
   if (clues.scarce_memory) notes.add("cause", describe_scarcity(*clues.scarce_memory));
-  if (clues.scarce_memory || account.stall.kind == StallKind::kThrashing)
+  if (clues.scarce_memory || account.stall.activity == Activity::kThrashing)
     notes.advise("give the job more memory, or use a smaller batch or fewer loader workers");
   if (clues.scarce_shm && wait == Wait::kLoader) {
     notes.add("cause", describe_scarcity(*clues.scarce_shm));
@@ -168,7 +168,7 @@ void add_clues(const StallAccount& account, Wait wait, StallNotes& notes) {
     notes.add("cause", "this machine has a GPU, and this build of PyTorch has no CUDA");
     notes.advise("install a CUDA build of PyTorch");
   }
-  if (clues.compiles_ptx && account.stall.kind != StallKind::kIdle) {
+  if (clues.compiles_ptx && account.stall.activity != Activity::kIdle) {
     notes.add("cause",
               "the CUDA driver has loaded its compiler, as it does for a build without kernels for this GPU");
     notes.advise("install a build of the framework that lists this GPU's architecture");
@@ -184,13 +184,13 @@ void place_finding(const ThreadView& thread, Finding& finding) {
 
 void word_stall(const StallAccount& account, const StallScene& scene, const Awaited& awaited,
                 Finding& finding) {
-  const ThreadView& driver = scene.own.threads.front();
-  place_finding(driver, finding);
+  const ThreadView& training_thread = scene.own.threads.front();
+  place_finding(training_thread, finding);
   finding.message = stall_message(account, scene.own);
 
   StallNotes notes(finding);
   add_awaited_ranks(awaited, notes);
-  add_awaited_children(awaited, driver.wait, notes);
+  add_awaited_children(awaited, training_thread.wait, notes);
   add_lock_holders(scene.own, notes);
   if (awaited.is_alone)
     notes.add("waits", "for no one: no other thread or child of the job's is left to wake it");
@@ -198,12 +198,13 @@ void word_stall(const StallAccount& account, const StallScene& scene, const Awai
       awaited.stuck_children, [](const ProcessView* child) { return has_inherited_a_lock(*child); });
   if (heir != awaited.stuck_children.end()) add_inherited_lock(**heir, notes);
   if (has_inherited_a_lock(scene.own)) add_inherited_lock(scene.own, notes);
-  add_clues(account, driver.wait, notes);
-  if (driver.wait == Wait::kLoader) notes.advise("num_workers=0, to see whether the workers are the cause");
+  add_clues(account, training_thread.wait, notes);
+  if (training_thread.wait == Wait::kLoader)
+    notes.advise("num_workers=0, to see whether the workers are the cause");
 
   std::vector<const ProcessView*> processes{&scene.own};
   for (const ProcessView& other : scene.others) processes.push_back(&other);
-  finding.threads = group_threads(processes, &driver);
+  finding.threads = group_threads(processes, &training_thread);
   finding.threads.resize(std::min(finding.threads.size(), kMostGroups));
   for (ThreadGroup& group : finding.threads) group.stack.resize(std::min(group.stack.size(), kMostFrames));
 }

@@ -7,7 +7,7 @@
 #include "alert/names.h"
 #include "alert/ranks.h"
 #include "base/text.h"
-#include "detect/placement.h"
+#include "detect/loop_position.h"
 
 namespace memvigil {
 namespace {
@@ -61,14 +61,14 @@ std::string describe_members(const std::vector<GroupMember>& members) {
 
 int interest_in(const ThreadGroup& group) {
   if (group.stack.empty()) return 0;
-  return std::ranges::any_of(telling_frames(group.stack), &Frame::user) ? 2 : 1;
+  return std::ranges::any_of(job_frames(group.stack), &Frame::user) ? 2 : 1;
 }
 
 // The innermost frame, and then the user's, or else the next few.
 std::vector<std::string> leading_frames(const Stack& stack) {
   constexpr size_t kShown = 3;
   std::vector<std::string> lines{describe_frame(stack.front())};
-  const Stack telling = telling_frames(stack);
+  const Stack telling = job_frames(stack);
   for (const Frame& frame : telling.empty() ? stack : telling) {
     if (lines.size() < kShown && frame != stack.front()) lines.push_back(describe_frame(frame));
   }

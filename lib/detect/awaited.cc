@@ -4,23 +4,23 @@
 #include <map>
 #include <tuple>
 
-#include "detect/placement.h"
+#include "detect/loop_position.h"
 
 namespace memvigil {
 namespace {
 
-const ThreadView& driver_of(const ProcessView& process) { return process.threads.front(); }
+const ThreadView& training_thread_of(const ProcessView& process) { return process.threads.front(); }
 
 bool runs_user_code(const ThreadView& thread) {
-  return std::ranges::any_of(telling_frames(thread.stack), &Frame::user);
+  return std::ranges::any_of(job_frames(thread.stack), &Frame::user);
 }
 
 bool is_loader_worker(const ProcessView& process) {
-  return std::ranges::count(driver_of(process).stack, "_worker_loop", &Frame::function) > 0;
+  return std::ranges::count(training_thread_of(process).stack, "_worker_loop", &Frame::function) > 0;
 }
 
 bool is_in_fetch(const ProcessView& process) {
-  return std::ranges::count(driver_of(process).stack, "fetch", &Frame::function) > 0;
+  return std::ranges::count(training_thread_of(process).stack, "fetch", &Frame::function) > 0;
 }
 
 // Helpers inherit RANK. The rank itself is the one that has come furthest, or else the topmost.
@@ -30,7 +30,7 @@ std::vector<const ProcessView*> other_ranks(const StallScene& scene) {
     if (!other.rank || other.rank == scene.own.rank || is_loader_worker(other)) continue;
     const ProcessView*& known = by_rank[*other.rank];
     const auto weight = [](const ProcessView& view) {
-      return std::tuple(view.steps, is_for_ranks(driver_of(view).wait), -view.pid);
+      return std::tuple(view.steps, is_for_ranks(training_thread_of(view).wait), -view.pid);
     };
     if (known == nullptr || weight(other) > weight(*known)) known = &other;
   }
@@ -40,7 +40,7 @@ std::vector<const ProcessView*> other_ranks(const StallScene& scene) {
 }
 
 void find_ranks(const StallScene& scene, Awaited& awaited) {
-  const ThreadView& own = driver_of(scene.own);
+  const ThreadView& own = training_thread_of(scene.own);
   const auto ranks = other_ranks(scene);
   // With NCCL, a rank shows that it waits only at its next sync with the device.
   const bool waits_for_ranks = may_spin(own.wait);
@@ -49,16 +49,17 @@ void find_ranks(const StallScene& scene, Awaited& awaited) {
   }
   for (const ProcessView* other : ranks) {
     awaited.silent_ranks.erase(*other->rank);
-    const ThreadView& driver = driver_of(*other);
-    const bool is_with_us =
-        may_spin(driver.wait) && is_same_stack(driver.stack, own.stack) && other->steps >= scene.own.steps;
+    const ThreadView& training_thread = training_thread_of(*other);
+    const bool is_with_us = may_spin(training_thread.wait) &&
+                            is_same_stack(training_thread.stack, own.stack) &&
+                            other->steps >= scene.own.steps;
     if (waits_for_ranks && !is_with_us) awaited.absent_ranks.push_back(other);
-    if (!waits_for_ranks && may_spin(driver.wait)) awaited.waiting_ranks.insert(*other->rank);
+    if (!waits_for_ranks && may_spin(training_thread.wait)) awaited.waiting_ranks.insert(*other->rank);
   }
 }
 
 void find_children(const StallScene& scene, Awaited& awaited) {
-  const bool waits_for_loader = driver_of(scene.own).wait == Wait::kLoader;
+  const bool waits_for_loader = training_thread_of(scene.own).wait == Wait::kLoader;
   for (const Descendant& child : scene.descendants) {
     const auto view = std::ranges::find_if(scene.others, [&](const ProcessView& other) {
       return other.pid == child.pid && other.host == scene.own.host;
@@ -70,7 +71,7 @@ void find_children(const StallScene& scene, Awaited& awaited) {
     } else if (view == scene.others.end()) {
       if (!waits_for_loader) awaited.other_children.push_back(&child);
     } else if (is_loader_worker(*view) == waits_for_loader &&
-               (runs_user_code(driver_of(*view)) || is_in_fetch(*view))) {
+               (runs_user_code(training_thread_of(*view)) || is_in_fetch(*view))) {
       awaited.stuck_children.push_back(&*view);
     }
   }
@@ -93,8 +94,9 @@ bool could_wake(const ThreadView& thread, const ThreadView& waiter) {
 }
 
 bool has_one_live_thread(const ProcessView& process) {
-  return std::none_of(process.threads.begin() + 1, process.threads.end(),
-                      [&](const ThreadView& thread) { return could_wake(thread, driver_of(process)); });
+  return std::none_of(process.threads.begin() + 1, process.threads.end(), [&](const ThreadView& thread) {
+    return could_wake(thread, training_thread_of(process));
+  });
 }
 
 }  // namespace
@@ -104,23 +106,23 @@ bool is_same_stack(const Stack& one, const Stack& other) {
 }
 
 bool has_inherited_a_lock(const ProcessView& process) {
-  const Stack& stack = driver_of(process).stack;
+  const Stack& stack = training_thread_of(process).stack;
   // Any process may hold a lock of multiprocessing's.
   const bool is_shared = !stack.empty() && stack.front().file.ends_with("/synchronize.py");
-  return process.forked && driver_of(process).wait == Wait::kLock && !is_shared &&
+  return process.forked && training_thread_of(process).wait == Wait::kLock && !is_shared &&
          has_one_live_thread(process);
 }
 
 Awaited find_awaited(const StallScene& scene) {
   Awaited awaited;
-  const Wait wait = driver_of(scene.own).wait;
+  const Wait wait = training_thread_of(scene.own).wait;
   if (scene.own.rank) find_ranks(scene, awaited);
   if (!may_spin(wait) && wait != Wait::kRunning && wait != Wait::kLock && wait != Wait::kDisk)
     find_children(scene, awaited);
   const bool has_live_child =
       std::ranges::any_of(scene.descendants, [](const Descendant& child) { return child.state != 'Z'; });
   awaited.is_alone = (wait == Wait::kSignal || wait == Wait::kLock) && !scene.own.rank && !scene.own.forked &&
-                     !has_live_child && driver_of(scene.own).lock_holder == 0 &&
+                     !has_live_child && training_thread_of(scene.own).lock_holder == 0 &&
                      has_one_live_thread(scene.own);
   return awaited;
 }

@@ -1,52 +1,48 @@
 #include "detect/stall_detector.h"
 
-#include <algorithm>
-#include <cmath>
 #include <utility>
 
 namespace memvigil {
 namespace {
 
+// The default patience is the largest of the first three.
 constexpr double kLeastPatience = 60;
-constexpr double kFirstStepPatience = 120;
 constexpr double kUsualSteps = 10;
-constexpr double kSlowWaitFactor = 5;
-constexpr double kBusyFactor = 30;
-// Half of the ten minutes that PyTorch gives NCCL. Ranks on other hosts may be busy, and out of sight.
-constexpr double kCollectivePatience = 300;
-constexpr int kLooksApart = 3;  // helpers that work more seldom than this are only a heartbeat
-// However late looks come. It takes one to start from, and two more to see that helpers keep on.
-constexpr int kFewestIdleLooks = 3;
-constexpr size_t kMaxPositions = 256;
+constexpr double kLongestIdleSpells = 2;
+constexpr double kFirstStepPatience = 120;
+constexpr double kStepSmoothing = 4;  // and no step counts as more than so many usual ones
 
-// As a checkpoint does, for a disk or an upload.
-bool waits_for_storage(const ActivitySample& look) {
-  const bool is_for_outside = look.wait == Wait::kSleep || look.wait == Wait::kSocket ||
-                              look.wait == Wait::kPoll || look.wait == Wait::kJoin;
-  return look.wait == Wait::kDisk || (look.side_work && is_for_outside);
+constexpr double kSamplesPerPatience = 20;
+constexpr double kShortestSampleInterval = 0.25;
+constexpr double kLongestSampleInterval = 3;
+constexpr int kHeartbeatSamples = 3;  // work that comes more seldom than this is only a heartbeat
+// However late samples come. It takes one to start from, and two more to see that helpers keep on.
+constexpr int kFewestIdleSamples = 3;
+constexpr size_t kMostStacksWaitedIn = 256;
+
+const Patience* patience_in(const ActivitySample& sample, Activity activity, LoopPosition position) {
+  // With NCCL, a rank waits for the others at its next sync with the device.
+  const Wait wait = sample.is_rank && sample.wait == Wait::kDeviceSync ? Wait::kCollective : sample.wait;
+  return stall_rules::rule_for(wait, activity, position, sample.side_work).patience;
 }
 
 }  // namespace
 
-bool could_stall(const ActivitySample& look) {
-  const Wait wait = look.wait;
-  if (!look.is_armed || wait == Wait::kInput || wait == Wait::kServing || wait == Wait::kStopped)
-    return false;
-  if (may_spin(wait) || wait == Wait::kLoader) return true;
-  return look.placement >= Placement::kBetween || (look.placement == Placement::kNear && wait == Wait::kLock);
+bool could_stall(const ActivitySample& sample) {
+  return sample.is_armed && patience_in(sample, Activity::kIdle, sample.position) != &stall_rules::kNever;
 }
 
 void StallDetector::note_steps(int64_t taken, double seconds) {
   if (taken == taken_) return;
   if (taken_ > 0) {
-    // One long gap moves it little.
     const double step = (seconds - stepped_at_) / static_cast<double>(taken - taken_);
-    usual_step_ = usual_step_ ? *usual_step_ + (std::min(step, *usual_step_ * 4) - *usual_step_) / 4 : step;
-    if (!stall_) longest_idle_ = std::max(longest_idle_, idle_seen_);
+    const double usual = usual_step_.value_or(step);
+    usual_step_ = usual + (std::min(step, usual * kStepSmoothing) - usual) / kStepSmoothing;
+    if (!spell_.stall) longest_idle_ = std::max(longest_idle_, spell_.longest_idle);
   }
   taken_ = taken;
-  stepped_at_ = worked_at_ = seconds;
-  restart(seconds);
+  stepped_at_ = seconds;
+  note_milestone(seconds);
 }
 
 void StallDetector::note_milestone(double seconds) {
@@ -55,108 +51,91 @@ void StallDetector::note_milestone(double seconds) {
 }
 
 void StallDetector::restart(double seconds) {
-  looks_since_helpers_ = kLooksApart;
-  restart_clocks(seconds);
-}
-
-void StallDetector::restart_clocks(double seconds) {
-  quiet_since_ = idle_since_ = looked_at_ = seconds;
-  idle_seen_ = thrashing_seconds_ = 0;
-  looks_in_progress_ = idle_looks_ = 0;
-  positions_.clear();
-  seconds_left_ = INFINITY;
-  stall_.reset();
+  samples_since_helpers_ = kHeartbeatSamples;
+  spell_ = {seconds};
 }
 
 void StallDetector::note_suspension(double seconds) {
   // A process that thrashes also loses whole seconds.
-  if (!stall_ && thrashing_seconds_ == 0) restart(seconds);
+  if (!spell_.stall && spell_.thrashing_seconds == 0) restart(seconds);
 }
 
 double StallDetector::patience() const {
   if (stall_after_) return *stall_after_;
   if (!usual_step_) return kFirstStepPatience;
-  return std::max({kLeastPatience, kUsualSteps * *usual_step_, 2 * longest_idle_});
+  return std::max({kLeastPatience, kUsualSteps * *usual_step_, kLongestIdleSpells * longest_idle_});
 }
 
-double StallDetector::look_interval() const { return std::clamp(patience() / 20, 0.25, 3.0); }
+double StallDetector::sample_interval() const {
+  return std::clamp(patience() / kSamplesPerPatience, kShortestSampleInterval, kLongestSampleInterval);
+}
 
-bool StallDetector::shows_progress(const ActivitySample& look) {
-  const bool helpers = look.helpers_transferring || (look.helpers_computing && !may_spin(look.wait));
-  const bool helpers_keep_on = helpers && looks_since_helpers_ < kLooksApart;
-  looks_since_helpers_ = helpers ? 0 : std::min(looks_since_helpers_ + 1, kLooksApart);
-  const bool moved = std::exchange(position_, look.position) != look.position;
-  if (moved) moved_at_ = look.seconds;
+double StallDetector::seconds_to_next_sample() const {
+  return std::clamp(seconds_left(), kShortestSampleInterval, sample_interval());
+}
+
+bool StallDetector::shows_progress(const ActivitySample& sample) {
+  const bool helpers = sample.helpers_transferring || (sample.helpers_computing && !may_spin(sample.wait));
+  const bool helpers_keep_on = helpers && samples_since_helpers_ < kHeartbeatSamples;
+  samples_since_helpers_ = helpers ? 0 : std::min(samples_since_helpers_ + 1, kHeartbeatSamples);
+  const bool moved = std::exchange(stack_hash_, sample.stack_hash) != sample.stack_hash;
+  if (moved) moved_at_ = sample.seconds;
   // A loop that polls soon runs out of new places to wait in.
-  const bool waits_somewhere_new = look.wait != Wait::kRunning && positions_.size() < kMaxPositions &&
-                                   positions_.insert(look.position).second && positions_.size() > 1;
+  std::set<uint64_t>& stacks = spell_.stacks_waited_in;
+  const bool waits_somewhere_new = sample.wait != Wait::kRunning && stacks.size() < kMostStacksWaitedIn &&
+                                   stacks.insert(sample.stack_hash).second && stacks.size() > 1;
   if (helpers_keep_on || waits_somewhere_new) return true;
-  if (look.wait == Wait::kRendezvous) return false;  // its retries allocate
-  if (look.producing) return true;
+  if (sample.wait == Wait::kRendezvous) return false;  // its retries allocate
   // A call that waits for a GPU spins in one place.
-  return look.computing && !may_spin(look.wait) && (moved || !look.on_gpu);
+  return sample.producing || (sample.computing && !may_spin(sample.wait) && (moved || !sample.on_gpu));
 }
 
-double StallDetector::idle_limit(const ActivitySample& look) const {
-  const double least = 3 * usual_step_.value_or(0);
-  // With NCCL, a rank waits for the others at its next sync with the device.
-  const bool may_wait_for_ranks = look.is_rank ? may_spin(look.wait) : is_for_ranks(look.wait);
-  if (may_wait_for_ranks && !stall_after_) return std::max(kCollectivePatience, least);
-  if (may_spin(look.wait))
-    return stall_after_.value_or(std::max(std::min(patience(), kCollectivePatience), least));
-  if (look.computing) return std::max(kCollectivePatience, stall_after_.value_or(least));
-  const bool is_slow =
-      waits_for_storage(look) || (look.wait == Wait::kSleep && look.placement == Placement::kBetween);
-  return patience() * (is_slow ? kSlowWaitFactor : 1);
+// The other ranks wait in a collective while this one saves, or until it has a request to serve.
+bool StallDetector::holds_up_ranks_rightly(const ActivitySample& sample) const {
+  if (sample.is_rank && (sample.wait == Wait::kInput || sample.wait == Wait::kServing)) return true;
+  const Patience* patience = patience_in(sample, Activity::kIdle, LoopPosition::kTrainingLoop);
+  return patience == &stall_rules::kForStorage && sample.seconds - moved_at_ < patience->seconds(pace());
 }
 
-void StallDetector::judge(const ActivitySample& look) {
-  const double quiet = look.seconds - quiet_since_;
-  const double idle = look.seconds - idle_since_;
-  // Waiting for ranks that work is no fault of this one.
-  const bool may_be_too_busy =
-      look.placement == Placement::kInside && !look.side_work && !may_spin(look.wait);
-  const double idle_left =
-      std::max(idle_limit(look) - idle, idle_looks_ < kFewestIdleLooks ? 0.1 : -INFINITY);
-  const double busy_left = may_be_too_busy ? patience() * kBusyFactor - quiet : INFINITY;
-  const double thrashing_left = look.thrashing ? patience() - thrashing_seconds_ : INFINITY;
-  seconds_left_ = std::min({idle_left, busy_left, thrashing_left});
-  if (seconds_left_ <= 0) {
-    const StallKind at_rest = look.computing ? StallKind::kSpinning : StallKind::kIdle;
-    stall_ = {look.thrashing   ? StallKind::kThrashing
-              : idle_left <= 0 ? at_rest
-                               : StallKind::kBusy,
-              quiet, idle};
-  }
+void StallDetector::judge(const ActivitySample& sample, Activity activity) {
+  const double quiet = sample.seconds - spell_.began;
+  const bool is_at_rest = activity == Activity::kIdle || activity == Activity::kSpinning;
+  const double lasted = is_at_rest                       ? sample.seconds - spell_.idle_since
+                        : activity == Activity::kWorking ? quiet
+                                                         : spell_.thrashing_seconds;
+  spell_.seconds_left = patience_in(sample, activity, sample.position)->seconds(pace()) - lasted;
+  if (spell_.seconds_left <= 0 && (!is_at_rest || spell_.idle_samples >= kFewestIdleSamples))
+    spell_.stall = {activity, quiet};
 }
 
-void StallDetector::observe(const ActivitySample& look) {
-  const double elapsed = look.seconds - std::exchange(looked_at_, look.seconds);
-  const bool own_progress = shows_progress(look);
-  // The other ranks of a server wait in a collective until this one has a request.
-  const bool leads_a_server = look.is_rank && (look.wait == Wait::kInput || look.wait == Wait::kServing);
-  const bool is_saving = waits_for_storage(look) && look.seconds - moved_at_ < patience() * kSlowWaitFactor;
-  if (own_progress || leads_a_server || is_saving) worked_at_ = look.seconds;
+void StallDetector::observe(const ActivitySample& sample) {
+  const double elapsed = sample.seconds - std::exchange(spell_.sampled_at, sample.seconds);
+  const bool own_progress = shows_progress(sample);
+  if (own_progress || holds_up_ranks_rightly(sample)) worked_at_ = sample.seconds;
   // A loop that polls is now and then caught on its way round.
-  const bool is_telling = look.wait != Wait::kRunning || look.computing;
-  if (!could_stall(look)) {
-    if (is_telling) restart_clocks(look.seconds);
+  const bool is_telling = sample.wait != Wait::kRunning || sample.computing;
+  if (!could_stall(sample)) {
+    if (is_telling) spell_ = {sample.seconds};
     return;
   }
-  thrashing_seconds_ = std::max(thrashing_seconds_ + (look.thrashing ? elapsed : -elapsed), 0.0);
-  const bool progress = own_progress || look.ranks_working;
-  if (progress) idle_since_ = look.seconds;
-  idle_seen_ = std::max(idle_seen_, look.seconds - idle_since_);
-  looks_in_progress_ = progress ? looks_in_progress_ + 1 : 0;
-  idle_looks_ = progress ? 0 : idle_looks_ + (is_telling ? 1 : 0);
-  if (!stall_) {
-    if (is_telling) judge(look);
+  const bool progress = own_progress || sample.ranks_working;
+  if (progress) spell_.idle_since = sample.seconds;
+  spell_.longest_idle = std::max(spell_.longest_idle, sample.seconds - spell_.idle_since);
+  spell_.thrashing_seconds =
+      std::max(spell_.thrashing_seconds + (sample.thrashing ? elapsed : -elapsed), 0.0);
+  spell_.working_samples = progress ? spell_.working_samples + 1 : 0;
+  spell_.idle_samples = progress ? 0 : spell_.idle_samples + (is_telling ? 1 : 0);
+  if (!spell_.stall) {
+    const Activity at_rest = sample.computing ? Activity::kSpinning : Activity::kIdle;
+    if (is_telling)
+      judge(sample, sample.thrashing ? Activity::kThrashing : progress ? Activity::kWorking : at_rest);
     return;
   }
-  const bool is_over = stall_->kind == StallKind::kThrashing
-                           ? thrashing_seconds_ == 0 && progress
-                           : stall_->kind != StallKind::kBusy && looks_in_progress_ > kLooksApart;
-  if (is_over) restart(look.seconds);
+  const bool is_over =
+      spell_.stall->activity == Activity::kThrashing
+          ? spell_.thrashing_seconds == 0 && progress
+          : spell_.stall->activity != Activity::kWorking && spell_.working_samples > kHeartbeatSamples;
+  if (is_over) restart(sample.seconds);
 }
 
 }  // namespace memvigil

@@ -1,25 +1,22 @@
 #pragma once
 
-#include <cmath>
-#include <cstdint>
 #include <optional>
 #include <set>
 
-#include "detect/placement.h"
-#include "model/threads.h"
+#include "detect/stall_rules.h"
 
 namespace memvigil {
 
-// One look at a job that has taken no step for a while. Activity is that since the look before.
+// What a job that has taken no step for a while is doing, and has done since the sample before.
 struct ActivitySample {
   double seconds = 0;
-  Wait wait = Wait::kUnknown;  // of the thread that takes the steps
-  Placement placement = Placement::kOutside;
-  uint64_t position = 0;   // tells its stacks apart
+  Wait wait = Wait::kUnknown;  // of the training thread
+  LoopPosition position = LoopPosition::kOutside;
+  uint64_t stack_hash = 0;
   bool side_work = false;  // an evaluation or a checkpoint
   bool on_gpu = false;
   bool is_rank = false;
-  bool is_armed = true;  // a process that is not is looked at only for the sake of others
+  bool is_armed = true;  // a process that is not is sampled only for the sake of others
 
   bool computing = false;          // it uses the CPU, or would if it got one
   bool producing = false;          // it allocates, reads or writes
@@ -29,18 +26,15 @@ struct ActivitySample {
   bool thrashing = false;
 };
 
-enum class StallKind : uint8_t { kIdle, kSpinning, kBusy, kThrashing };
-
 struct Stall {
-  StallKind kind = StallKind::kIdle;
+  Activity activity = Activity::kIdle;
   double quiet_seconds = 0;  // without a step
-  double idle_seconds = 0;
 };
 
 // Whether waiting there, in that way, could ever be a stall.
-bool could_stall(const ActivitySample& look);
+bool could_stall(const ActivitySample& sample);
 
-// Decides when a job has gone too long without a step. docs/stalls.md gives the rules.
+// Tells a sample's activity, keeps the time that the activity has lasted, and holds that against the rules.
 class StallDetector {
  public:
   explicit StallDetector(std::optional<double> stall_after) : stall_after_(stall_after) {}
@@ -50,24 +44,39 @@ class StallDetector {
   void note_milestone(double seconds);
   // Does nothing to a stall that has been found: waking up does not cure it.
   void note_suspension(double seconds);
-  void observe(const ActivitySample& look);
+  void observe(const ActivitySample& sample);
 
-  const std::optional<Stall>& stall() const { return stall_; }
+  const std::optional<Stall>& stall() const { return spell_.stall; }
   // Until a stall, if nothing changes.
-  double seconds_left() const { return seconds_left_; }
+  double seconds_left() const { return spell_.seconds_left; }
   // When it last did something that other ranks may be waiting for.
   double worked_at() const { return worked_at_; }
-  double quiet_since() const { return quiet_since_; }
+  double quiet_since() const { return spell_.began; }
   double patience() const;
-  double look_interval() const;
+  double sample_interval() const;
+  double seconds_to_next_sample() const;
   std::optional<double> usual_step_seconds() const { return usual_step_; }
 
  private:
+  // A time without steps.
+  struct Spell {
+    double began = 0;
+    double idle_since = began;
+    double sampled_at = began;
+    double longest_idle = 0;
+    double thrashing_seconds = 0;
+    int working_samples = 0;  // in a row
+    int idle_samples = 0;
+    std::set<uint64_t> stacks_waited_in;
+    double seconds_left = INFINITY;
+    std::optional<Stall> stall;
+  };
+
   void restart(double seconds);
-  void restart_clocks(double seconds);
-  bool shows_progress(const ActivitySample& look);
-  double idle_limit(const ActivitySample& look) const;
-  void judge(const ActivitySample& look);
+  bool shows_progress(const ActivitySample& sample);
+  bool holds_up_ranks_rightly(const ActivitySample& sample) const;
+  void judge(const ActivitySample& sample, Activity activity);
+  Pace pace() const { return {patience(), stall_after_.has_value(), usual_step_.value_or(0)}; }
 
   std::optional<double> stall_after_;
   int64_t taken_ = 0;
@@ -75,20 +84,11 @@ class StallDetector {
   std::optional<double> usual_step_;
   double longest_idle_ = 0;  // of the spells that ended by themselves
 
-  double quiet_since_ = 0;
-  double idle_since_ = 0;
+  Spell spell_;
   double worked_at_ = -INFINITY;
-  double idle_seen_ = 0;
-  double thrashing_seconds_ = 0;
-  double looked_at_ = 0;
-  int looks_since_helpers_ = 0;
-  int looks_in_progress_ = 0;
-  int idle_looks_ = 0;
-  uint64_t position_ = 0;
+  int samples_since_helpers_ = 0;
+  uint64_t stack_hash_ = 0;
   double moved_at_ = 0;
-  std::set<uint64_t> positions_;
-  double seconds_left_ = INFINITY;
-  std::optional<Stall> stall_;
 };
 
 }  // namespace memvigil

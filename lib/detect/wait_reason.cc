@@ -65,9 +65,9 @@ std::optional<Wait> reason_in_library(const Frame& frame, Wait kernel, WaitSetti
 }
 
 // A loop such as `while not work.is_completed()` polls for the same thing that wait() blocks for.
-std::optional<Wait> reason_by_loop(const Outline& outline, int line, WaitSetting setting) {
-  const auto loops = outline.loops_around(line);
-  if (loops.empty() || loops.front()->block != Outline::Block::kForever) return std::nullopt;
+std::optional<Wait> reason_by_loop(const PythonLoopIndex& index, int line, WaitSetting setting) {
+  const auto loops = index.loops_around(line);
+  if (loops.empty() || loops.front()->block != PythonLoopIndex::Block::kForever) return std::nullopt;
   const std::string& condition = loops.front()->code;
   if (setting.is_rank && contains(condition, ".is_completed(")) return Wait::kCollective;
   if (setting.on_gpu && contains(condition, ".query(")) return Wait::kDeviceSync;
@@ -91,7 +91,7 @@ bool is_signalling_module(std::string_view file) {
   return mentions(file, {"/threading.py", "/queue.py", "/queues.py", "/concurrent/futures/"});
 }
 
-std::optional<Wait> reason_in_python(const Stack& stack, Wait kernel, const Outlines& outlines,
+std::optional<Wait> reason_in_python(const Stack& stack, Wait kernel, const LoopIndexes& indexes,
                                      WaitSetting setting) {
   const auto inner = std::ranges::find(stack, Language::kPython, &Frame::language);
   if (inner == stack.end()) return std::nullopt;
@@ -100,9 +100,9 @@ std::optional<Wait> reason_in_python(const Stack& stack, Wait kernel, const Outl
     return is_lock && kernel == Wait::kSignal ? std::optional(Wait::kLock) : std::nullopt;
   }
   if (is_signalling_module(inner->file)) return std::nullopt;
-  if (const auto outline = outlines.find(inner->file); outline != outlines.end()) {
-    if (const auto reason = reason_by_loop(outline->second, inner->line, setting)) return reason;
-    const Outline::Statement* statement = outline->second.statement_at(inner->line);
+  if (const auto index = indexes.find(inner->file); index != indexes.end()) {
+    if (const auto reason = reason_by_loop(index->second, inner->line, setting)) return reason;
+    const PythonLoopIndex::Statement* statement = index->second.statement_at(inner->line);
     if (const auto reason = reason_by_code(statement == nullptr ? "" : statement->code, kernel, setting))
       return reason;
   }
@@ -111,7 +111,7 @@ std::optional<Wait> reason_in_python(const Stack& stack, Wait kernel, const Outl
 
 }  // namespace
 
-Wait reason_for(Wait kernel, const Stack& stack, const Outlines& outlines, WaitSetting setting) {
+Wait reason_for(Wait kernel, const Stack& stack, const LoopIndexes& indexes, WaitSetting setting) {
   if (kernel == Wait::kInput || kernel == Wait::kServing || kernel == Wait::kStopped) return kernel;
   // At a breakpoint in VS Code or PyCharm, whose debugger may lie anywhere and pass for the user's code.
   if (std::ranges::count(stack, "do_wait_suspend", &Frame::function) > 0) return Wait::kInput;
@@ -123,7 +123,7 @@ Wait reason_for(Wait kernel, const Stack& stack, const Outlines& outlines, WaitS
     if (!reason || here == Wait::kRendezvous || here == Wait::kLoader) reason = here;
     if (frame.user) break;
   }
-  return reason ? *reason : reason_in_python(stack, kernel, outlines, setting).value_or(kernel);
+  return reason ? *reason : reason_in_python(stack, kernel, indexes, setting).value_or(kernel);
 }
 
 bool names_side_work(std::string_view name) {

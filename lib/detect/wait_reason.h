@@ -1,6 +1,6 @@
 #pragma once
 
-#include "detect/outline.h"
+#include "detect/python_loop_index.h"
 #include "model/threads.h"
 
 namespace memvigil {
@@ -11,7 +11,7 @@ struct WaitSetting {
 };
 
 // Tells from a thread's stack what the wait that the kernel shows is for.
-Wait reason_for(Wait kernel, const Stack& stack, const Outlines& outlines, WaitSetting setting);
+Wait reason_for(Wait kernel, const Stack& stack, const LoopIndexes& indexes, WaitSetting setting);
 
 // Whether the name of a function or a phase speaks of evaluating or saving.
 bool names_side_work(std::string_view name);

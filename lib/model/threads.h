@@ -50,7 +50,6 @@ struct ThreadView {
 
 // The threads of one process at one moment.
 struct ProcessView {
-  int64_t roll = 0;  // the roll call that it answers
   std::string host;
   int pid = 0;
   int ppid = 0;

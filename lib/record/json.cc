@@ -166,7 +166,6 @@ static void list_fields(Fields& fields, ThreadView& thread) {
 }
 
 void list_fields(Fields& fields, ProcessView& view) {
-  fields("roll", view.roll);
   fields("host", view.host);
   fields("pid", view.pid);
   fields("ppid", view.ppid);

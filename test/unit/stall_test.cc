@@ -1,9 +1,12 @@
+#include <bit>
 #include <catch2/catch.hpp>
 #include <functional>
 #include <random>
 
 #include "alert/stall_words.h"
 #include "alert/thread_words.h"
+#include "base/files.h"
+#include "base/text.h"
 #include "detect/stall_detector.h"
 #include "detect/wait_reason.h"
 #include "probe/pressure.h"
@@ -11,32 +14,32 @@
 namespace memvigil {
 namespace {
 
-// Takes a hundred steps, and then looks as a monitor would. Gives the seconds until a stall, if any.
+// Takes a hundred steps, and then samples as a monitor would. Gives the seconds until a stall, if any.
 struct QuietSpell {
   explicit QuietSpell(std::optional<double> stall_after, double step_seconds = 0.1) : detector(stall_after) {
     for (int step = 1; step <= 100; ++step) detector.note_steps(step, now += step_seconds);
   }
 
-  std::optional<double> run(double seconds, const std::function<ActivitySample(double)>& look_at) {
+  std::optional<double> run(double seconds, const std::function<ActivitySample(double)>& sample_at) {
     for (const double start = now; now < start + seconds;) {
-      now += std::clamp(detector.seconds_left(), 0.25, detector.look_interval());
-      ActivitySample look = look_at(now - start);
-      look.seconds = now;
-      detector.observe(look);
+      now += detector.seconds_to_next_sample();
+      ActivitySample sample = sample_at(now - start);
+      sample.seconds = now;
+      detector.observe(sample);
       if (detector.stall()) return now - start;
     }
     return std::nullopt;
   }
 
-  std::optional<double> run(double seconds, const ActivitySample& look) {
-    return run(seconds, [&](double) { return look; });
+  std::optional<double> run(double seconds, const ActivitySample& sample) {
+    return run(seconds, [&](double) { return sample; });
   }
 
   StallDetector detector;
   double now = 0;
 };
 
-constexpr ActivitySample kDeadlock{.wait = Wait::kLock, .placement = Placement::kInside};
+constexpr ActivitySample kDeadlock{.wait = Wait::kLock, .position = LoopPosition::kTrainingLoop};
 constexpr double kSpellOfADay = 86'400;
 
 Frame user_frame(int line, const char* function = "fit") { return {"job.py", line, function, "", 0, true}; }
@@ -48,32 +51,85 @@ ProcessView rank_view(int rank, Wait wait, int line) {
           .threads = {{100 + rank, "", wait, 0, {user_frame(line)}}}};
 }
 
+std::string describe_waits(uint32_t waits) {
+  const bool by_exception = std::popcount(waits) > 16;
+  std::string names;
+  for (size_t wait = 0; wait < kWaitNames.size(); ++wait) {
+    if ((waits >> wait & 1) != (by_exception ? 1 : 0))
+      names += cat(names.empty() ? "`" : ", `", kWaitNames[wait], '`');
+  }
+  return by_exception && !names.empty() ? "all but " + names : names;
+}
+
+std::string describe_rule(const stall_rules::Rule& rule) {
+  constexpr std::array kActivities{"idle", "spinning", "working", "thrashing"};
+  constexpr std::array kPositions{"outside", "uncertain", "outer loop", "training loop"};
+  return cat("| ", describe_waits(rule.waits), " | ",
+             rule.activity ? kActivities.at(static_cast<size_t>(*rule.activity)) : "", " | ",
+             rule.position ? kPositions.at(static_cast<size_t>(*rule.position)) : "",
+             rule.only_in_side_work ? "side work" : "", " | ", rule.patience->words, " |\n");
+}
+
 }  // namespace
+
+TEST_CASE("the docs have the table of stall rules") {
+  std::string table = "| Wait | Activity | Where | A stall after |\n|---|---|---|---|\n";
+  for (const auto& rule : stall_rules::kRules) table += describe_rule(rule);
+  INFO("paste this into docs/stalls.md:\n" << table);
+  CHECK(contains(read_file(TEST_DIRECTORY "/../docs/stalls.md").value(), table + '\n'));
+}
+
+TEST_CASE("every stall rule decides some case, and side work never hastens an alert") {
+  std::set<const stall_rules::Rule*> used;
+  for (size_t cell = 0; cell < kWaitNames.size() * 16; ++cell) {
+    const auto rule = [&](bool side_work) {
+      return &stall_rules::rule_for(static_cast<Wait>(cell / 16), static_cast<Activity>(cell / 4 % 4),
+                                    static_cast<LoopPosition>(cell % 4), side_work);
+    };
+    used.insert({rule(false), rule(true)});
+    for (const Pace& pace : {Pace{5, true}, Pace{60}, Pace{6000, false, 600}})
+      CHECK(rule(true)->patience->seconds(pace) >= rule(false)->patience->seconds(pace));
+  }
+  CHECK(used.size() == stall_rules::kRules.size());
+}
+
+TEST_CASE("a wait for storage has five times the patience") {
+  const auto found_after = [](Wait wait, LoopPosition position, bool side_work) {
+    return QuietSpell(10)
+        .run(kSpellOfADay, ActivitySample{.wait = wait, .position = position, .side_work = side_work})
+        .value();
+  };
+  CHECK(found_after(Wait::kDisk, LoopPosition::kTrainingLoop, false) == Approx(50).margin(0.3));
+  CHECK(found_after(Wait::kSocket, LoopPosition::kTrainingLoop, true) == Approx(50).margin(0.3));
+  CHECK(found_after(Wait::kSleep, LoopPosition::kOuterLoop, false) == Approx(50).margin(0.3));
+  CHECK(found_after(Wait::kSocket, LoopPosition::kTrainingLoop, false) == Approx(10).margin(0.3));
+  CHECK(found_after(Wait::kLock, LoopPosition::kTrainingLoop, true) == Approx(10).margin(0.3));
+}
 
 TEST_CASE("an idle job stalls on time, whatever ticks in the background") {
   std::mt19937 random(5);
   for (int trial = 0; trial < 200; ++trial) {
     const double stall_after = std::uniform_real_distribution(1.0, 600.0)(random);
     const int beat = std::uniform_int_distribution(4, 40)(random);
-    int looks = 0;
+    int samples = 0;
     const auto found = QuietSpell(stall_after).run(kSpellOfADay, [&](double) {
-      ActivitySample look = kDeadlock;
-      look.helpers_computing = ++looks % beat == 0;
-      return look;
+      ActivitySample sample = kDeadlock;
+      sample.helpers_computing = ++samples % beat == 0;
+      return sample;
     });
     CHECK(found >= stall_after - 1e-6);
     CHECK(found <= stall_after + 0.3);
   }
 }
 
-TEST_CASE("looks that come late do not make a stall of a job whose helpers work") {
+TEST_CASE("samples that come late do not make a stall of a job whose helpers work") {
   const auto stalls = [](bool helpers_work) {
     QuietSpell spell(1);
-    ActivitySample look = kDeadlock;
-    for (int looks = 0; looks < 3; ++looks) {
-      look.seconds = spell.now += 0.9;
-      look.helpers_computing = helpers_work && looks > 0;  // the first has none to compare with
-      spell.detector.observe(look);
+    ActivitySample sample = kDeadlock;
+    for (int samples = 0; samples < 3; ++samples) {
+      sample.seconds = spell.now += 0.9;
+      sample.helpers_computing = helpers_work && samples > 0;  // the first has none to compare with
+      spell.detector.observe(sample);
     }
     return spell.detector.stall().has_value();
   };
@@ -117,10 +173,10 @@ TEST_CASE("patience follows the step time, and the pauses that a job has come ba
 }
 
 TEST_CASE("a busy job has far more patience, and an evaluation all that it needs") {
-  ActivitySample busy{.wait = Wait::kRunning, .placement = Placement::kInside, .computing = true};
+  ActivitySample busy{.wait = Wait::kRunning, .position = LoopPosition::kTrainingLoop, .computing = true};
   QuietSpell spell(5);
   CHECK(*spell.run(kSpellOfADay, busy) == Approx(150).margin(0.3));
-  CHECK(spell.detector.stall()->kind == StallKind::kBusy);
+  CHECK(spell.detector.stall()->activity == Activity::kWorking);
   busy.side_work = true;
   CHECK_FALSE(QuietSpell(5).run(kSpellOfADay, busy));
 }
@@ -131,10 +187,10 @@ TEST_CASE("spinning is no progress, and is told before NCCL's timeout") {
   CHECK(QuietSpell(5).run(kSpellOfADay, spin) < 5.3);
   CHECK(QuietSpell({}, 50).run(kSpellOfADay, spin).value_or(600) < 600);
   const ActivitySample in_any_call{
-      .wait = Wait::kRunning, .placement = Placement::kInside, .on_gpu = true, .computing = true};
+      .wait = Wait::kRunning, .position = LoopPosition::kTrainingLoop, .on_gpu = true, .computing = true};
   QuietSpell spell({});
   CHECK(spell.run(kSpellOfADay, in_any_call).value_or(600) < 600);
-  CHECK(spell.detector.stall()->kind == StallKind::kSpinning);
+  CHECK(spell.detector.stall()->activity == Activity::kSpinning);
   spin.ranks_working = true;
   CHECK_FALSE(QuietSpell(5).run(kSpellOfADay, spin));
 }
@@ -155,18 +211,18 @@ TEST_CASE("ranks that wait for each other do not take that for work") {
 
 TEST_CASE("a rank that saves is waited for, but not for ever") {
   QuietSpell spell(5);
-  spell.run(100, ActivitySample{.wait = Wait::kSleep, .position = 1, .side_work = true, .is_rank = true});
+  spell.run(100, ActivitySample{.wait = Wait::kSleep, .stack_hash = 1, .side_work = true, .is_rank = true});
   CHECK(spell.detector.worked_at() == Approx(10 + 25).margin(1));
 }
 
 TEST_CASE("thrashing is a stall however busy it looks, and ends with the pressure") {
-  ActivitySample look{
-      .wait = Wait::kRunning, .placement = Placement::kInside, .computing = true, .thrashing = true};
+  ActivitySample sample{
+      .wait = Wait::kRunning, .position = LoopPosition::kTrainingLoop, .computing = true, .thrashing = true};
   QuietSpell spell(5);
-  CHECK(spell.run(kSpellOfADay, look) < 5.3);
-  CHECK(spell.detector.stall()->kind == StallKind::kThrashing);
-  look.thrashing = false;
-  for (int round = 0; round < 30; ++round) spell.run(1, look);
+  CHECK(spell.run(kSpellOfADay, sample) < 5.3);
+  CHECK(spell.detector.stall()->activity == Activity::kThrashing);
+  sample.thrashing = false;
+  for (int round = 0; round < 30; ++round) spell.run(1, sample);
   CHECK_FALSE(spell.detector.stall());
 }
 
@@ -174,8 +230,8 @@ TEST_CASE("a job that has left its loop, waits for input, or was suspended has n
   for (const Wait wait : {Wait::kLock, Wait::kSignal, Wait::kSleep, Wait::kPoll, Wait::kJoin})
     CHECK_FALSE(QuietSpell({}).run(kSpellOfADay, ActivitySample{.wait = wait}));
   for (const Wait wait : {Wait::kInput, Wait::kServing})
-    CHECK_FALSE(
-        QuietSpell({}).run(kSpellOfADay, ActivitySample{.wait = wait, .placement = Placement::kInside}));
+    CHECK_FALSE(QuietSpell({}).run(kSpellOfADay,
+                                   ActivitySample{.wait = wait, .position = LoopPosition::kTrainingLoop}));
   QuietSpell spell(5);
   spell.detector.note_suspension(spell.now += 1000);
   CHECK(spell.run(kSpellOfADay, kDeadlock) >= 5);
@@ -195,24 +251,24 @@ TEST_CASE("a stack is placed by the loops of its source") {
       "\t\t\t\tlog()\r\n"
       "\t\t\tvalidate()\r\n"
       "\tserve()";
-  const Outlines outlines{{"job.py", Outline(source)}};
-  const auto placed = [&](int line) { return place({user_frame(8)}, {user_frame(line)}, outlines); };
-  for (const int line : {5, 7, 8, 10}) CHECK(placed(line) == Placement::kInside);
-  CHECK(placed(11) == Placement::kBetween);
-  CHECK(placed(3) == Placement::kNear);
-  CHECK(placed(12) == Placement::kOutside);
-  CHECK(place({user_frame(8)}, {user_frame(8, "other")}, outlines) == Placement::kOutside);
-  CHECK(place({user_frame(8)}, {user_frame(5)}, {}) == Placement::kInside);
-  CHECK(place({user_frame(8)}, {user_frame(12)}, {}) == Placement::kNear);
+  const LoopIndexes indexes{{"job.py", PythonLoopIndex(source)}};
+  const auto placed = [&](int line) { return find_position({user_frame(8)}, {user_frame(line)}, indexes); };
+  for (const int line : {5, 7, 8, 10}) CHECK(placed(line) == LoopPosition::kTrainingLoop);
+  CHECK(placed(11) == LoopPosition::kOuterLoop);
+  CHECK(placed(3) == LoopPosition::kUncertain);
+  CHECK(placed(12) == LoopPosition::kOutside);
+  CHECK(find_position({user_frame(8)}, {user_frame(8, "other")}, indexes) == LoopPosition::kOutside);
+  CHECK(find_position({user_frame(8)}, {user_frame(5)}, {}) == LoopPosition::kTrainingLoop);
+  CHECK(find_position({user_frame(8)}, {user_frame(12)}, {}) == LoopPosition::kUncertain);
   for (size_t length = 0; length < source.size(); ++length)
-    CHECK(Outline(source.substr(0, length)).loops_around(12).size() <= 3);
+    CHECK(PythonLoopIndex(source.substr(0, length)).loops_around(12).size() <= 3);
 }
 
 TEST_CASE("a sync with the device is told from work on the host") {
-  const Outlines outlines{
-      {"job.py", Outline("loss.item()\nwhile not work.is_completed():\n  pass\nsvd('.item(')")}};
+  const LoopIndexes indexes{
+      {"job.py", PythonLoopIndex("loss.item()\nwhile not work.is_completed():\n  pass\nsvd('.item(')")}};
   const auto reason = [&](int line, WaitSetting setting) {
-    return reason_for(Wait::kRunning, {user_frame(line)}, outlines, setting);
+    return reason_for(Wait::kRunning, {user_frame(line)}, indexes, setting);
   };
   CHECK(reason(1, {.on_gpu = true}) == Wait::kDeviceSync);
   CHECK(reason(1, {}) == Wait::kRunning);

@@ -11,11 +11,11 @@
 
 namespace memvigil {
 
-// Tells what the job has done between one look and the next.
+// Tells what the job has done between one sample and the next.
 class ActivityMeter {
  public:
-  // Fills in the activity of a look whose time and wait are set. The first after a reset finds none.
-  void measure(const StepLocation& driver, const Gauges& gauges, ActivitySample& look);
+  // Fills in the activity of a sample whose time and wait are set. The first after a reset finds none.
+  void measure(const StepLocation& training_thread, const Gauges& gauges, ActivitySample& sample);
   void reset();
 
   std::vector<Descendant> find_descendants() { return processes_.find_descendants(); }
@@ -34,10 +34,11 @@ class ActivityMeter {
     std::optional<double> pressure;
   };
 
-  void measure_driver(const StepLocation& driver, Reading& reading, ActivitySample& look) const;
+  void measure_training_thread(const StepLocation& training_thread, Reading& reading,
+                               ActivitySample& sample) const;
   TaskEffort read_helper(const OwnThread& thread) const;
-  void measure_helpers(int driver, Reading& reading, ActivitySample& look);
-  void measure_thrashing(const Gauges& gauges, Reading& reading, ActivitySample& look);
+  void measure_helpers(int training_thread, Reading& reading, ActivitySample& sample);
+  void measure_thrashing(const Gauges& gauges, Reading& reading, ActivitySample& sample);
 
   std::optional<Reading> last_;
   ProcessTable processes_;

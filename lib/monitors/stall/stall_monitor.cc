@@ -12,26 +12,35 @@ namespace {
 
 // Rounds come ten times a second. After a longer gap than this, the whole process has stood still.
 constexpr double kSuspensionGap = 1;
+constexpr double kSuspendedCpuShare = 0.05;
+constexpr double kHalfRound = 0.05;
+// Peers are polled, and sampling begins, after this share of the patience.
+constexpr double kPatienceShare = 0.1;
+constexpr double kShortestPollInterval = 0.1;
+constexpr double kEarliestSample = 0.2;
+constexpr double kLatestFirstSample = 10;
+constexpr double kAttentivePolls = 4;  // for so long after a peer has asked, this process is sampled
 
-uint64_t position_of(const Stack& stack) {
+uint64_t hash_stack(const Stack& stack) {
   uint64_t hash = 0;
   for (const Frame& frame : stack)
     hash = mix(mix(hash, hash_text(frame.function)), frame.line + frame.offset);
   return hash;
 }
 
-bool has_user_frame(const Stack& stack) { return std::ranges::any_of(telling_frames(stack), &Frame::user); }
+bool has_user_frame(const Stack& stack) { return std::ranges::any_of(job_frames(stack), &Frame::user); }
 
 }  // namespace
 
 StallMonitor::StallMonitor(MonitorContext& context)
     : context_(context), detector_(context_.settings.stall_after) {}
 
-double StallMonitor::exchange_interval() const {
-  return std::clamp(detector_.patience() / 10, 0.1, PeerChannel::kLongestPollInterval);
+double StallMonitor::poll_interval() const {
+  return std::clamp(detector_.patience() * kPatienceShare, kShortestPollInterval,
+                    PeerChannel::kLongestPollInterval);
 }
 
-std::shared_ptr<const StepLocation> StallMonitor::find_driver() const {
+std::shared_ptr<const StepLocation> StallMonitor::find_training_thread() const {
   for (const auto& location : {context_.steps.stepped_at, context_.steps.armed_at}) {
     if (location && tid_of_pthread(location->pthread) == location->tid) return location;
   }
@@ -43,7 +52,7 @@ bool StallMonitor::was_suspended() {
   const double gap = context_.now - std::exchange(reviewed_at_, context_.now);
   const double cpu = static_cast<double>(thread_cpu_nanoseconds()) * 1e-9;
   const double used = cpu - std::exchange(cpu_at_review_, cpu);
-  return gap > kSuspensionGap && (used < gap / 20 || used > gap);
+  return gap > kSuspensionGap && (used < gap * kSuspendedCpuShare || used > gap);
 }
 
 void StallMonitor::follow_steps() {
@@ -61,107 +70,111 @@ void StallMonitor::follow_steps() {
 }
 
 void StallMonitor::talk_to_peers() {
-  const double interval = exchange_interval();
-  const double recently = context_.now - interval - detector_.look_interval();
-  const PeerChannel::PeerUpdate news =
+  const double interval = poll_interval();
+  const double recently = context_.now - interval - detector_.sample_interval();
+  const PeerChannel::PeerUpdate update =
       peers_.exchange(context_.now, {interval, detector_.worked_at() >= recently, waits_for_ranks_});
-  ranks_working_ |= news.ranks_working;
-  if (news.wants_attention) asked_until_ = context_.now + 4 * interval;
-  owes_answer_ |= news.request != 0;
-  if (!owes_answer_ && !news.blamed_by) return;
-  const ProcessView own = viewer_.view_all(*find_driver());
-  if (news.blamed_by) reporter_.accept_blame(*news.blamed_by, own);
+  ranks_working_ |= update.ranks_working;
+  if (update.wants_attention) asked_until_ = context_.now + kAttentivePolls * interval;
+  owes_answer_ |= update.request != 0;
+  if (!owes_answer_ && !update.blamed_by) return;
+  const ProcessView own = viewer_.view_all(*find_training_thread());
+  if (update.blamed_by) reporter_.accept_blame(*update.blamed_by, own);
   viewer_.want_sources(own.threads.front().stack);
   if (viewer_.awaits_sources()) return;
-  if (std::exchange(owes_answer_, false)) peers_.answer(viewer_.view_all(*find_driver()));
+  if (std::exchange(owes_answer_, false)) peers_.answer(viewer_.view_all(*find_training_thread()));
 }
 
 // Before the first step, a job may be anywhere between arming and its loop.
-void StallMonitor::locate(const StepLocation& driver, const ThreadView& thread, ActivitySample& look) {
+void StallMonitor::locate(const StepLocation& training_thread, const ThreadView& thread,
+                          ActivitySample& sample) {
   const StepState& steps = context_.steps;
-  const auto place_from = [&](const std::shared_ptr<const StepLocation>& location) {
-    const bool applies = location && location->tid == driver.tid;
-    return applies ? place(viewer_.stack_of(*location), thread.stack, viewer_.outlines())
-                   : Placement::kOutside;
+  const auto position_from = [&](const std::shared_ptr<const StepLocation>& location) {
+    const bool applies = location && location->tid == training_thread.tid;
+    return applies ? find_position(viewer_.stack_of(*location), thread.stack, viewer_.loop_indexes())
+                   : LoopPosition::kOutside;
   };
-  const bool is_native = driver.python.state == nullptr;
+  const bool is_native = training_thread.python.state == nullptr;
   const bool is_promised =
       steps.armed_at && steps.arming == Arming::kPromised && (is_native || has_user_frame(thread.stack));
   if (is_promised || (!steps.stepped_at && is_handling_a_batch(thread.stack))) {
-    look.placement = Placement::kInside;
+    sample.position = LoopPosition::kTrainingLoop;
   } else if (is_native && !has_user_frame(thread.stack)) {
-    look.placement =
-        thread.stack.empty() && look.wait == Wait::kRunning ? Placement::kBetween : Placement::kNear;
+    sample.position = thread.stack.empty() && sample.wait == Wait::kRunning ? LoopPosition::kOuterLoop
+                                                                            : LoopPosition::kUncertain;
   } else if (steps.stepped_at) {
-    look.placement = place_from(steps.stepped_at);
+    sample.position = position_from(steps.stepped_at);
     // A loader that the job takes up between steps, or after them, is most likely for evaluation.
-    if (look.placement != Placement::kInside &&
-        (place_from(steps.armed_at) == Placement::kInside || is_handling_a_batch(thread.stack))) {
-      look.placement = Placement::kInside;
-      look.side_work = true;
+    if (sample.position != LoopPosition::kTrainingLoop &&
+        (position_from(steps.armed_at) == LoopPosition::kTrainingLoop || is_handling_a_batch(thread.stack))) {
+      sample.position = LoopPosition::kTrainingLoop;
+      sample.side_work = true;
     }
   } else {
-    const bool iterates = look.wait != Wait::kJoin && is_in_counted_loop(thread.stack, viewer_.outlines());
-    look.placement = std::max(place_from(steps.armed_at), iterates ? Placement::kBetween : Placement::kNear);
+    const bool iterates =
+        sample.wait != Wait::kJoin && is_in_counted_loop(thread.stack, viewer_.loop_indexes());
+    sample.position = std::max(position_from(steps.armed_at),
+                               iterates ? LoopPosition::kOuterLoop : LoopPosition::kUncertain);
   }
 }
 
-void StallMonitor::take_look() {
-  const std::shared_ptr<const StepLocation> driver = find_driver();
-  const bool is_driver = driver->key != 0;
+void StallMonitor::take_sample() {
+  const std::shared_ptr<const StepLocation> training_thread = find_training_thread();
+  const bool trains = training_thread->key != 0;
   viewer_.awaits_sources();
-  const auto thread = viewer_.view(*driver);
+  const auto thread = viewer_.view(*training_thread);
   if (!thread) return detector_.observe({.seconds = context_.now, .is_armed = false});
-  if (driver->python.state != nullptr) {
+  if (training_thread->python.state != nullptr) {
     viewer_.want_sources(thread->stack);
     for (const auto& location : {context_.steps.stepped_at, context_.steps.armed_at}) {
-      if (location && location->tid == driver->tid) viewer_.want_sources(viewer_.stack_of(*location));
+      if (location && location->tid == training_thread->tid)
+        viewer_.want_sources(viewer_.stack_of(*location));
     }
     if (viewer_.awaits_sources()) return;
   }
   const auto names_it = [](const Frame& frame) { return frame.user && names_side_work(frame.function); };
   const WaitSetting setting = viewer_.setting();
-  ActivitySample look{
+  ActivitySample sample{
       .seconds = context_.now,
       .wait = thread->wait,
-      .position = position_of(thread->stack),
+      .stack_hash = hash_stack(thread->stack),
       .side_work = names_side_work(context_.steps.phase) || std::ranges::any_of(thread->stack, names_it),
       .on_gpu = setting.on_gpu && (!thread->stack.empty() || viewer_.accelerators().nccl),
       .is_rank = setting.is_rank,
-      .is_armed = is_driver,
+      .is_armed = trains,
       .ranks_working = std::exchange(ranks_working_, false)};
-  if (is_driver) locate(*driver, *thread, look);
-  if (could_stall(look) || context_.now < asked_until_ || look.wait == Wait::kRunning) {
-    meter_.measure(*driver, context_.gauges, look);
+  if (trains) locate(*training_thread, *thread, sample);
+  if (could_stall(sample) || context_.now < asked_until_ || sample.wait == Wait::kRunning) {
+    meter_.measure(*training_thread, context_.gauges, sample);
   } else {
     meter_.reset();
   }
   // The parent of ranks would take their spinning for work.
-  if (!is_driver && !setting.is_rank) look.helpers_computing = look.helpers_transferring = false;
-  detector_.observe(look);
+  if (!trains && !setting.is_rank) sample.helpers_computing = sample.helpers_transferring = false;
+  detector_.observe(sample);
   reporter_.note_position(*thread);
-  waits_for_ranks_ = (setting.is_rank || is_for_ranks(look.wait)) && could_stall(look) &&
+  waits_for_ranks_ = (setting.is_rank || is_for_ranks(sample.wait)) && could_stall(sample) &&
                      detector_.worked_at() < context_.now && !detector_.stall();
-  look_due_ = context_.now + std::clamp(detector_.seconds_left(), 0.25, detector_.look_interval()) - 0.05;
+  sample_due_ = context_.now + detector_.seconds_to_next_sample() - kHalfRound;
 }
 
-bool StallMonitor::look_is_due() const {
+bool StallMonitor::sample_is_due() const {
   const StepState& steps = context_.steps;
   const bool may_be_awaited = steps.label.empty() && (steps.is_training() || context_.identity.rank);
   const bool has_cause =
       is_armed() || reporter_.is_blamed() || (may_be_awaited && context_.now < asked_until_);
-  return has_cause && context_.now >= look_due_ &&
-         context_.now - progressed_at_ >= std::clamp(detector_.patience() / 10, 0.2, 10.0);
+  return has_cause && context_.now >= sample_due_ &&
+         context_.now - progressed_at_ >=
+             std::clamp(detector_.patience() * kPatienceShare, kEarliestSample, kLatestFirstSample);
 }
 
 void StallMonitor::review() {
   follow_steps();
   talk_to_peers();
-  if (look_is_due()) take_look();
+  if (sample_is_due()) take_sample();
   if (!detector_.stall()) reporter_.withdraw();
-  // The others' stacks should be there by the time that patience runs out.
-  if (detector_.seconds_left() < PeerChannel::kLongestPollInterval + detector_.look_interval() + 0.5)
-    reporter_.prepare(detector_, *find_driver(), exchange_interval());
+  if (StallReporter::is_near(detector_))
+    reporter_.prepare(detector_, *find_training_thread(), poll_interval());
 }
 
 }  // namespace memvigil

@@ -11,8 +11,8 @@
 
 namespace memvigil {
 
-// Looks at a job that has stopped stepping, and answers the other processes' questions. While steps come,
-// it looks at nothing.
+// Samples a job that has stopped stepping, and answers the other processes' questions. While steps come,
+// it samples nothing.
 class StallMonitor : public Monitor {
  public:
   explicit StallMonitor(MonitorContext& context);
@@ -20,18 +20,20 @@ class StallMonitor : public Monitor {
   void review() override;
   // A job that exits well is no longer stalled.
   void end_with_the_job() { reporter_.end(); }
-  // How often it must be reviewed while no other process has a question.
-  double exchange_interval() const;
-  bool is_asked() const { return context_.now < asked_until_ || owes_answer_ || reporter_.is_blamed(); }
+  // How often it must be reviewed unless it is busy. Then it must be ten times a second.
+  double poll_interval() const;
+  bool is_busy() const {
+    return is_armed() || context_.now < asked_until_ || owes_answer_ || reporter_.is_blamed();
+  }
 
  private:
   bool was_suspended();
   void follow_steps();
   void talk_to_peers();
-  bool look_is_due() const;
-  void take_look();
-  void locate(const StepLocation& driver, const ThreadView& thread, ActivitySample& look);
-  std::shared_ptr<const StepLocation> find_driver() const;
+  bool sample_is_due() const;
+  void take_sample();
+  void locate(const StepLocation& training_thread, const ThreadView& thread, ActivitySample& sample);
+  std::shared_ptr<const StepLocation> find_training_thread() const;
   bool is_armed() const { return context_.steps.stepped_at || context_.steps.armed_at; }
 
   MonitorContext& context_;
@@ -46,7 +48,7 @@ class StallMonitor : public Monitor {
   double reviewed_at_ = 0;
   double cpu_at_review_ = 0;
   double progressed_at_ = 0;  // by a step or a milestone
-  double look_due_ = 0;
+  double sample_due_ = 0;
   double asked_until_ = 0;  // another process wants to know whether this one works
   bool ranks_working_ = false;
   bool waits_for_ranks_ = false;

@@ -12,6 +12,7 @@ namespace {
 
 constexpr double kWritingSeconds = 0.3;  // from a process's poll until its answer is on the disk
 constexpr double kDiskSeconds = 0.9;     // for the request to be written and the answers read
+constexpr double kDescendantsInterval = 1;
 constexpr size_t kMostBlamed = 8;
 constexpr size_t kLongestWaiter = 200;
 constexpr int64_t kMostStalls = 100;  // a job that stalls at every step must not fill its run file
@@ -32,40 +33,44 @@ StallClues StallReporter::find_clues() {
           .major_faults_per_second = meter_.major_faults_per_second()};
 }
 
-void StallReporter::prepare(const StallDetector& detector, const StepLocation& driver,
-                            double exchange_interval) {
+bool StallReporter::is_near(const StallDetector& detector) {
+  return detector.seconds_left() <
+         detector.sample_interval() + PeerChannel::kLongestPollInterval + kWritingSeconds;
+}
+
+void StallReporter::prepare(const StallDetector& detector, const StepLocation& training_thread,
+                            double poll_interval) {
   if (finding_ && is_own_) return;
   const double now = context_.now;
   if (now >= descendants_due_) {
     descendants_ = meter_.find_descendants();
-    descendants_due_ = now + 1;
+    descendants_due_ = now + kDescendantsInterval;
   }
-  const bool has_peers =
-      context_.peers.directory_is_ready() &&
-      (!descendants_.empty() || context_.identity.rank || is_for_ranks(last_driver_.wait));
-  if (has_peers && !sent_for_answers_) peers_.request_stacks(now);
+  const bool has_peers = context_.peers.directory_is_ready() &&
+                         (!descendants_.empty() || context_.identity.rank || is_for_ranks(last_wait_.wait));
+  if (has_peers && !has_fetched_) peers_.request_stacks(now);
   if (!detector.stall()) return;
   if (!found_at_) found_at_ = now;
   const double waited = now - *found_at_;
   // A child may be an idle worker.
   const double answer_time =
-      kWritingSeconds + (descendants_.empty() ? exchange_interval : PeerChannel::kLongestPollInterval);
-  if (has_peers && !sent_for_answers_ &&
+      kWritingSeconds + (descendants_.empty() ? poll_interval : PeerChannel::kLongestPollInterval);
+  if (has_peers && !has_fetched_ &&
       (peers_.request_is_older_than(answer_time, now) || waited >= answer_time + kWritingSeconds)) {
     peers_.fetch_answers(descendants_);
-    sent_for_answers_ = true;
+    has_fetched_ = true;
   }
-  auto answers = sent_for_answers_ ? peers_.collect_answers() : std::nullopt;
+  auto answers = has_fetched_ ? peers_.collect_answers() : std::nullopt;
   if (!has_peers || answers || waited >= answer_time + kDiskSeconds)
-    raise(detector, driver, std::move(answers).value_or(PeerChannel::Answers()));
+    raise(detector, training_thread, std::move(answers).value_or(PeerChannel::Answers()));
 }
 
-void StallReporter::raise(const StallDetector& detector, const StepLocation& driver,
+void StallReporter::raise(const StallDetector& detector, const StepLocation& training_thread,
                           PeerChannel::Answers answers) {
-  StallScene scene{viewer_.view_all(driver), std::move(answers.views), answers.all_were_read,
+  StallScene scene{viewer_.view_all(training_thread), std::move(answers.views), answers.all_were_read,
                    meter_.find_descendants(), context_.steps.world_size};
-  if (scene.own.threads.front().wait == Wait::kRunning && detector.stall()->kind == StallKind::kIdle)
-    scene.own.threads.front() = last_driver_;  // a loop that polls, caught on its way round
+  if (scene.own.threads.front().wait == Wait::kRunning && detector.stall()->activity == Activity::kIdle)
+    scene.own.threads.front() = last_wait_;  // a loop that polls, caught on its way round
   const Awaited awaited = find_awaited(scene);
   Finding finding = context_.new_finding(Kind::kStall, Domain::host());
   finding.phase = context_.steps.phase;
@@ -106,16 +111,16 @@ void StallReporter::accept_blame(const std::string& waiter, const ProcessView& o
   record(std::move(finding), false);
 }
 
-void StallReporter::note_position(const ThreadView& driver) {
-  if (driver.wait == Wait::kRunning) return;
-  last_driver_ = driver;
-  if (is_blamed() && !is_same_stack(driver.stack, finding_->stack)) end();
+void StallReporter::note_position(const ThreadView& training_thread) {
+  if (training_thread.wait == Wait::kRunning) return;
+  last_wait_ = training_thread;
+  if (is_blamed() && !is_same_stack(training_thread.stack, finding_->stack)) end();
 }
 
 void StallReporter::withdraw() {
   if (!is_blamed()) end();
   found_at_.reset();
-  sent_for_answers_ = false;
+  has_fetched_ = false;
 }
 
 void StallReporter::end() {

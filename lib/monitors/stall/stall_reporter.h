@@ -18,20 +18,23 @@ class StallReporter {
   StallReporter(MonitorContext& context, ThreadViewer& viewer, ActivityMeter& meter, PeerChannel& peers)
       : context_(context), viewer_(viewer), meter_(meter), peers_(peers) {}
 
-  // Call every round from shortly before a stall. It is raised once the answers are in, or late.
-  void prepare(const StallDetector& detector, const StepLocation& driver, double exchange_interval);
+  // Whether it is time to ask the others, so that their stacks are there when patience runs out.
+  static bool is_near(const StallDetector& detector);
+  // Call every round from then on. The stall is raised once the answers are in, or late.
+  void prepare(const StallDetector& detector, const StepLocation& training_thread, double poll_interval);
   // Ends a stall of this process's own.
   void withdraw();
   void end();
 
   // Another process has stalled on this one, which lasts until this one moves.
   void accept_blame(const std::string& waiter, const ProcessView& own);
-  void note_position(const ThreadView& driver);
+  void note_position(const ThreadView& training_thread);
   bool is_blamed() const { return finding_ && !is_own_; }
 
  private:
   StallClues find_clues();
-  void raise(const StallDetector& detector, const StepLocation& driver, PeerChannel::Answers answers);
+  void raise(const StallDetector& detector, const StepLocation& training_thread,
+             PeerChannel::Answers answers);
   void record(Finding finding, bool is_own);
 
   MonitorContext& context_;
@@ -43,10 +46,10 @@ class StallReporter {
   bool is_own_ = false;
   int64_t raised_ = 0;
   std::string last_id_;
-  ThreadView last_driver_;  // when it was last seen to wait
+  ThreadView last_wait_;  // when it was last seen to wait
   double quiet_since_ = 0;
   std::optional<double> found_at_;
-  bool sent_for_answers_ = false;
+  bool has_fetched_ = false;
   std::vector<Descendant> descendants_;
   double descendants_due_ = 0;
 };

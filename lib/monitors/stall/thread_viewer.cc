@@ -8,16 +8,20 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "detect/placement.h"
+#include "detect/loop_position.h"
 #include "probe/kernel_wait.h"
 #include "runtime/process_state.h"
 
 namespace memvigil {
 namespace {
 
-constexpr size_t kMaxOutlines = 64;
+constexpr size_t kMostSources = 64;
 constexpr int64_t kLargestSource = 2 * kMiB;
 constexpr double kSourcePatience = 1;
+constexpr double kFileServerSkew = 5;
+// Libraries are mostly loaded early, so they are listed ever more seldom.
+constexpr double kShortestLibraryInterval = 2;
+constexpr double kLongestLibraryInterval = 60;
 
 std::optional<std::string> read_program_argument() {
   const std::string words = read_file("/proc/self/cmdline").value_or("");
@@ -46,7 +50,7 @@ StepLocation ThreadViewer::main_thread() {
 }
 
 void ThreadViewer::want_sources(const Stack& stack) {
-  Stack frames = telling_frames(stack);
+  Stack frames = job_frames(stack);
   if (!stack.empty()) frames.push_back(stack.front());
   for (const Frame& frame : frames) {
     if (frame.language == Language::kPython && asked_for_.insert(frame.file).second)
@@ -55,20 +59,19 @@ void ThreadViewer::want_sources(const Stack& stack) {
 }
 
 bool ThreadViewer::awaits_sources() {
-  if (auto read = reading_.collect()) outlines_.merge(*read);
-  if (asked_for_.size() > kMaxOutlines) {
+  if (auto read = reading_.collect()) indexes_.merge(*read);
+  if (asked_for_.size() > kMostSources) {
     asked_for_ = {wanted_.begin(), wanted_.end()};
-    outlines_.clear();
+    indexes_.clear();
   }
-  // With room for the clock of a file server.
   const double loaded_by =
-      context_.identity.started + context_.steps.first_step_seconds.value_or(context_.now) + 5;
+      context_.identity.started + context_.steps.first_step_seconds.value_or(context_.now) + kFileServerSkew;
   const auto read_all = [paths = wanted_, loaded_by] {
-    Outlines outlines;
+    LoopIndexes indexes;
     for (const std::string& path : paths) {
-      if (const auto source = read_source(path, loaded_by)) outlines.emplace(path, Outline(*source));
+      if (const auto source = read_source(path, loaded_by)) indexes.emplace(path, PythonLoopIndex(*source));
     }
-    return outlines;
+    return indexes;
   };
   if (!wanted_.empty() && reading_.send(context_.peers.disk_queue, read_all)) {
     wanted_.clear();
@@ -80,7 +83,8 @@ bool ThreadViewer::awaits_sources() {
 const Accelerators& ThreadViewer::accelerators() {
   if (context_.now >= accelerators_due_) {
     accelerators_ = read_accelerators();
-    accelerators_due_ = context_.now + std::clamp(context_.now / 2, 2.0, 60.0);
+    accelerators_due_ =
+        context_.now + std::clamp(context_.now / 2, kShortestLibraryInterval, kLongestLibraryInterval);
   }
   return accelerators_;
 }
@@ -102,32 +106,32 @@ ThreadView ThreadViewer::view_thread(const OwnThread& thread, PythonThread pytho
   // Frames that were read while it ran belong to no wait.
   if (view.wait != Wait::kRunning && read_kernel_wait(thread).address != kernel.address)
     view.wait = Wait::kRunning;
-  view.wait = reason_for(view.wait, view.stack, outlines_, setting());
+  view.wait = reason_for(view.wait, view.stack, indexes_, setting());
   return view;
 }
 
-std::optional<ThreadView> ThreadViewer::view(const StepLocation& driver) {
-  const auto thread = read_own_thread(driver.tid);
+std::optional<ThreadView> ThreadViewer::view(const StepLocation& training_thread) {
+  const auto thread = read_own_thread(training_thread.tid);
   if (!thread) return std::nullopt;
-  return view_thread(*thread, driver.python, driver.python.state == nullptr);
+  return view_thread(*thread, training_thread.python, training_thread.python.state == nullptr);
 }
 
-ProcessView ThreadViewer::view_all(const StepLocation& driver) {
+ProcessView ThreadViewer::view_all(const StepLocation& training_thread) {
   const Identity& identity = context_.identity;
   const StepState& steps = context_.steps;
-  ProcessView process{0,           identity.host,   identity.pid, identity.ppid, identity.rank,
-                      steps.label, identity.forked, steps.step};
+  ProcessView process{identity.host, identity.pid,    identity.ppid, identity.rank,
+                      steps.label,   identity.forked, steps.step};
   if (steps.last_step_seconds) process.seconds_since_step = context_.now - *steps.last_step_seconds;
-  process.threads.push_back(view(driver).value_or(ThreadView{driver.tid}));
+  process.threads.push_back(view(training_thread).value_or(ThreadView{training_thread.tid}));
 
   std::map<int, PythonThread> python_threads;
   for (const auto& [python, pthread] : list_python_threads())
     python_threads.emplace(tid_of_pthread(pthread), python);
   for (const OwnThread& thread : list_job_threads()) {
     // Beside Python's, the threads of libraries' pools are not worth reading their huge binaries for.
-    if (thread.tid != driver.tid)
+    if (thread.tid != training_thread.tid)
       process.threads.push_back(
-          view_thread(thread, python_threads[thread.tid], driver.python.state == nullptr));
+          view_thread(thread, python_threads[thread.tid], training_thread.python.state == nullptr));
   }
   return process;
 }

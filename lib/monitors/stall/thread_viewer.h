@@ -4,7 +4,7 @@
 #include <set>
 #include <string>
 
-#include "detect/outline.h"
+#include "detect/python_loop_index.h"
 #include "detect/wait_reason.h"
 #include "monitors/monitor.h"
 #include "probe/accelerators.h"
@@ -19,18 +19,18 @@ class ThreadViewer {
   explicit ThreadViewer(MonitorContext& context) : context_(context) {}
 
   // Nothing if that thread has ended.
-  std::optional<ThreadView> view(const StepLocation& driver);
-  ProcessView view_all(const StepLocation& driver);
+  std::optional<ThreadView> view(const StepLocation& training_thread);
+  ProcessView view_all(const StepLocation& training_thread);
   Stack stack_of(const StepLocation& location);
 
-  // Stands in for the driver of a process that has taken no step.
+  // Stands in for the training thread of a process that has taken no step.
   static StepLocation main_thread();
 
   // Has the file queue read the Python files that tell where these frames are.
   void want_sources(const Stack& stack);
   // True for a short while after that, so that a stuck disk delays no one for long.
   bool awaits_sources();
-  const Outlines& outlines() const { return outlines_; }
+  const LoopIndexes& loop_indexes() const { return indexes_; }
 
   const Accelerators& accelerators();
   WaitSetting setting();
@@ -40,10 +40,10 @@ class ThreadViewer {
 
   MonitorContext& context_;
   PythonTraceReader python_reader_;
-  Outlines outlines_;
+  LoopIndexes indexes_;
   std::set<std::string> asked_for_;
   std::vector<std::string> wanted_;
-  AsyncResult<Outlines> reading_;
+  AsyncResult<LoopIndexes> reading_;
   double reading_since_ = 0;
   Accelerators accelerators_;
   double accelerators_due_ = 0;

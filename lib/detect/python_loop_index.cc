@@ -1,4 +1,4 @@
-#include "detect/outline.h"
+#include "detect/python_loop_index.h"
 
 #include <algorithm>
 
@@ -40,21 +40,21 @@ size_t read_statement(std::string_view source, size_t at, std::string& code) {
   return at;
 }
 
-Outline::Block block_opened_by(std::string_view code) {
+PythonLoopIndex::Block block_opened_by(std::string_view code) {
   auto words = split(code, " \t(:");
   if (words.size() > 1 && words[0] == "async") words.erase(words.begin());
-  if (words.size() < 2) return Outline::Block::kOther;
-  if (words[0] == "def" || words[0] == "class") return Outline::Block::kScope;
-  if (words[0] == "for") return Outline::Block::kFor;
-  if (words[0] != "while") return Outline::Block::kOther;
+  if (words.size() < 2) return PythonLoopIndex::Block::kOther;
+  if (words[0] == "def" || words[0] == "class") return PythonLoopIndex::Block::kScope;
+  if (words[0] == "for") return PythonLoopIndex::Block::kFor;
+  if (words[0] != "while") return PythonLoopIndex::Block::kOther;
   // `while not stop.is_set()` is as endless as `while True`. A comparison is a sign of counting.
-  return code.find_first_of("<>") == std::string_view::npos ? Outline::Block::kForever
-                                                            : Outline::Block::kWhile;
+  return code.find_first_of("<>") == std::string_view::npos ? PythonLoopIndex::Block::kForever
+                                                            : PythonLoopIndex::Block::kWhile;
 }
 
 }  // namespace
 
-Outline::Outline(std::string_view source) {
+PythonLoopIndex::PythonLoopIndex(std::string_view source) {
   if (source.starts_with("\xef\xbb\xbf")) source.remove_prefix(3);
   for (int line = 1; !source.empty();) {
     const size_t indent = std::min(source.find_first_not_of(" \t"), source.size());
@@ -67,19 +67,19 @@ Outline::Outline(std::string_view source) {
   }
 }
 
-void Outline::add(Statement statement) {
+void PythonLoopIndex::add(Statement statement) {
   int parent = static_cast<int>(statements_.size()) - 1;
   while (parent >= 0 && statements_[parent].indent >= statement.indent) parent = statements_[parent].parent;
   statement.parent = parent;
   statements_.push_back(std::move(statement));
 }
 
-const Outline::Statement* Outline::statement_at(int line) const {
+const PythonLoopIndex::Statement* PythonLoopIndex::statement_at(int line) const {
   const auto after = std::ranges::upper_bound(statements_, line, {}, &Statement::line);
   return after == statements_.begin() ? nullptr : &after[-1];
 }
 
-std::vector<const Outline::Statement*> Outline::loops_around(int line) const {
+std::vector<const PythonLoopIndex::Statement*> PythonLoopIndex::loops_around(int line) const {
   std::vector<const Statement*> loops;
   for (const Statement* at = statement_at(line); at != nullptr && at->block != Block::kScope;
        at = at->parent < 0 ? nullptr : &statements_[at->parent]) {

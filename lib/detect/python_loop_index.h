@@ -9,7 +9,7 @@
 namespace memvigil {
 
 // The statements of a Python file and the loops around them, from its indentation.
-class Outline {
+class PythonLoopIndex {
  public:
   enum class Block : uint8_t { kOther, kScope, kFor, kWhile, kForever };
 
@@ -21,7 +21,7 @@ class Outline {
     std::string code;  // without comments, and without what its strings hold
   };
 
-  explicit Outline(std::string_view source);
+  explicit PythonLoopIndex(std::string_view source);
 
   // Null before the first.
   const Statement* statement_at(int line) const;
@@ -35,6 +35,6 @@ class Outline {
 };
 
 // By path. A file that could not be read is absent.
-using Outlines = std::map<std::string, Outline>;
+using LoopIndexes = std::map<std::string, PythonLoopIndex>;
 
 }  // namespace memvigil
