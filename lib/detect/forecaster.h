@@ -2,24 +2,9 @@
 
 #include <optional>
 
-#include "detect/peak_history.h"
-#include "model/outlook.h"
+#include "detect/growth/peaks.h"
 
 namespace memvigil {
-
-struct Forecast {
-  Outlook outlook;
-  Moment since;
-  double grown = 0;
-  std::optional<double> bytes_per_step;
-  double bytes_per_second = 0;
-  double own_share = 0;  // of the job's growth
-  double job_bytes = 0;
-
-  bool grows_here() const { return own_share >= 1.0 / 16; }
-  // Of the headroom that there was when the growth began.
-  double share_gone() const { return grown / (grown + static_cast<double>(outlook.headroom_bytes)); }
-};
 
 // Says when the job's peaks will reach one limit: step by step, and by the clock while no step comes.
 class Forecaster {
@@ -37,16 +22,15 @@ class Forecaster {
 
  private:
   struct Track {
-    PeakHistory history;
-    std::optional<PeakRise> rise;  // the one that is being warned of
+    growth::PeakSearch peaks;
+    std::optional<growth::PeakRise> rise;  // the one that is being warned of
   };
 
   void add_step(const Usage& usage);
   void add_between_steps(const Usage& usage);
   void judge(Track& track);
   void end(Track& track);
-  bool is_alarming(const Track& track, const PeakRise& rise) const;
-  Forecast project(const Track& track, const PeakRise& rise) const;
+  bool is_alarming(const Track& track, const growth::PeakRise& rise) const;
 
   Track by_step_;
   Track by_time_;

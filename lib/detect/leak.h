@@ -7,24 +7,27 @@
 
 namespace memvigil {
 
-// The series that a leak shows in.
-enum class Signal : uint8_t {
-  kLine,      // one line's live bytes
-  kDomain,    // a domain's live bytes, less those of lines already known to leak
+enum class Unit : uint8_t { kBytes, kItems };
+
+// What a series counts. The earlier kinds are closer to a leak's cause.
+enum class SeriesKind : uint8_t {
+  kLine,      // what is live from one line
+  kDomain,    // what is live in a domain: the sum of its lines
   kResident,  // the kernel's count
   kCopied,    // the pages that a forked child has copied
   kIdle,      // what a framework's cache on a device keeps unused
 };
 
 struct Leak {
-  int number = 0;  // stays the same when a leak ends and comes back
-  Signal signal = Signal::kLine;
+  int number = 0;                         // stays the same when a leak ends and comes back
+  SeriesKind series = SeriesKind::kLine;  // that it shows in
   Domain domain;
   std::optional<LineId> line;  // the one that grew most; none if live bytes do not explain the growth
   bool active = true;
   Moment raised;
-  Moment since;
+  Moment since;  // when the growth began
   Moment until;
+  Unit unit = Unit::kBytes;  // of the figures below
   int64_t bytes = 0;
   std::optional<double> bytes_per_step;
   double bytes_per_second = 0;

@@ -3,8 +3,8 @@
 #include <optional>
 #include <vector>
 
+#include "detect/growth/search.h"
 #include "detect/leak.h"
-#include "detect/leak_search.h"
 #include "model/observation.h"
 
 namespace memvigil {
@@ -23,12 +23,9 @@ class LeakDetector {
   std::vector<Leak> leaks() const;
 
  private:
-  void observe_step(const Observation& observation);
-  bool matters_in_time(const Candidate& candidate) const;
-
-  LeakSearch by_step_;
-  LeakSearch by_time_;
-  std::optional<Observation> within_step_;  // the floors of a long step so far
+  growth::LeakSearch by_step_;
+  growth::LeakSearch by_time_;
+  std::vector<growth::Reading> within_step_;  // the floors of a long step so far
   std::optional<double> last_step_seconds_;
   double longest_step_ = 0;
   bool expects_steps_ = false;

@@ -1,5 +1,5 @@
-// Scores the leak detector and two baselines on seeded simulated jobs, and prints a Markdown table.
-// Usage: scoreboard [tuning|held-out] [--misses]
+// Scores the leak detector, two baselines and the forecaster on seeded simulated jobs, in Markdown tables.
+// Usage: scoreboard [tuning|held-out] [--misses|--forecasts]
 #include <algorithm>
 #include <array>
 #include <cstdio>
@@ -16,6 +16,7 @@ namespace {
 using memvigil::cat;
 using memvigil::format_bytes;
 using memvigil::format_fixed;
+using memvigil::simulation::ForecastVerdict;
 using memvigil::simulation::Judge;
 using memvigil::simulation::Verdict;
 
@@ -47,13 +48,38 @@ const std::array kRows{
         &Verdict::alerted},
 };
 
+std::string format_share(ptrdiff_t passed, ptrdiff_t counted) {
+  if (counted == 0) return "-";
+  return cat(format_fixed(100.0 * static_cast<double>(passed) / static_cast<double>(counted), 1), "% (",
+             passed, '/', counted, ')');
+}
+
 std::string score(const Row& row, const std::vector<Verdict>& verdicts) {
   const auto counted = std::ranges::count_if(verdicts, row.counts);
   const auto passed =
       std::ranges::count_if(verdicts, [&](const Verdict& v) { return row.counts(v) && row.passes(v); });
-  if (counted == 0) return "-";
-  return cat(format_fixed(100.0 * static_cast<double>(passed) / static_cast<double>(counted), 1), "% (",
-             passed, '/', counted, ')');
+  return format_share(passed, counted);
+}
+
+void score_forecasts(uint64_t first_seed) {
+  std::vector<ForecastVerdict> leaking;
+  std::vector<ForecastVerdict> healthy;
+  for (uint64_t seed = first_seed; seed < first_seed + kJobsPerHalf; ++seed) {
+    if (const auto verdict = memvigil::simulation::forecast_job(seed, seed % 2 == 1))
+      (seed % 2 == 1 ? leaking : healthy).push_back(*verdict);
+  }
+  const auto print = [](const char* name, const std::vector<ForecastVerdict>& verdicts, auto passes) {
+    const std::string share = format_share(std::ranges::count_if(verdicts, passes), std::ssize(verdicts));
+    std::puts(cat("| ", name, " | ", share, " |").c_str());
+  };
+  std::puts("| | forecast |\n|---|---|");
+  print("leaks warned of before they have taken a quarter of the headroom", leaking,
+        &ForecastVerdict::warned_in_time);
+  print("from halfway on, never off by more than 10% of the leak's life", leaking,
+        [](const ForecastVerdict& v) { return v.worst_error <= 0.1; });
+  print("warned of only once", leaking, [](const ForecastVerdict& v) { return v.warnings == 1; });
+  print("healthy runs that get a passing forecast", healthy,
+        [](const ForecastVerdict& v) { return v.warnings > 0; });
 }
 
 void print_if_missed(uint64_t seed, const Verdict& verdict) {
@@ -68,7 +94,7 @@ void print_if_missed(uint64_t seed, const Verdict& verdict) {
           " steps, leak ", format_bytes(job.leak_rate), ", tooth ", format_bytes(job.highest_tooth), " over ",
           job.longest_tooth_steps, job.has_filling_buffer ? ", filling buffer" : "");
   if (const auto& leak = verdict.latest_leak) {
-    text += cat("; signal ", static_cast<int>(leak->signal), leak->line ? cat(" on line ", *leak->line) : "",
+    text += cat("; series ", static_cast<int>(leak->series), leak->line ? cat(" on line ", *leak->line) : "",
                 ", ", format_bytes(static_cast<double>(leak->bytes)), " in steps ", leak->since.step, '-',
                 leak->until.step, ", raised at ", leak->raised.step);
   }
@@ -81,6 +107,10 @@ int main(int argc, char** argv) {
   const std::vector<std::string> arguments(argv + 1, argv + argc);
   const uint64_t first_seed = std::ranges::count(arguments, "tuning") > 0 ? 0 : kJobsPerHalf;
   const bool misses = std::ranges::count(arguments, "--misses") > 0;
+  if (std::ranges::count(arguments, "--forecasts") > 0) {
+    score_forecasts(first_seed);
+    return 0;
+  }
   std::vector<std::vector<Verdict>> columns;
   for (const Judge judge :
        {Judge::kMemvigil, Judge::kPatientMemvigil, Judge::kThreshold, Judge::kStraightLine}) {

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <memory>
+#include <span>
 
 #include "base/units.h"
+#include "detect/forecaster.h"
 #include "detect/leak_detector.h"
 
 namespace memvigil::simulation {
@@ -64,7 +66,8 @@ Detector make_detector(Judge judge, const JobTraits& job) {
 // An alarm counts once the leak has begun, and if it names a line, only when it is the leak's doing.
 bool is_about_the_leak(const Leak& leak, const JobTraits& job) {
   if (!leak.line || std::ranges::count(job.leaking_lines, *leak.line) > 0) return true;
-  return leak.signal != Signal::kLine && std::abs(leak.bytes_per_step.value_or(0) / job.leak_rate - 1) < 0.5;
+  return leak.series != SeriesKind::kLine &&
+         std::abs(leak.bytes_per_step.value_or(0) / job.leak_rate - 1) < 0.5;
 }
 
 }  // namespace
@@ -93,6 +96,34 @@ Verdict judge_job(Judge judge, uint64_t seed, bool leaks) {
   const std::vector<Leak> left = detect(nullptr);
   verdict.active_at_end = !leaks && !left.empty();
   if (!left.empty()) verdict.latest_leak = left.front();
+  return verdict;
+}
+
+std::optional<ForecastVerdict> forecast_job(uint64_t seed, bool leaks) {
+  constexpr double kLongestLife = 20'000;
+  SimulatedJob job(seed, leaks);
+  ForecastVerdict verdict{job.traits()};
+  if (leaks && verdict.job.headroom > kLongestLife * verdict.job.leak_rate) return std::nullopt;
+  Forecaster forecaster;
+  std::vector<double> deaths;  // as forecast at each step of the leak, or 0
+  double limit = 0;
+  for (int64_t step = 1; step <= verdict.job.steps; ++step) {
+    const Observation observation = job.take_step();
+    const auto used = static_cast<double>(observation.kernel.resident_peak);
+    if (step == 1) limit = used + verdict.job.headroom;
+    if (used > limit) break;
+    const bool was_warning = forecaster.forecast().has_value();
+    forecaster.add({observation.moment, step, limit, used, used, used, used});
+    const auto& forecast = forecaster.forecast();
+    if (forecast && !was_warning) ++verdict.warnings;
+    if (job.leaked() == 0) continue;
+    if (forecast && job.leaked() <= verdict.job.headroom / 4) verdict.warned_in_time = true;
+    const auto age = static_cast<double>(deaths.size() + 1);
+    deaths.push_back(forecast ? age + forecast->outlook.steps_left.value_or(Estimate()).likely : 0);
+  }
+  const auto life = static_cast<double>(deaths.size());
+  for (const double death : std::span(deaths).subspan(deaths.size() / 2))
+    verdict.worst_error = std::max(verdict.worst_error, std::abs(death / life - 1));
   return verdict;
 }
 

@@ -23,6 +23,17 @@ struct Verdict {
 
 Verdict judge_job(Judge judge, uint64_t seed, bool leaks);
 
+// How the forecaster does on a job that runs until its peaks have taken the headroom.
+struct ForecastVerdict {
+  JobTraits job;
+  int warnings = 0;
+  bool warned_in_time = false;  // before the leak had taken a quarter of the headroom
+  double worst_error = 0;       // in the step of death, from halfway on, as a share of the leak's life
+};
+
+// None for a leak so slow that the job would take long to simulate.
+std::optional<ForecastVerdict> forecast_job(uint64_t seed, bool leaks);
+
 // Would take a tenth of the headroom within a million steps.
 inline bool leak_matters(const JobTraits& job) { return job.leak_rate * 1e6 >= job.headroom / 10; }
 

@@ -142,6 +142,18 @@ TEST_CASE("a change of pace is followed") {
   CHECK(750 + fate.forecasts.at(750).outlook.steps_left->likely == Approx(fate.death).epsilon(0.05));
 }
 
+TEST_CASE("a leak after a buffer has filled is forecast from its own onset") {
+  const auto both = [](double step) {
+    return 1000 + 10 * std::min(step, 90.0) + 10 * std::max(step - 150, 0.0);
+  };
+  const SimulatedFate fate = live_through({.job = both, .readings = 2000});
+  check_promise(fate, 150);
+  for (const int step : {350, 600, 1000}) {
+    CHECK(fate.forecasts.at(step).since.step == Approx(150).margin(step / 16));
+    CHECK(*fate.forecasts.at(step).bytes_per_step == Approx(10 << 20));
+  }
+}
+
 TEST_CASE("ranks that were launched apart do not each count the whole headroom") {
   const double their_pace = GENERATE(14, 3);
   check_promise(live_through({.job = [&](double step) { return 100 + (16 - their_pace) * step; },

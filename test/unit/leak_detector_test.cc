@@ -2,6 +2,9 @@
 
 #include <catch2/catch.hpp>
 #include <cmath>
+#include <map>
+#include <random>
+#include <utility>
 
 #include "base/units.h"
 #include "detect/growth_class.h"
@@ -40,6 +43,7 @@ class CurveJob {
   }
 
   std::vector<Leak> leaks() const { return detector.leaks(); }
+  int64_t steps() const { return steps_; }
 
   LeakDetector detector;
   double step_seconds = 0.1;
@@ -143,6 +147,62 @@ TEST_CASE("a finding ends when growth stops or dies away, and comes back as the 
   CHECK(job.leaks()[0].active);
 }
 
+TEST_CASE("a leak is told from its own onset, whatever its line did before") {
+  const std::map<std::string, Curve> pasts{
+      {"nothing", rising(0)},
+      {"a buffer filled", rising(2, 0, 90)},
+      {"a buffer filled faster", rising(8, 0, 90)},
+      {"a buffer filled slower", rising(1, 0, 90)},
+      {"a buffer too small to be told", rising(0.5, 0, 90)},
+      {"a buffer filled and was freed", [](double x) { return x < 120 ? rising(2, 0, 90)(x) : 0; }},
+      {"warm-up", [](double x) { return -500 * kMebi * std::expm1(-x / 10); }},
+      {"a jump", rising(60, 140, 141)}};
+  const double sample_mib = GENERATE(0.0, 0.25);
+  for (const auto& entry : pasts) {
+    CAPTURE(entry.first, sample_mib);
+    std::mt19937 random(1);
+    std::poisson_distribution<int> samples(8);
+    double leaked = 0;
+    CurveJob job({[&](double x) {
+      if (x > 150) leaked += kMebi * (sample_mib > 0 ? sample_mib * samples(random) : 2);
+      return entry.second(x) + leaked;
+    }});
+    job.run(150);
+    for (int step = 150; step < 330 && (job.leaks().empty() || !job.leaks()[0].active); ++step) job.run(1);
+    REQUIRE(job.leaks().size() == 1);
+    const Leak leak = job.leaks()[0];
+    CHECK(leak.active);
+    CHECK(leak.since.step == Approx(150).margin(10));
+    CHECK(leak.bytes_per_step == Approx(leaked / static_cast<double>(job.steps() - 150)).epsilon(0.1));
+    CHECK(leak.bytes == Approx(leaked).epsilon(0.15));
+  }
+}
+
+TEST_CASE("a fast leak does not wait as long as a slow one that ended on its line") {
+  CurveJob job({[](double x) { return rising(0.03, 0, 3000)(x) + rising(10, 4000)(x); }});
+  CHECK_FALSE(job.run(4000).leaks().at(0).active);
+  CHECK(job.run(80).leaks().at(0).active);
+}
+
+TEST_CASE("growth in bursts does not come and go with each") {
+  CurveJob job(
+      {[](double x) { return kMebi * (100 * std::floor(x / 500) + std::min(std::fmod(x, 500), 100.0)); }});
+  int returns = 0;
+  for (bool active = false; job.run(1).steps() < 10'000;) {
+    const bool before = std::exchange(active, !job.leaks().empty() && job.leaks()[0].active);
+    returns += active && !before ? 1 : 0;
+  }
+  CHECK(returns <= 3);  // in 20 bursts
+  CHECK(job.leaks().at(0).active);
+  CHECK(job.leaks()[0].bytes_per_step == Approx(kMebi / 5).epsilon(0.1));
+}
+
+TEST_CASE("a leak that the kernel's count shows first is given at its line's rate") {
+  CurveJob job({rising(0.5)});
+  job.unseen = rising(0.75);
+  CHECK(job.run(80).leaks().at(0).bytes_per_step == Approx(kMebi / 2));
+}
+
 TEST_CASE("a leak spread over many lines is one leak") {
   std::vector<Curve> lines(20, rising(0.05));
   lines[7] = rising(0.1);
@@ -155,7 +215,7 @@ TEST_CASE("a leak spread over many lines is one leak") {
 TEST_CASE("growth that only the kernel sees has no line, unless a known leak explains it") {
   CurveJob hidden({rising(0)});
   hidden.unseen = rising(2);
-  CHECK(hidden.run(100).leaks().at(0).signal == Signal::kResident);
+  CHECK(hidden.run(100).leaks().at(0).series == SeriesKind::kResident);
   CHECK_FALSE(hidden.leaks()[0].line);
 
   CurveJob doubled({rising(2)});
@@ -181,7 +241,7 @@ TEST_CASE("old samples that stay do not hide a leak that the kernel sees too") {
   CurveJob job({[](double x) { return 40 * kMebi + rising(1)(x); }});
   job.line_error = 23 * kMiB;
   job.total_error = [](double) { return 30 * kMebi; };
-  CHECK(job.run(100).leaks().at(0).signal == Signal::kLine);
+  CHECK(job.run(100).leaks().at(0).series == SeriesKind::kLine);
 }
 
 TEST_CASE("a late reading of the kernel's count ends no leak") {
@@ -220,15 +280,20 @@ TEST_CASE("time windows stand in for steps, and are patient with loading") {
   CHECK(preparing.run(1000, false).leaks().empty());
 }
 
-TEST_CASE("simulated jobs: leaks are found, and healthy ones end with no finding") {
+TEST_CASE("simulated jobs: leaks are found, and healthy ones are seldom alerted and end with no finding") {
   int found = 0;
-  for (uint64_t seed = 0; seed < 30; ++seed) {
+  int passing = 0;
+  for (uint64_t seed = 0; seed < 100; ++seed) {
     CAPTURE(seed);
     const auto verdict = simulation::judge_job(simulation::Judge::kMemvigil, seed, seed % 2 == 1);
     CHECK_FALSE(verdict.active_at_end);
     found += verdict.found_in_time ? 1 : 0;
+    if (seed % 2 == 1 || verdict.job.has_filling_buffer || !verdict.alerted) continue;
+    ++passing;
   }
-  CHECK(found >= 14);
+  CHECK(found >= 49);
+  // Of 36 jobs. Nearly all are the first tooth of a long sawtooth.
+  CHECK(passing <= 6);
 }
 
 TEST_CASE("growth is expected where the user says so, and in imports") {

@@ -69,10 +69,10 @@ double estimate_free_bytes_in_glibc() {
 }
 
 GrowthCause find_cause(const Leak& leak) {
-  if (leak.line || leak.signal == Signal::kDomain) return {LeakClass::kHeap, leak.line};
-  if (leak.signal == Signal::kIdle)
+  if (leak.line || leak.series == SeriesKind::kDomain) return {LeakClass::kHeap, leak.line};
+  if (leak.series == SeriesKind::kIdle)
     return {LeakClass::kFragmentation, LockedTracker()->devices.line_growing_cache(leak.domain)};
-  if (leak.signal == Signal::kCopied) return explain_copied_pages(count_pages_by_line(1));
+  if (leak.series == SeriesKind::kCopied) return explain_copied_pages(count_pages_by_line(1));
   // Unless its blocks are known, a heap's free bytes say nothing about the growth.
   if (!is_interposed()) return {};
   const auto busiest = LockedTracker()->sites.busiest_heap_line();

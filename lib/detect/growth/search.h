@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "detect/growth/attribute.h"
+#include "detect/growth/policy.h"
+#include "detect/growth/series.h"
+#include "detect/leak.h"
+
+namespace memvigil::growth {
+
+// Finds leaks along one axis, by fit, attribute and judge, and follows each until it ends.
+class LeakSearch {
+ public:
+  LeakSearch(Axis axis, LeakMinimum minimum);
+
+  void add(const Timestamp& time, std::span<const Reading> readings);
+  // Looks at the scales that the last readings added to, or at exit at all of them.
+  void raise_leaks(const Situation& situation);
+  // Ends every leak and forgets the series.
+  void restart();
+
+  void list(std::vector<Leak>& leaks) const;
+
+ private:
+  struct Followed {
+    Leak leak;
+    SeriesId series;
+    Growth growth;  // as it was first seen
+    double onset_x = 0;
+    double first_span = 0;
+    Timestamp grew_at;  // the last time that it went on
+  };
+
+  void examine(const Series& series, Window window, const Situation& situation);
+  Evidence weigh(const Series& series, Window window, double amount) const;
+  void raise(const Attribution& owner, Window window);
+  bool may_return(const Followed& ended, double span, const Growth& growth) const;
+  bool goes_on(const Followed& followed, const Series& series) const;
+  void follow(Followed& followed);
+  void measure(Followed& followed, Window window);
+
+  Axis axis_;
+  SeriesTree tree_;
+  int next_number_;
+  std::vector<Followed> followed_;
+};
+
+}  // namespace memvigil::growth

@@ -1,0 +1,50 @@
+#include "detect/growth/series.h"
+
+#include <algorithm>
+
+#include "detect/growth/policy.h"
+
+namespace memvigil::growth {
+
+void SeriesTree::add(const Timestamp& time, std::span<const Reading> readings) {
+  constexpr size_t kMaxSeries = 160;
+  const uint64_t before = times_.count();
+  if (before == 0) first_x_ = time.x;
+  times_.add(time);
+  for (const Reading& reading : readings) {
+    Series& series = series_.try_emplace(reading.id, before).first->second;
+    series.latest = reading;
+    series.least = least_size(reading.unit, reading.headroom, minimum_);
+    series.last_seen = times_.count();
+  }
+  for (auto& [id, series] : series_) {
+    Reading& latest = series.latest;
+    if (series.last_seen != times_.count()) latest.floor = latest.error = 0;
+    series.floors.add({static_cast<float>(latest.floor), static_cast<float>(latest.error)});
+    series.sawtooth.add(time.x - first_x_, latest.floor, kMinorShare * series.least);
+    if (id.kind != SeriesKind::kLine || series.leak_slope) series.last_seen = times_.count();
+  }
+  // Forgets the lines that have been gone longest, unless they leak.
+  while (series_.size() > kMaxSeries) {
+    const auto oldest = std::ranges::min_element(series_, {}, [](auto& one) { return one.second.last_seen; });
+    if (oldest->second.last_seen == times_.count()) break;
+    series_.erase(oldest);
+  }
+}
+
+const Series* SeriesTree::find(const std::optional<SeriesId>& id) const {
+  const auto found = id ? series_.find(*id) : series_.end();
+  return found == series_.end() ? nullptr : &found->second;
+}
+
+std::vector<double> SeriesTree::unexplained(const Series& series, Window window) const {
+  std::vector<double> y = series.values(window);
+  if (series.latest.id.kind != SeriesKind::kDomain) return y;
+  for (const auto& [id, line] : series_) {
+    if (line.leak_slope && line.is_part_of(series))
+      std::ranges::transform(y, line.values(window), y.begin(), std::minus());
+  }
+  return y;
+}
+
+}  // namespace memvigil::growth
