@@ -9,7 +9,7 @@
 #include "agent/thread_set.h"
 #include "monitors/device/device_monitor.h"
 #include "monitors/leak/holder_prompter.h"
-#include "monitors/leak/leak_monitor.h"
+#include "monitors/live_growth.h"
 #include "monitors/monitor.h"
 #include "monitors/recorder.h"
 #include "monitors/request/request_monitor.h"
@@ -39,8 +39,8 @@ class Watcher {
   // Records, and waits for alerts and the run file.
   void write_through(double seconds);
   MonitorContext& context() { return context_; }
-  ForecastMonitor& forecasts() { return forecasts_; }
-  LeakMonitor& leaks() { return leaks_; }
+  ForecastMonitor& forecasts() { return growth_.forecasts(); }
+  LeakMonitor& leaks() { return growth_.leaks(); }
   RequestMonitor& requests() { return requests_; }
   Recorder& recorder() { return recorder_; }
 
@@ -68,16 +68,15 @@ class Watcher {
   Gauges gauges_{settings().limit, is_forked_child()};
   Namer namer_;
   MonitorContext context_{settings(), outputs_.identity, outputs_.findings, gauges_, namer_, outputs_.peers};
-  ForecastMonitor forecasts_{context_};
-  LeakMonitor leaks_{context_, forecasts_};
-  HolderPrompter holders_{context_, leaks_};
+  LiveGrowth growth_{context_, outputs_.writer};
+  HolderPrompter holders_{context_, growth_.leaks()};
   RequestMonitor requests_{context_};
   StallMonitor stalls_{context_};
   SamplerSteering steering_{context_};
   Recorder recorder_{context_, outputs_};
   DeviceMonitor devices_{context_, requests_};
-  std::vector<Monitor*> monitors_{&devices_,  &leaks_,  &forecasts_, &holders_,
-                                  &requests_, &stalls_, &steering_,  &recorder_};  // the recorder last
+  std::vector<Monitor*> monitors_{&devices_, &growth_,   &holders_, &requests_,
+                                  &stalls_,  &steering_, &recorder_};  // the recorder last
   double next_tick_ = 0;
   double next_thread_count_ = 0;
   IdleMeter idle_meter_;

@@ -132,6 +132,8 @@ constexpr std::array kOptions{
            "a directory", [](std::string_view value, Settings& to) { return set_path(value, to.directory); }},
     Option{"run-id", "NAME", "The name that the processes of one run share. Default: made up for each run.",
            "a name", [](std::string_view value, Settings& to) { return set_text(value, to.run_id); }},
+    Option{"record", "", "Also keep what the leak and forecast monitors saw, for memvigil replay.", "1 or 0",
+           [](std::string_view value, Settings& to) { return set_switch(value, to.record); }},
     Option{"limit", "SIZE", "The job's host memory budget. Default: the tightest of its cgroups and RAM.",
            kExpectedSize, [](std::string_view value, Settings& to) { return set_size(value, to.limit); }},
     Option{"leak-min", "SIZE",

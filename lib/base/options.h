@@ -41,6 +41,7 @@ struct Settings {
   std::string command;
   double action_timeout = 60;
   bool checkpoint_and_stop = false;
+  bool record = false;
   std::string alert_file;
   std::string syslog_socket;
   std::string metrics_directory;

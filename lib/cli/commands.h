@@ -20,6 +20,7 @@ int usage_error(std::string_view message);
 // `run` also takes the job's command off the end of the command line's `words`.
 void add_run_command(CLI::App& app, std::vector<std::string>& words, int& exit_code);
 void add_report_command(CLI::App& app, int& exit_code);
+void add_replay_command(CLI::App& app, int& exit_code);
 void add_diff_command(CLI::App& app, int& exit_code);
 void add_explain_command(CLI::App& app, int& exit_code);
 void add_status_command(CLI::App& app, int& exit_code);

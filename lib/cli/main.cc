@@ -27,6 +27,7 @@ int dispatch(std::vector<std::string> words) {
   int exit_code = 0;
   add_run_command(app, words, exit_code);
   add_report_command(app, exit_code);
+  add_replay_command(app, exit_code);
   add_diff_command(app, exit_code);
   add_explain_command(app, exit_code);
   add_status_command(app, exit_code);

@@ -11,23 +11,25 @@
 
 namespace memvigil {
 
-void OptionFlags::add_to(CLI::App& command) {
+void OptionFlags::add_to(CLI::App& command, const std::set<std::string_view>& only) {
   for (const Option& option : option_table()) {
-    const std::string help = cat(option.help, " [", option.variable(), ']');
+    std::vector<std::string>& values = values_[option.name];
+    if (!only.empty() && !only.contains(option.name)) continue;
+    const std::string help =
+        only.empty() ? cat(option.help, " [", option.variable(), ']')
+                     : cat(option.help.substr(0, option.help.find(" Default:")), " Default: as recorded.");
     if (option.is_switch()) {
-      command.add_flag(cat("--", option.name), values_[option.name], help);
+      command.add_flag(cat("--", option.name), values, help);
       continue;
     }
-    command.add_option(cat("--", option.name), values_[option.name], help)
+    command.add_option(cat("--", option.name), values, help)
         ->option_text(std::string(option.placeholder))
         ->type_name(std::string(option.placeholder))
         ->allow_extra_args(false);
   }
 }
 
-absl::StatusOr<Settings> OptionFlags::resolve(EnvironmentChanges& changes) const {
-  std::vector<BadSetting> bad_settings;
-  Settings settings = read_settings(environ, bad_settings);
+absl::Status OptionFlags::apply(Settings& settings, EnvironmentChanges& changes) const {
   for (const Option& option : option_table()) {
     const std::vector<std::string>& given = values_.at(option.name);
     if (given.empty()) continue;
@@ -38,6 +40,13 @@ absl::StatusOr<Settings> OptionFlags::resolve(EnvironmentChanges& changes) const
     }
     changes[option.variable()] = value;
   }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Settings> OptionFlags::resolve(EnvironmentChanges& changes) const {
+  std::vector<BadSetting> bad_settings;
+  Settings settings = read_settings(environ, bad_settings);
+  if (absl::Status status = apply(settings, changes); !status.ok()) return status;
   for (const BadSetting& bad : bad_settings) {
     const std::string variable = bad.assignment.substr(0, bad.assignment.find('='));
     if (changes.try_emplace(variable, std::nullopt).second) std::cerr << warning_line(bad.message);

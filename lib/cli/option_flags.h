@@ -3,6 +3,7 @@
 #include <absl/status/statusor.h>
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -15,9 +16,13 @@ namespace memvigil {
 // A flag for each row of the option table.
 class OptionFlags {
  public:
-  void add_to(CLI::App& command);
+  // With `only`, just these flags, for a command that starts no job and reads no variables.
+  void add_to(CLI::App& command, const std::set<std::string_view>& only = {});
 
-  // The settings that the job will have: its environment's, then the flags', which also go into `changes`.
+  // The flags alone, which also go into `changes`.
+  absl::Status apply(Settings& settings, EnvironmentChanges& changes) const;
+
+  // The settings that the job will have: its environment's, then the flags'.
   // A bad flag is an error. A bad variable gets its warning here, and is kept from the job.
   absl::StatusOr<Settings> resolve(EnvironmentChanges& changes) const;
 

@@ -1,5 +1,6 @@
 #include "output/run_writer.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -7,6 +8,7 @@
 #include <array>
 #include <cerrno>
 #include <charconv>
+#include <utility>
 
 #include "base/files.h"
 #include "base/text.h"
@@ -84,6 +86,20 @@ void RunWriter::commit() {
     }
   });
   if (!posted) update_lost_ = true;
+}
+
+// Each part builds on the one before, so nothing follows a part that was lost.
+bool RunWriter::append_recording(std::string text) {
+  return queue_.post([this, text = std::move(text)] {
+    if (recording_failed_) return;
+    const std::string path = recording_path(path_);
+    if (has_written_ || prepare_directory()) {
+      const File file(path, O_WRONLY | O_APPEND | (std::exchange(has_recording_, true) ? 0 : O_CREAT));
+      if (file && write_all(file.descriptor(), text)) return;
+    }
+    recording_failed_ = true;
+    console_.warn(cat("cannot write ", path, ": ", error_text(errno), ". The recording ends here"));
+  });
 }
 
 void RunWriter::append_exit_code(int code) const {

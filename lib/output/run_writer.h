@@ -24,6 +24,8 @@ class RunWriter final : public FindingListener {
   void on_change(const FindingChange& change) override;
   // Queues all changes so far.
   void commit();
+  // False if the queue is full.
+  bool append_recording(std::string text);
 
   // Any thread may call it, whatever state the encoder was left in.
   void record_fault(const std::string& fault);
@@ -41,7 +43,9 @@ class RunWriter final : public FindingListener {
   std::string directory_;
   std::string path_;
   Console& console_;
-  std::string fault_line_;  // the queue's alone
+  std::string fault_line_;         // the queue's alone
+  bool has_recording_ = false;     // likewise
+  bool recording_failed_ = false;  // likewise
   std::atomic<bool> update_lost_ = false;
   std::atomic<bool> has_written_ = false;
   WorkQueue queue_{"memvigil-file", Descriptors::kOwn, 64};

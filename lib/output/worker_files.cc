@@ -86,7 +86,10 @@ class Roster {
     const ProcessRecord summary = fold_records(batch.records);
     const std::string name = cat("workers-", new_run_file_name(summary.identity), kRunFileSuffix);
     if (!replace_file(directory_ + name, encode_run_file(summary))) return;
-    for (const std::string& path : batch.paths) unlink(path.c_str());
+    for (const std::string& path : batch.paths) {
+      unlink(path.c_str());
+      unlink(recording_path(path).c_str());
+    }
     add(name, kNoProcess);
   }
 

@@ -14,6 +14,12 @@ namespace memvigil {
 
 inline constexpr int kRunFileFormat = 1;
 inline constexpr std::string_view kRunFileSuffix = ".jsonl";
+inline constexpr std::string_view kRecordingSuffix = ".recording";
+
+// A process's recording lies beside its run file.
+inline std::string recording_path(std::string_view run_file) {
+  return std::string(run_file.substr(0, run_file.size() - kRunFileSuffix.size())).append(kRecordingSuffix);
+}
 
 // Text for a run file: to be appended, or to replace all that is there.
 struct RunFileUpdate {

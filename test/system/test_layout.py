@@ -20,6 +20,7 @@ ROOMS = [
     "intake",
     "peers",
     "output",
+    "growth",
     "monitors",
     "agent",
     "report",
@@ -73,6 +74,16 @@ def test_detectors_have_no_clock_io_or_thread():
         assert not re.search(
             r"#include .(probe/|track/|stack/|base/(clock|files|sync)|chrono|thread|unistd)", path.read_text()
         ), path
+
+
+def test_what_is_replayed_reads_nothing_of_the_live_process():
+    for path in sources(ROOT / "lib/growth"):
+        assert included_rooms(path) <= {"base", "model", "detect", "record", "alert", "output", "growth"}, (
+            path
+        )
+        assert not re.search(r"#include .(base/(clock|files)|output/(?!finding_store))", path.read_text()), (
+            path
+        )
 
 
 def test_the_options_page_is_generated_from_the_table():

@@ -9,9 +9,10 @@ from live_jobs import LiveJob
 SECRET = "made-up-Zk93Lq"
 STALLS = """
     import threading, memvigil
-    for _ in range(20):
-        memvigil.step()
-    threading.Event().wait()
+    lock = threading.Lock()
+    for step in memvigil.watch(range(30)):
+        if step >= 20:
+            lock.acquire()
 """
 
 

@@ -2,8 +2,8 @@
 
 #include <map>
 
+#include "growth/leak_monitor.h"
 #include "monitors/leak/holder_board.h"
-#include "monitors/leak/leak_monitor.h"
 #include "monitors/monitor.h"
 
 namespace memvigil {

@@ -101,16 +101,14 @@ Site leading_site(const std::vector<Site>& sites) {
 
 }  // namespace
 
-LeakCircumstances gather_evidence(const Leak& leak, MonitorContext& context) {
+LeakCircumstances gather_evidence(const Leak& leak, MonitorContext& context, NamingEffort effort) {
   constexpr size_t kSitesWeighed = 24;
-  LeakCircumstances evidence{.cause = find_cause(leak),
-                             .has_steps = leak.bytes_per_step.has_value(),
-                             .interposed = is_interposed(),
-                             .glibc_allocator = allocator_is_glibc()};
+  LeakCircumstances evidence{
+      .cause = find_cause(leak), .interposed = is_interposed(), .glibc_allocator = allocator_is_glibc()};
   if (!evidence.cause.line) return evidence;
   auto traced = LockedTracker()->sites.sites_of_line(*evidence.cause.line, leak.line ? kSitesWeighed : 1);
   if (traced.empty()) return evidence;
-  evidence.site = leading_site(context.name_sites(std::move(traced), NamingEffort::kThorough));
+  evidence.site = leading_site(context.name_sites(std::move(traced), effort));
   if (leak.line) {
     evidence.cause.leak_class = class_of_site(evidence.site);
   } else {

@@ -8,6 +8,6 @@ namespace memvigil {
 
 // Finds a leak's class and the stack that best stands for it. For growth that live bytes do not explain,
 // it asks the kernel and the allocator, which takes some milliseconds.
-LeakCircumstances gather_evidence(const Leak& leak, MonitorContext& context);
+LeakCircumstances gather_evidence(const Leak& leak, MonitorContext& context, NamingEffort effort);
 
 }  // namespace memvigil

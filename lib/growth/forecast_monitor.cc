@@ -1,4 +1,4 @@
-#include "monitors/forecast/forecast_monitor.h"
+#include "growth/forecast_monitor.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,55 +6,31 @@
 #include <utility>
 
 #include "alert/forecast_words.h"
-#include "base/text.h"
 #include "base/units.h"
-#include "stack/python_frames.h"
 
 namespace memvigil {
-namespace {
-
-// Pinned and shared memory are also under the host's limits, which the host's forecast covers.
-bool is_own_limit(Domain domain, const Budget& budget) {
-  return domain == Domain::host() || domain.is_device() ||
-         (domain == Domain::shm() && budget.sharers == Sharers::kFileSystem);
-}
-
-}  // namespace
-
-// Its parent speaks for what they share, and outlives it.
-bool ForecastMonitor::is_worker() const {
-  return context_.steps.taken == 0 && (context_.parent_step || contains(context_.steps.label, "worker"));
-}
-
-void ForecastMonitor::observe(const Observation& observation) {
-  for (const DomainLevel& level : observation.domains) {
-    if (level.domain.is_device())
-      device_peaks_[level.domain] = std::max(device_peaks_[level.domain], level.peak);
-  }
-}
 
 Usage ForecastMonitor::usage_of(Domain domain, const Budget& budget) {
-  const Gauges& gauges = context_.gauges;
+  const Round& round = context_.round;
   const int64_t surge = domain.is_device()
                             ? std::max<int64_t>(std::exchange(device_peaks_[domain], 0) - budget.own, 0)
                             : budget.surge;
   const bool counts_pages = domain == Domain::host() && budget.sharers != Sharers::kProcess;
-  const int64_t promised = counts_pages ? gauges.memory().data + gauges.memory().shared : budget.own + surge;
-  return {.moment = {context_.steps.step, context_.now},
-          .steps_taken = context_.steps.taken,
+  const int64_t promised = counts_pages ? round.promised_bytes : budget.own + surge;
+  return {.moment = round.moment,
+          .steps_taken = round.steps_taken,
           .limit = static_cast<double>(budget.limit.bytes),
           .total = static_cast<double>(budget.used + surge),
-          .job = static_cast<double>(budget.own + surge + (counts_pages ? gauges.tree().others_bytes() : 0)),
+          .job = static_cast<double>(budget.own + surge + (counts_pages ? round.others_bytes : 0)),
           .own = static_cast<double>(budget.own + surge),
           .promised = static_cast<double>(promised),
-          .input = static_cast<double>(gauges.input_bytes())};
+          .input = static_cast<double>(round.input_bytes)};
 }
 
 void ForecastMonitor::follow_limits(Domain domain, const std::vector<Budget>& budgets) {
   std::map<LimitKey, WatchedLimit> earlier = std::exchange(limits_[domain], {});
   std::map<std::string, int> namesakes;
   for (const Budget& budget : budgets) {
-    if (!is_own_limit(domain, budget)) continue;
     const LimitKey key(budget.limit.source, namesakes[budget.limit.source]++);
     const Usage usage = usage_of(domain, budget);
     limits_[domain].insert(earlier.extract(key));
@@ -65,27 +41,31 @@ void ForecastMonitor::follow_limits(Domain domain, const std::vector<Budget>& bu
     WatchedLimit& limit = limits_[domain].at(key);
     limit.budget = budget;
     limit.last = usage;
-    if (context_.steps.is_training()) limit.forecaster.expect_steps();
+    if (context_.round.is_training) limit.forecaster.expect_steps();
     limit.forecaster.add(usage);
     // Ten readings a second are too few for a job that has seconds to live.
     if (usage.job - limit.highest > std::max<double>(static_cast<double>(budget.headroom()) / 200, kMiB))
-      context_.gauges.look_closely(context_.now);
+      context_.probes.look_closely();
     limit.highest = std::max(limit.highest, usage.job);
   }
 }
 
 void ForecastMonitor::review() {
-  // An interpreter that shuts down frees everything, which is no end of growth.
-  if (python_is_finalizing()) return;
-  if (context_.steps.taken > 0 && !std::exchange(has_stepped_, true))
-    context_.gauges.look_closely(context_.now);
-  if (!is_worker() || context_.settings.limit) context_.gauges.follow_tree();
-  for (const auto& [domain, budgets] : context_.gauges.budgets()) {
+  const Round& round = context_.round;
+  if (round.concludes || round.is_finalizing) return;
+  for (const Observation& observation : round.observations) {
+    for (const DomainLevel& level : observation.domains) {
+      if (level.domain.is_device())
+        device_peaks_[level.domain] = std::max(device_peaks_[level.domain], level.peak);
+    }
+  }
+  if (round.steps_taken > 0 && !std::exchange(has_stepped_, true)) context_.probes.look_closely();
+  for (const auto& [domain, budgets] : round.budgets) {
     follow_limits(domain, budgets);
     WatchedLimit* first = first_limit(domain);
     if (first == nullptr) {
       reporter_.withdraw(domain);
-    } else if (speaks_for(*first)) {
+    } else if (context_.probes.speaks_for(domain, first->budget, first->last.job)) {
       reporter_.warn(domain, *first->forecaster.forecast(), first->budget.limit);
     }
   }
@@ -98,29 +78,20 @@ ForecastMonitor::WatchedLimit* ForecastMonitor::first_limit(Domain domain) {
     return limit.forecaster.forecast()->outlook.seconds_left.likely;
   };
   for (auto& [key, limit] : limits_[domain]) {
-    if (!limit.forecaster.forecast() || (is_worker() && limit.budget.sharers != Sharers::kProcess)) continue;
+    // A worker's parent speaks for what they share, and outlives it.
+    if (!limit.forecaster.forecast() ||
+        (context_.round.is_worker && limit.budget.sharers != Sharers::kProcess))
+      continue;
     if (first == nullptr || time_left(limit) < time_left(*first)) first = &limit;
   }
   return first;
-}
-
-bool ForecastMonitor::speaks_for(WatchedLimit& limit) {
-  const bool is_alone = context_.gauges.tree().size() <= 1 && !context_.identity.rank;
-  if (limit.budget.sharers == Sharers::kProcess || is_alone) return true;
-  // A speaker that dies may take the growth with it, so only a new high is cause to succeed it.
-  const bool is_news = limit.last.job > limit.highest_unspoken;
-  if (!is_news && !limit.role.is_asking() && !limit.role.is_held()) return false;
-  limit.highest_unspoken = std::max(limit.highest_unspoken, limit.last.job);
-  if (!context_.peers.directory_is_ready()) context_.wants_record = true;
-  return limit.role.claim(context_.peers, limit.budget.sharers == Sharers::kFileSystem ? "shm" : "host",
-                          context_.now);
 }
 
 std::optional<std::string> ForecastMonitor::describe_time_left(Domain domain,
                                                                double least_bytes_per_second) const {
   std::optional<std::pair<Outlook, Limit>> first;
   for (const auto& [other, limits] : limits_) {
-    if (other != domain && (domain.is_device() || other != Domain::host())) continue;
+    if (!counts_against(domain, other)) continue;
     for (const auto& [key, limit] : limits) {
       const auto trend = limit.forecaster.trend();
       if (!trend || trend->bytes_per_second < least_bytes_per_second) continue;
@@ -142,7 +113,7 @@ void ForecastMonitor::publish_room() {
       if (!forecast || !forecast->bytes_per_step) continue;
       // Near a limit the kernel thrashes and allocators fragment, so the last of it is not to be used.
       const auto headroom = static_cast<double>(forecast->outlook.headroom_bytes);
-      rooms.push_back({domain == Domain::host(), context_.steps.taken,
+      rooms.push_back({domain == Domain::host(), context_.round.steps_taken,
                        headroom - (headroom + forecast->grown) / 10, *forecast->bytes_per_step});
     }
   }

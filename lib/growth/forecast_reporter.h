@@ -4,14 +4,14 @@
 #include <string>
 
 #include "detect/forecaster.h"
-#include "monitors/monitor.h"
+#include "growth/round.h"
 
 namespace memvigil {
 
 // Keeps one oom_forecast finding for each domain, and repeats its alert as the end draws near.
 class ForecastReporter {
  public:
-  explicit ForecastReporter(MonitorContext& context) : context_(context) {}
+  explicit ForecastReporter(GrowthContext& context) : context_(context) {}
 
   void warn(Domain domain, const Forecast& forecast, const Limit& limit);
   void withdraw(Domain domain);
@@ -27,7 +27,7 @@ class ForecastReporter {
 
   void add_cause(Finding& finding, const Forecast& forecast);
 
-  MonitorContext& context_;
+  GrowthContext& context_;
   std::map<Domain, Warning> warnings_;
 };
 

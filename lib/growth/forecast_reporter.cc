@@ -1,4 +1,4 @@
-#include "monitors/forecast/forecast_reporter.h"
+#include "growth/forecast_reporter.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,7 +6,6 @@
 #include "alert/forecast_words.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "track/tracker.h"
 
 namespace memvigil {
 namespace {
@@ -17,6 +16,7 @@ constexpr double kReminderFactor = 3;  // by which the headroom has shrunk since
 }  // namespace
 
 void ForecastReporter::warn(Domain domain, const Forecast& forecast, const Limit& limit) {
+  const Round& round = context_.round;
   Warning& warning = warnings_[domain];
   const Finding* known = context_.findings.find(warning.finding_id);
   const auto headroom = static_cast<double>(forecast.outlook.headroom_bytes);
@@ -27,15 +27,20 @@ void ForecastReporter::warn(Domain domain, const Forecast& forecast, const Limit
     // A finding is a long record, so it is written again only for a change that one would notice.
     const double change =
         std::abs(forecast.outlook.seconds_left.likely - known->outlook->seconds_left.likely);
-    if (change <= forecast.outlook.seconds_left.likely / 50 || context_.now - warning.written_at < 0.1)
+    if (change <= forecast.outlook.seconds_left.likely / 50 ||
+        round.moment.seconds - warning.written_at < 0.1)
       return;
   }
 
-  Finding finding = known != nullptr ? *known : context_.new_finding(Kind::kOomForecast, domain);
+  Finding finding = known != nullptr ? *known
+                                     : Finding{.kind = Kind::kOomForecast,
+                                               .domain = domain,
+                                               .step = round.finding_step,
+                                               .seconds = round.moment.seconds};
   finding.active = true;
   word_forecast(finding, forecast, limit);
   warning.limit = limit;
-  warning.written_at = context_.now;
+  warning.written_at = round.moment.seconds;
   if (is_new || draws_near) {
     add_cause(finding, forecast);
     warning.announced_headroom = headroom;
@@ -59,35 +64,24 @@ void ForecastReporter::withdraw(Domain domain) {
 void ForecastReporter::add_cause(Finding& finding, const Forecast& forecast) {
   finding.notes.clear();
   finding.stack.clear();
-  if (forecast.own_share < 0.75) {
-    if (const auto grower = context_.gauges.tree().largest_grower()) {
-      finding.notes.push_back(
-          {"who", cat("the job's ", context_.gauges.tree().size(), " processes share this limit; pid ",
-                      grower->pid, " has gained ", format_bytes(static_cast<double>(grower->bytes)))});
-    }
-  }
-  const auto counts = [&](Domain domain) {
-    return domain == finding.domain || (finding.domain == Domain::host() && !domain.is_device());
-  };
   const double enough =
       forecast.grows_here() ? forecast.grown * std::min(forecast.own_share, 1.0) / 8 : INFINITY;
   double most = enough;
   for (const Finding& leak : context_.findings.all()) {
-    if (leak.kind != Kind::kLeak || !leak.active || !counts(leak.domain) ||
+    if (leak.kind != Kind::kLeak || !leak.active || !counts_against(leak.domain, finding.domain) ||
         static_cast<double>(leak.bytes) < most)
       continue;
     most = static_cast<double>(leak.bytes);
     finding.stack = leak.stack;
     finding.holder = leak.holder;
   }
-  if (finding.stack.empty()) {
-    const auto weight = [&](const TracedSite& traced) {
-      return counts(traced.site.domain) ? traced.site.grown_bytes : 0;
-    };
-    auto sites = LockedTracker()->sites.leading_sites(4);
-    const auto leader = std::ranges::max_element(sites, {}, weight);
-    if (leader != sites.end() && static_cast<double>(weight(*leader)) >= enough)
-      finding.stack = context_.namer.name(leader->trace);
+  const GrowthSource source =
+      context_.probes.source_of(finding.domain, finding.stack.empty() ? enough : INFINITY);
+  if (finding.stack.empty()) finding.stack = source.stack;
+  if (forecast.own_share < 0.75 && source.other_pid != 0) {
+    finding.notes.push_back(
+        {"who", cat("the job's ", source.processes, " processes share this limit; pid ", source.other_pid,
+                    " has gained ", format_bytes(static_cast<double>(source.other_bytes)))});
   }
   finding.blame = blame_of(finding.stack);
   finding.advice =

@@ -6,19 +6,16 @@
 
 #include "base/sync.h"
 #include "detect/forecaster.h"
-#include "monitors/forecast/forecast_reporter.h"
-#include "monitors/monitor.h"
-#include "peers/host_leader.h"
+#include "growth/forecast_reporter.h"
 
 namespace memvigil {
 
 // Follows every limit with a forecaster, and warns of the first that each domain will reach.
-class ForecastMonitor : public Monitor {
+class ForecastMonitor {
  public:
-  explicit ForecastMonitor(MonitorContext& context) : context_(context) {}
+  explicit ForecastMonitor(GrowthContext& context) : context_(context) {}
 
-  void observe(const Observation& observation) override;
-  void review() override;
+  void review();
 
   // How long until the domain's first limit at the job's present pace, if it has a steady one.
   std::optional<std::string> describe_time_left(Domain domain, double least_bytes_per_second) const;
@@ -31,10 +28,8 @@ class ForecastMonitor : public Monitor {
   struct WatchedLimit {
     Budget budget;
     Forecaster forecaster;
-    HostLeader role;
     Usage last;
     double highest = 0;
-    double highest_unspoken = 0;
   };
 
   struct Room {
@@ -46,14 +41,12 @@ class ForecastMonitor : public Monitor {
 
   using LimitKey = std::pair<std::string, int>;  // cgroups have one name
 
-  bool is_worker() const;
   Usage usage_of(Domain domain, const Budget& budget);
   void follow_limits(Domain domain, const std::vector<Budget>& budgets);
   WatchedLimit* first_limit(Domain domain);
-  bool speaks_for(WatchedLimit& limit);
   void publish_room();
 
-  MonitorContext& context_;
+  GrowthContext& context_;
   std::map<Domain, std::map<LimitKey, WatchedLimit>> limits_;
   ForecastReporter reporter_{context_};
   std::map<Domain, int64_t> device_peaks_;

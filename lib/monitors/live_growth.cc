@@ -1,0 +1,131 @@
+#include "monitors/live_growth.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "monitors/leak/leak_evidence.h"
+#include "stack/python_frames.h"
+#include "track/tracker.h"
+
+namespace memvigil {
+namespace {
+
+// Jobs run compilers, which grow steadily for seconds and then exit.
+bool runs_a_build_tool() {
+  const std::string path = read_link("/proc/self/exe");
+  const auto tools =
+      split("cc1 cc1plus lto1 as ld lld mold clang rustc cicc ptxas nvlink cudafe++ llc git", " ");
+  // As in "x86_64-linux-gnu-ld.bfd" and "clang-19".
+  std::string_view name = base_name(path);
+  if (const size_t target = name.rfind("-gnu-"); target != std::string_view::npos)
+    name.remove_prefix(target + 5);
+  return std::ranges::count(
+             tools, name.substr(0, std::min(name.find('.'), name.find_last_not_of("-0123456789") + 1))) > 0;
+}
+
+}  // namespace
+
+LiveGrowth::LiveGrowth(MonitorContext& context, RunWriter& writer)
+    : context_(context), is_build_tool_(runs_a_build_tool()) {
+  if (context.settings.record) recorder_.emplace(context, writer);
+}
+
+void LiveGrowth::observe(const Observation& observation) {
+  observations_.push_back(observation);
+  if (observation.at_step || !python_is_finalizing()) objects_.observe(observation);
+}
+
+void LiveGrowth::run_round(bool concludes) {
+  Round round = read_round(concludes);
+  if (!round.is_worker || context_.settings.limit) context_.gauges.follow_tree();
+  if (recorder_) recorder_->begin_round(round);
+  monitors_.run(std::move(round));
+  if (recorder_) recorder_->end_round(monitors_.context.round);
+}
+
+Round LiveGrowth::read_round(bool concludes) {
+  const StepState& steps = context_.steps;
+  const Gauges& gauges = context_.gauges;
+  Round round{.observations = std::exchange(observations_, {}),
+              .moment = {steps.step, context_.now},
+              .steps_taken = steps.taken,
+              .finding_step = context_.new_finding(Kind::kLeak, Domain::host()).step,
+              .concludes = concludes,
+              .is_training = steps.is_training(),
+              .is_worker = steps.taken == 0 && (context_.parent_step || contains(steps.label, "worker")),
+              .is_build_tool = is_build_tool_,
+              .is_finalizing = python_is_finalizing(),
+              .has_other_processes = context_.identity.forked || gauges.tree().size() > 1,
+              .may_find_holder = context_.settings.holders && steps.has_bindings && steps.taken > 0,
+              .others_bytes = gauges.tree().others_bytes(),
+              .promised_bytes = gauges.memory().data + gauges.memory().shared,
+              .input_bytes = gauges.input_bytes(),
+              .budgets = gauges.budgets()};
+  round.budgets.erase(Domain::pinned());
+  std::erase_if(round.budgets[Domain::shm()],
+                [](const Budget& budget) { return budget.sharers != Sharers::kFileSystem; });
+  normalize(round);
+  return round;
+}
+
+std::optional<LeakCircumstances> LiveGrowth::evidence_of(const Leak& leak, bool at_once) {
+  std::optional<LeakCircumstances> evidence = settled_evidence(leak, at_once);
+  if (recorder_)
+    recorder_->add(EvidenceAnswer{leak.domain, leak.line, static_cast<int>(leak.series), true, evidence});
+  return evidence;
+}
+
+// None yet while Python's objects are being sampled.
+std::optional<LeakCircumstances> LiveGrowth::settled_evidence(const Leak& leak, bool at_once) {
+  const bool has_sampled = objects_.is_running();
+  if (has_sampled && !at_once && !objects_.has_seen_enough()) return std::nullopt;
+  if (auto site = has_sampled ? objects_.stop() : std::nullopt) {
+    keeper_of_objects_ = context_.name_sites({std::move(*site)}, NamingEffort::kThorough).front();
+  }
+  LeakCircumstances evidence = gather_evidence(leak, context_, NamingEffort::kThorough);
+  if (evidence.site.origin != Origin::kPythonArena || evidence.cause.leak_class != LeakClass::kHeap)
+    return evidence;
+  if (!has_sampled && !at_once && leak.active && objects_.start(leak.bytes_per_second)) return std::nullopt;
+  evidence.objects_sampled = keeper_of_objects_.has_value();
+  if (keeper_of_objects_) evidence.site.stack = keeper_of_objects_->stack;
+  return evidence;
+}
+
+GrowthSource LiveGrowth::source_of(Domain domain, double least_bytes) {
+  const ProcessTree& tree = context_.gauges.tree();
+  const auto grower = tree.largest_grower().value_or(ProcessTree::Grower());
+  GrowthSource source{
+      .processes = static_cast<int64_t>(tree.size()), .other_pid = grower.pid, .other_bytes = grower.bytes};
+  const auto weight = [&](const TracedSite& traced) {
+    return counts_against(traced.site.domain, domain) ? traced.site.grown_bytes : 0;
+  };
+  auto sites = LockedTracker()->sites.leading_sites(4);
+  const auto leader = std::ranges::max_element(sites, {}, weight);
+  if (leader != sites.end() && static_cast<double>(weight(*leader)) >= least_bytes)
+    source.stack = context_.namer.name(leader->trace);
+  if (recorder_) recorder_->add(SourceAnswer{domain, source});
+  return source;
+}
+
+bool LiveGrowth::speaks_for(Domain domain, const Budget& budget, double job_bytes) {
+  const bool speaks = claim(domain, budget, job_bytes);
+  if (recorder_) recorder_->add(SpeakerAnswer{domain, speaks});
+  return speaks;
+}
+
+bool LiveGrowth::claim(Domain domain, const Budget& budget, double job_bytes) {
+  const bool is_alone = context_.gauges.tree().size() <= 1 && !context_.identity.rank;
+  if (budget.sharers == Sharers::kProcess || is_alone) return true;
+  Speaker& speaker = speakers_[{domain, budget.limit.source}];
+  // A speaker that dies may take the growth with it, so only a new high is cause to succeed it.
+  const bool is_news = job_bytes > speaker.highest_unspoken;
+  if (!is_news && !speaker.role.is_asking() && !speaker.role.is_held()) return false;
+  speaker.highest_unspoken = std::max(speaker.highest_unspoken, job_bytes);
+  if (!context_.peers.directory_is_ready()) context_.wants_record = true;
+  return speaker.role.claim(context_.peers, budget.sharers == Sharers::kFileSystem ? "shm" : "host",
+                            context_.now);
+}
+
+}  // namespace memvigil

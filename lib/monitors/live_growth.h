@@ -1,0 +1,54 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "growth/growth_monitors.h"
+#include "monitors/growth_recorder.h"
+#include "monitors/leak/object_probe.h"
+#include "monitors/monitor.h"
+#include "peers/host_leader.h"
+
+namespace memvigil {
+
+// Runs the leak and forecast monitors on this process: makes their rounds, and answers their probes.
+class LiveGrowth final : public Monitor, GrowthProbes {
+ public:
+  LiveGrowth(MonitorContext& context, RunWriter& writer);
+
+  void observe(const Observation& observation) override;
+  void review() override { run_round(false); }
+  void conclude() override { run_round(true); }
+
+  LeakMonitor& leaks() { return monitors_.leaks; }
+  ForecastMonitor& forecasts() { return monitors_.forecasts; }
+
+ private:
+  struct Speaker {
+    HostLeader role;
+    double highest_unspoken = 0;
+  };
+
+  void run_round(bool concludes);
+  Round read_round(bool concludes);
+  std::optional<LeakCircumstances> settled_evidence(const Leak& leak, bool at_once);
+  bool claim(Domain domain, const Budget& budget, double job_bytes);
+
+  std::optional<LeakCircumstances> evidence_of(const Leak& leak, bool at_once) override;
+  GrowthSource source_of(Domain domain, double least_bytes) override;
+  bool speaks_for(Domain domain, const Budget& budget, double job_bytes) override;
+  void look_closely() override { context_.gauges.look_closely(context_.now); }
+
+  MonitorContext& context_;
+  const bool is_build_tool_;
+  std::vector<Observation> observations_;
+  ObjectProbe objects_;
+  std::optional<Site> keeper_of_objects_;
+  std::map<std::pair<Domain, std::string>, Speaker> speakers_;  // by limit
+  std::optional<GrowthRecorder> recorder_;
+  GrowthMonitors monitors_{context_.settings, context_.findings, *this};
+};
+
+}  // namespace memvigil

@@ -1,0 +1,202 @@
+#include "growth/growth_monitors.h"
+
+#include <catch2/catch.hpp>
+
+#include <algorithm>
+#include <random>
+
+#include "growth/recording.h"
+#include "growth/replay.h"
+
+namespace memvigil {
+namespace {
+
+// A job of ten steps a second, with one line that grows as it is told to. It records itself as a live one
+// does.
+struct SteppedJob final : GrowthProbes {
+  explicit SteppedJob(Settings given = {}, size_t most_bytes = kMaxRecordingBytes)
+      : settings(std::move(given)), encoder({}, settings, most_bytes) {}
+
+  std::optional<LeakCircumstances> evidence_of(const Leak& leak, bool at_once) override {
+    std::optional<LeakCircumstances> evidence;
+    if (at_once || !evidence_is_pending)
+      evidence = {.site = {.stack = stack}, .cause = {LeakClass::kHeap, leak.line}};
+    encoder.add(EvidenceAnswer{.line = leak.line, .evidence = evidence});
+    return evidence;
+  }
+  GrowthSource source_of(Domain domain, double /*least_bytes*/) override {
+    encoder.add(SourceAnswer{domain, {stack}});
+    return {stack};
+  }
+  bool speaks_for(Domain domain, const Budget& /*budget*/, double /*job_bytes*/) override {
+    encoder.add(SpeakerAnswer{domain, speaks});
+    return speaks;
+  }
+
+  void take_steps(int count, int64_t gain) {
+    for (int taken = 0; taken < count; ++taken) {
+      live += gain;
+      ++step;
+      run(false);
+    }
+  }
+
+  void run(bool concludes) {
+    const int64_t used = 100 * kMiB + live;
+    const Moment moment{step, static_cast<double>(step) / 10};
+    Round round = like;
+    round.moment = moment;
+    round.finding_step = round.steps_taken = step;
+    round.concludes = concludes;
+    round.promised_bytes = used;
+    auto& budgets = round.budgets[Domain::host()] = {{{64 * kGiB, "RAM"}, used, used, Sharers::kMachine}};
+    if (settings.limit)
+      budgets.insert(budgets.begin(), {{*settings.limit, "--limit"}, used, used, Sharers::kJob});
+    if (!concludes) {
+      round.observations = {
+          {.moment = moment,
+           .at_step = true,
+           .steps_taken = step,
+           .domains = {{.floor = live, .peak = live, .headroom = budgets.front().headroom()}},
+           .lines = {{.line = ~0ULL, .floor = live}},
+           .kernel = {used, used}}};
+    }
+    normalize(round);
+    encoder.add_round(round);
+    monitors.run(std::move(round));
+  }
+
+  std::vector<Finding> found(Kind kind) const {
+    std::vector<Finding> some = findings.all();
+    std::erase_if(some, [&](const Finding& finding) { return finding.kind != kind; });
+    return some;
+  }
+  Replay replayed() {
+    return replay(encoder.pending(), [](Settings&) {});
+  }
+
+  Settings settings;
+  RecordingEncoder encoder;
+  Stack stack{{.file = "/job/train.py", .line = 7, .function = "keep", .user = true}};
+  Round like{.is_training = true};
+  bool evidence_is_pending = false;
+  bool speaks = true;
+  int64_t step = 0;
+  int64_t live = kMiB;
+  FindingStore findings{{}};
+  GrowthMonitors monitors{settings, findings, *this};
+};
+
+TEST_CASE("the leak monitor keeps one finding for a leak that ends and comes back") {
+  SteppedJob job;
+  job.take_steps(200, 2 * kMiB);
+  REQUIRE(job.findings.all().size() == 1);
+  const Finding leak = job.findings.all()[0];
+  CHECK((leak.kind == Kind::kLeak && leak.active && leak.blame == job.stack[0]));
+  CHECK(leak.bytes_per_step.value_or(0) == Approx(2 * kMiB).epsilon(0.01));
+  job.take_steps(200, 0);
+  CHECK(!job.findings.all()[0].active);
+  job.take_steps(800, 2 * kMiB);
+  REQUIRE(job.findings.all().size() == 1);
+  CHECK(job.findings.all()[0].active);
+  CHECK(job.replayed().findings == job.findings.all());
+}
+
+TEST_CASE("the leak monitor waits for evidence, but not past the end") {
+  SteppedJob job;
+  job.evidence_is_pending = true;
+  job.take_steps(200, 2 * kMiB);
+  CHECK(job.findings.all().empty());
+  CHECK(job.replayed().findings.empty());
+  job.run(true);
+  CHECK(job.found(Kind::kLeak).size() == 1);
+  CHECK(job.replayed().findings == job.findings.all());
+}
+
+TEST_CASE("ignored growth is no leak, and still counts in the forecast") {
+  SteppedJob job({.limit = 600 * kMiB, .ignore = {{"keep"}}});
+  job.take_steps(200, 2 * kMiB);
+  CHECK(job.found(Kind::kLeak).empty());
+  REQUIRE(job.found(Kind::kOomForecast).size() == 1);
+  CHECK(job.found(Kind::kOomForecast)[0].blame == job.stack[0]);
+  CHECK(job.replayed().findings == job.findings.all());
+}
+
+TEST_CASE("the forecast monitor counts the steps to the limit, and withdraws when growth ends") {
+  SteppedJob job({.limit = 601 * kMiB});
+  job.take_steps(200, 2 * kMiB);
+  REQUIRE(job.found(Kind::kOomForecast).size() == 1);
+  const Outlook outlook = job.found(Kind::kOomForecast)[0].outlook.value_or(Outlook());
+  CHECK(static_cast<double>(outlook.step) + outlook.steps_left.value_or(Estimate()).likely ==
+        Approx(250).margin(3));
+  const double room = job.monitors.forecasts.steps_of_room(job.step, 0).value_or(-1);
+  CHECK((room >= 0 && room < 50));
+  job.take_steps(400, 0);
+  CHECK(!job.found(Kind::kOomForecast)[0].active);
+  CHECK(!job.monitors.forecasts.steps_of_room(job.step, 0));
+  CHECK(job.replayed().findings == job.findings.all());
+}
+
+TEST_CASE("a shared limit is left to the process that speaks for it") {
+  SteppedJob job({.limit = 600 * kMiB});
+  SECTION("another rank") { job.speaks = false; }
+  SECTION("a worker's parent") { job.like.is_worker = true; }
+  job.take_steps(200, 2 * kMiB);
+  CHECK(job.found(Kind::kOomForecast).empty());
+  CHECK(job.found(Kind::kLeak).size() == 1);
+  CHECK(job.replayed().findings == job.findings.all());
+}
+
+TEST_CASE("an interpreter that shuts down withdraws no forecast") {
+  SteppedJob job({.limit = 600 * kMiB});
+  job.take_steps(200, 2 * kMiB);
+  job.like.is_finalizing = true;
+  job.take_steps(200, -2 * kMiB);
+  CHECK(job.found(Kind::kOomForecast).at(0).active);
+}
+
+TEST_CASE("a replay under another limit finds what a run under that limit finds") {
+  SteppedJob unlimited;
+  SteppedJob limited({.limit = 600 * kMiB});
+  unlimited.take_steps(200, 2 * kMiB);
+  limited.take_steps(200, 2 * kMiB);
+  const Replay result =
+      replay(unlimited.encoder.pending(), [](Settings& settings) { settings.limit = 600 * kMiB; });
+  const auto messages = [](const std::vector<Finding>& findings) {
+    std::vector<std::string> texts;
+    for (const Finding& finding : findings) texts.push_back(finding.message);
+    return texts;
+  };
+  CHECK(limited.findings.all().size() == 2);
+  CHECK(messages(result.findings) == messages(limited.findings.all()));
+}
+
+TEST_CASE("a recording stops at its bound, and says how far it goes") {
+  constexpr size_t kBound = 32 * kKiB;
+  SteppedJob job({}, kBound);
+  job.take_steps(1000, 2 * kMiB);
+  CHECK(job.encoder.pending().size() <= kBound);
+  const Replay result = job.replayed();
+  CHECK(result.cut_short == "the recording is full");
+  SteppedJob shorter;
+  shorter.take_steps(static_cast<int>(result.until.step), 2 * kMiB);
+  CHECK(shorter.findings.all().size() == 1);
+  CHECK(result.findings == shorter.findings.all());
+}
+
+TEST_CASE("a recording that is torn replays with no complaint, and one with a wrong digit says so") {
+  SteppedJob job;
+  job.take_steps(30, 2 * kMiB);
+  const std::string& whole = job.encoder.pending();
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 100; ++trial) {
+    const size_t at = whole.find_first_of("12345678", whole.size() / 4 + random() % (whole.size() / 2));
+    CHECK(replay(whole.substr(0, at), [](Settings&) {}).cut_short.empty());
+    std::string wrong = whole;
+    ++wrong[at];
+    CHECK_THAT(replay(wrong, [](Settings&) {}).cut_short, Catch::EndsWith("is damaged"));
+  }
+}
+
+}  // namespace
+}  // namespace memvigil
