@@ -56,7 +56,9 @@ void ThreadSet::start(Threads least) {
   // The process may end on a thread of ours, and its exit handlers need one that has the job's descriptors.
   if (main_thread_has_ended() && !is_ready_for_last_thread_.exchange(true) && watch_thread_.is_running())
     needs_log_thread_ = true;
-  if (needs_log_thread_.exchange(false) && !outputs_.console.queue().start()) outputs_.console.flush(0);
+  if (!needs_log_thread_.exchange(false) || outputs_.console.queue().start()) return;
+  outputs_.console.flush(0);
+  if (main_thread_has_ended()) ServiceThread::pause_all();  // so that it ends on one of the job's
 }
 
 void ThreadSet::start_more(Threads least) {
@@ -66,11 +68,13 @@ void ThreadSet::start_more(Threads least) {
   if (!ServiceThread::resume_all()) return warn_once(error_text(errno));
   if (outputs_.writer.queue().has_thread()) return;
 
-  // Near a limit on tasks, only the job's first process and those that ask get a thread, and only one.
+  // Near a limit on tasks, only the job's first process and those that ask get a thread. The latter get one
+  // for stderr too, since a stalled job makes no allocation at which it could print.
   const bool is_scarce = tasks_are_scarce();
   if (is_scarce && least == Threads::kOne && is_child_of_watched_process(outputs_.identity))
     return warn_once("the job is near its limit on processes and threads");
   const bool gets_all = !is_scarce && (least == Threads::kAll || !is_forked_child());
+  if (is_scarce && least == Threads::kAll) needs_log_thread_ = true;
   if (!watch_thread_.start() || (gets_all && !start_queue_threads())) warn_once(error_text(errno));
 }
 

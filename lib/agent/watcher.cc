@@ -22,7 +22,7 @@ namespace {
 
 constexpr double kTick = 0.1;
 constexpr double kQuickTick = 0.02;
-constexpr double kLockPatience = 5;  // naming a frame in a huge binary can take seconds
+constexpr double kExitPatience = 20;
 
 constinit Mutex making_mutex;
 constinit std::atomic<Watcher*> process_watcher = nullptr;
@@ -83,8 +83,8 @@ void Watcher::read_clock() {
   if (context_.steps.rank) outputs_.set_rank(*context_.steps.rank);
 }
 
-bool Watcher::run_locked(const std::function<void(Watcher&)>& work) {
-  if (!mutex_.try_lock_for(kLockPatience)) return false;
+bool Watcher::run_locked(const std::function<void(Watcher&)>& work, double patience) {
+  if (!mutex_.try_lock_for(patience)) return false;
   const ScopedSignalBlock signals_blocked;
   const std::lock_guard lock(mutex_, std::adopt_lock);
   run_on_spare_stack([&] {
@@ -199,6 +199,7 @@ double Watcher::run_locked_round() {
   if (is_resting(now)) {
     read_clock();
     stalls_.review();
+    outputs_.release_due(context_.now);
     next_thread_count_ = now + 1;
     return stalls_.is_busy() ? kTick : stalls_.poll_interval();
   }
@@ -210,7 +211,7 @@ double Watcher::run_locked_round() {
 }
 
 int Watcher::finish(int exit_code, bool is_orderly) {
-  run_locked([&](Watcher&) {
+  const auto write_last_record = [&](Watcher&) {
     if (std::exchange(finished_, true)) return;
     catch_up(false);
     conclude();
@@ -233,7 +234,11 @@ int Watcher::finish(int exit_code, bool is_orderly) {
     if (!outputs_.actions.queue().is_idle()) outputs_.actions.queue().start();
     outputs_.actions.wait_until_started(0.5);
     outputs_.actions.send_due_signals(INFINITY);
-  });
+  };
+  if (!run_locked(write_last_record, kExitPatience)) {
+    outputs_.writer.append_exit_code(exit_code);
+    warn_now(cat("pid ", getpid(), " exits while memvigil is busy, so its last steps are not judged"));
+  }
   if (!is_orderly) return exit_code;
   outputs_.callbacks.flush(2);
   outputs_.actions.finish(2);

@@ -30,8 +30,9 @@ class Watcher {
   // Has the watch thread list the sites now, and waits at most so long for them to be written.
   void record_burst(double seconds);
 
-  // Runs `work` with the watcher locked, on a large stack. False if the watcher stayed busy.
-  bool run_locked(const std::function<void(Watcher&)>& work);
+  // Runs `work` with the watcher locked, on a large stack. False if the watcher stayed busy: naming a frame
+  // in a huge binary can take seconds.
+  bool run_locked(const std::function<void(Watcher&)>& work, double patience = 5);
 
   // These need the watcher locked.
   void catch_up(bool by_clock);

@@ -25,8 +25,11 @@ bool WorkQueue::post(std::function<void()> task) {
     tasks_.push_back(std::move(task));
     ++posted_;
   }
+  thread_.wake();  // it may be starting, and not yet count as running
   // The substitute runs what it posts itself at the end of its round.
-  if (ServiceThread* thread = server(); thread != nullptr && !thread->is_calling_thread()) thread->wake();
+  if (ServiceThread* thread = server();
+      thread != nullptr && thread != &thread_ && !thread->is_calling_thread())
+    thread->wake();
   return true;
 }
 

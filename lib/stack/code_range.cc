@@ -2,8 +2,10 @@
 
 #include <gnu/libc-version.h>
 #include <link.h>
+#include <sys/auxv.h>
 
 #include <algorithm>
+#include <string_view>
 
 extern "C" void* __tls_get_addr(void*);  // NOLINT(bugprone-reserved-identifier): a function of the loader's
 
@@ -11,6 +13,17 @@ namespace memvigil {
 namespace {
 
 constinit SystemCode known_system_code;
+
+// A handler returns to a call of rt_sigreturn. On aarch64 that is in the vDSO, where nothing else returns to.
+bool returns_from_signal(uintptr_t address, const CodeRange& code) {
+#ifdef __x86_64__
+  constexpr std::string_view kCall("\x48\xc7\xc0\x0f\0\0\0\x0f\x05", 9);  // mov $15, %rax; syscall
+  return code.holds(address) && code.holds(address + kCall.size()) &&
+         std::string_view(std::bit_cast<const char*>(address), kCall.size()) == kCall;
+#else
+  return code.holds(address);
+#endif
+}
 
 }  // namespace
 
@@ -35,22 +48,20 @@ void find_system_code() {
   known_system_code = {segment_around(std::bit_cast<uintptr_t>(&__tls_get_addr)),
                        segment_around(std::bit_cast<uintptr_t>(&gnu_get_libc_version)),
                        segment_around(std::bit_cast<uintptr_t>(&find_system_code))};
+#ifdef __x86_64__
+  known_system_code.signal_return = known_system_code.libc;
+#else
+  known_system_code.signal_return = segment_around(getauxval(AT_SYSINFO_EHDR));
+#endif
 }
 
 const SystemCode& system_code() { return known_system_code; }
 
 bool interrupts_glibc(std::span<const uintptr_t> frames, const SystemCode& code) {
-  const auto in = [](const CodeRange& range) {
-    return [&range](uintptr_t address) { return range.holds(address); };
-  };
-  if (std::ranges::any_of(frames, in(code.loader))) return true;
-  // Plain calls such as strdup() are no interruption, and nor is the start of a program or a thread.
-  constexpr ptrdiff_t kStartUpFrames = 3;
-  const auto caller = std::ranges::find_if_not(frames, in(code.own));
-  const auto job = std::find_if_not(caller, frames.end(), in(code.libc));
-  if (job == frames.end()) return true;
-  return frames.end() - job > kStartUpFrames &&
-         std::any_of(job, frames.end() - kStartUpFrames, in(code.libc));
+  return std::ranges::all_of(frames, [&](uintptr_t address) { return code.own.holds(address); }) ||
+         std::ranges::any_of(frames, [&](uintptr_t address) {
+           return code.loader.holds(address) || returns_from_signal(address, code.signal_return);
+         });
 }
 
 }  // namespace memvigil

@@ -22,13 +22,14 @@ struct SystemCode {
   CodeRange loader;
   CodeRange libc;
   CodeRange own;
+  CodeRange signal_return;  // holds the code that a signal handler returns to
 };
 
 void find_system_code();
 const SystemCode& system_code();
 
 // Whether the thread with these return addresses may be in the midst of glibc's own work: within the loader,
-// or called back by libc, as a signal handler is. A trace that says nothing counts as such.
+// or in a signal handler. A trace that says nothing counts as such.
 bool interrupts_glibc(std::span<const uintptr_t> frames, const SystemCode& code);
 
 }  // namespace memvigil

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <future>
 #include <memvigil/memvigil.hpp>
 
 #include "scenarios.h"
@@ -56,6 +57,15 @@ void within_signal_handler() {
   require(thread_count() == 1, "no thread starts within a handler");
   allocate_a_sample();
   require(thread_count() > 1, "the next allocation starts them");
+}
+
+// std::async runs its work through pthread_once(), so libc is in the midst of every stack.
+void within_async() {
+  std::async(std::launch::async, [] {
+    sleep_ms(kWorthWatchingMs);
+    allocate_a_sample();
+    require(thread_count() > 2, "work that libc has called is watched");
+  }).get();
 }
 
 void busy_worker() {
@@ -109,6 +119,9 @@ void worker_ends_with_its_thread() {
   memvigil::step();
   in_worker([] {
     std::printf("buffered until exit\n");
+    const rlimit none{0, 0};
+    if (std::getenv("NO_MORE_TASKS") != nullptr)
+      require(setuid(54322) == 0 && setrlimit(RLIMIT_NPROC, &none) == 0, "another user");
     pthread_exit(nullptr);
   });
 }
@@ -169,6 +182,7 @@ int main(int argc, char** argv) {
   return run_scenario(argc, argv,
                       {{"within_dlopen", within_dlopen},
                        {"within_signal_handler", within_signal_handler},
+                       {"within_async", within_async},
                        {"busy_worker", busy_worker},
                        {"idle_worker", idle_worker},
                        {"leaking_worker", leaking_worker},

@@ -87,6 +87,6 @@ def test_a_job_that_is_preempted_and_then_fails(tmp_path):
 
 
 def test_a_job_under_a_pids_limit(tmp_path):
-    """Bare, it takes 97 tasks. The limit leaves three more."""
-    with required_task_limit(100) as words:
+    """Bare, it takes 97 tasks. The limit leaves four more."""
+    with required_task_limit(101) as words:
         compare(tmp_path, "many_workers.py", 200, prefix=words)

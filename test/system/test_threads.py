@@ -12,7 +12,7 @@ from limits import required_task_limit
 JOB = JOBS / "linked_threads"
 
 
-@pytest.mark.parametrize("scenario", ["within_dlopen", "within_signal_handler", "busy_worker"])
+@pytest.mark.parametrize("scenario", ["within_dlopen", "within_signal_handler", "within_async", "busy_worker"])
 def test_threads_start_only_where_it_is_safe_and_only_one_in_a_worker(watched, scenario):
     outcome = watched.bare(JOB, scenario, env={"PLUGIN": JOBS / "libloading.so"})
     assert (outcome.status, outcome.stdout, outcome.stderr) == (0, "", "")
@@ -37,6 +37,13 @@ def test_a_worker_ends_with_its_last_thread(watched):
     assert (outcome.status, outcome.stdout) == (0, "buffered until exit\n")
 
 
+def test_a_worker_that_can_start_no_thread_still_ends_with_its_descriptors(watched):
+    if os.getuid() != 0:
+        pytest.skip("only root can become a user with no other tasks")
+    outcome = watched.bare(JOB, "worker_ends_with_its_thread", env={"NO_MORE_TASKS": 1}, timeout=60)
+    assert (outcome.status, outcome.stdout) == (0, "buffered until exit\n")
+
+
 def test_a_users_last_tasks_are_left_to_the_job(watched):
     if os.getuid() != 0:
         pytest.skip("only root can become a user with no other tasks")
@@ -46,7 +53,7 @@ def test_a_users_last_tasks_are_left_to_the_job(watched):
 
 
 def test_a_cgroups_last_tasks_are_left_to_the_job(watched):
-    with required_task_limit(66) as limited:
+    with required_task_limit(67) as limited:
         outcome = watched.bare(*limited, JOB, "many_workers")
     assert (outcome.status, outcome.stdout) == (0, "")
     assert outcome.stderr.count("memvigil: warning: no thread") == 1
