@@ -10,6 +10,7 @@
 
 #include "base/sync.h"
 #include "model/observation.h"
+#include "model/plan.h"
 #include "stack/trace.h"
 
 namespace memvigil {
@@ -39,6 +40,7 @@ struct StepState {
   std::optional<double> first_step_seconds;
   std::optional<double> last_step_seconds;
   std::optional<double> armed_seconds;
+  Plan plan;
   bool expects_steps = false;
   bool has_bindings = false;  // a language binding is there to name holders
 

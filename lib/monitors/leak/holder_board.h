@@ -8,6 +8,7 @@
 
 #include "base/sync.h"
 #include "model/finding.h"
+#include "model/holding.h"
 
 namespace memvigil {
 
@@ -39,6 +40,8 @@ class HolderBoard {
     std::string id, holder;
     std::string advice;
     std::optional<LeakClass> leak_class;
+    Holding holding = Holding::kVariable;
+    int64_t bytes_to_come = 0;  // until a bounded holder is full
   };
 
   void publish(Notice notice);
