@@ -22,10 +22,10 @@ typedef struct memvigil_snapshot_t {
   int64_t resident_bytes; /* anonymous host memory in RAM, as the kernel counts it */
   int64_t shared_bytes;
   int64_t pinned_bytes;
-  int64_t device_bytes; /* summed over all devices */
-  int64_t limit_bytes;  /* the tightest host limit */
-  int64_t active_findings;
-  int64_t interposed; /* 1 if the process's malloc goes through memvigil */
+  int64_t device_bytes;    /* summed over all devices */
+  int64_t limit_bytes;     /* the tightest host limit */
+  int64_t active_findings; /* notes do not count */
+  int64_t interposed;      /* 1 if the process's malloc goes through memvigil */
 } memvigil_snapshot_t;
 
 /* Unknown text is NULL, an unknown step -1, an unknown line 0 and an unknown rate NaN.
@@ -47,7 +47,8 @@ typedef struct memvigil_finding_t {
   const char* function;
   const char* holder;
   const char* message;
-  const char* json; /* the whole finding, as in `memvigil report --json` */
+  const char* json;     /* the whole finding, as in `memvigil report --json` */
+  const char* severity; /* alert, or note for growth that calls for no action yet. Check `size` first */
 } memvigil_finding_t;
 
 typedef void (*memvigil_finding_fn)(const memvigil_finding_t* finding, void* context);

@@ -3,6 +3,7 @@
 #define MEMVIGIL_MEMVIGIL_HPP_
 
 #include <cmath>
+#include <cstddef>
 #include <cstdint>
 #include <exception>
 #include <functional>
@@ -37,6 +38,7 @@ struct Finding {
   std::string holder;
   std::string message;
   std::string json;
+  std::string severity;
 
   Finding() = default;
   explicit Finding(const memvigil_finding_t& from)
@@ -55,7 +57,8 @@ struct Finding {
         function(text(from.function)),
         holder(text(from.holder)),
         message(text(from.message)),
-        json(text(from.json)) {}
+        json(text(from.json)),
+        severity(from.size > offsetof(memvigil_finding_t, severity) ? text(from.severity) : "alert") {}
 
  private:
   static std::string text(const char* value) { return value == nullptr ? "" : value; }

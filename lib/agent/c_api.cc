@@ -49,7 +49,7 @@ int when_caught_up(const std::function<void(Watcher&)>& work) {
 }
 
 int64_t count_active_findings(Watcher& watcher) {
-  return std::ranges::count(watcher.outputs().findings.all(), true, &Finding::active);
+  return std::ranges::count_if(watcher.outputs().findings.all(), &Finding::is_active_alert);
 }
 
 memvigil_snapshot_t take_snapshot(Watcher& watcher) {
@@ -193,8 +193,10 @@ int memvigil_set_holder(const char* finding_id, const char* holder, const char* 
       leak_class == nullptr ? std::nullopt : enum_named<LeakClass>(kLeakClassNames, leak_class);
   if (finding_id == nullptr || holder == nullptr || (leak_class != nullptr && !known_class)) return EINVAL;
   bool found = false;
-  when_caught_up(
-      [&](Watcher& watcher) { found = watcher.leaks().set_holder(finding_id, holder, advice, known_class); });
+  when_caught_up([&](Watcher& watcher) {
+    const auto new_advice = advice == nullptr ? std::nullopt : std::optional<std::string>(advice);
+    found = watcher.leaks().set_holder(finding_id, {holder, new_advice, known_class});
+  });
   return found ? 0 : EINVAL;
 }
 

@@ -19,6 +19,7 @@ struct LeakCircumstances {
   bool interposed = true;
   bool glibc_allocator = true;
   bool objects_sampled = false;  // the site is that of Python's objects, not of their arenas
+  bool in_one_call = false;      // the blamed line runs only once
 };
 
 // Fills in the notes and advice that the finding's class calls for.

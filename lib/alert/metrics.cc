@@ -73,7 +73,7 @@ class Samples {
     for (const std::string_view kind : kKindNames) at(Metric::kFindings, {metric_label("kind", kind)}) = 0;
     for (const Finding& finding : findings) {
       if (!finding.active) continue;
-      at(Metric::kFindings, {metric_label("kind", name_of(finding.kind))}) += 1;
+      if (!finding.is_note()) at(Metric::kFindings, {metric_label("kind", name_of(finding.kind))}) += 1;
       if (finding.kind != Kind::kLeak || !finding.bytes_per_second) continue;
       const Frame blame = finding.blame.value_or(Frame());
       const std::string site =

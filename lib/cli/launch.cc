@@ -82,7 +82,7 @@ void tell_of_deaths(const Run& run) {
 
 int exit_status(int job_status, const Run& run, const Settings& settings) {
   const auto fails = [&](const ProcessRecord& process) {
-    return has_active_finding(process, settings.fail_on);
+    return has_active_alert(process, settings.fail_on);
   };
   if (job_status == 0) return std::ranges::any_of(run.processes, fails) ? kExitFinding : 0;
   // torchrun and its like turn any status of a rank's into their own.

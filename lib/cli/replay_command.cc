@@ -101,7 +101,7 @@ bool replay_run(Run& run, const Settings& given, std::vector<std::string>& probl
     if (own != replays.end()) {
       replace_findings(process, own->second);
       has_replayed = true;
-    } else if (has_active_finding(process, {"leak", "oom_forecast"})) {
+    } else if (has_active_alert(process, {"leak", "oom_forecast"})) {
       unrecorded.push_back(
           cat("pid ", process.identity.pid, " has no recording, so its findings are the live run's"));
     }

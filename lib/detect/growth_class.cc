@@ -50,7 +50,14 @@ GrowthCause explain_resident_growth(double grown, std::span<const LinePages> lin
   const auto filling = std::ranges::max_element(lines, {}, &LinePages::touched_in_part);
   const double touched = filling == lines.end() ? 0 : filling->touched_in_part;
   // Where both could explain the growth, a half-filled buffer is the rarer coincidence.
-  if (touched >= grown / 2) return {LeakClass::kLateTouch, filling->line, filling->untouched};
+  double all_touched = 0;
+  double to_come = 0;
+  for (const LinePages& line : lines) {
+    if (line.touched_in_part < touched / 4) continue;  // several buffers may fill side by side
+    all_touched += line.touched_in_part;
+    to_come += line.untouched;
+  }
+  if (touched > 0 && all_touched >= grown / 2) return {LeakClass::kLateTouch, filling->line, to_come};
   if (allocator_free >= grown / 2) return {LeakClass::kFragmentation, busiest_line, allocator_free};
   return {};
 }

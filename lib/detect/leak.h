@@ -24,6 +24,7 @@ struct Leak {
   Domain domain;
   std::optional<LineId> line;  // the one that grew most; none if live bytes do not explain the growth
   bool active = true;
+  bool is_slight = false;  // too small to matter, but steady when the run ended
   Moment raised;
   Moment since;  // when the growth began
   Moment until;

@@ -70,7 +70,12 @@ void LeakDetector::observe(const Observation& observation) {
   within_step_.clear();
 }
 
-void LeakDetector::conclude() { (last_step_seconds_ ? by_step_ : by_time_).raise_leaks({.at_exit = true}); }
+void LeakDetector::conclude() {
+  growth::LeakSearch& search = last_step_seconds_ ? by_step_ : by_time_;
+  search.raise_leaks({.at_exit = true});
+  // Only now, or slight growth on many lines would explain away their sum.
+  search.raise_leaks({.at_exit = true, .takes_slight = true});
+}
 
 std::vector<Leak> LeakDetector::leaks() const {
   std::vector<Leak> leaks;

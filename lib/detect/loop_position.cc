@@ -69,6 +69,22 @@ LoopPosition find_position(const Stack& then, const Stack& now, const LoopIndexe
   return one == before.rend() && !before.empty() ? LoopPosition::kTrainingLoop : best;
 }
 
+bool runs_only_once(const Stack& stack, const LoopIndexes& indexes) {
+  std::vector<std::string_view> callees;
+  for (const Frame& frame : stack) {
+    if (!frame.user) continue;
+    const auto index = indexes.find(frame.file);
+    const auto* statement = index == indexes.end() ? nullptr : index->second.statement_at(frame.line);
+    if (statement == nullptr || !loops_at(frame, indexes).empty() || contains(statement->code, " for ") ||
+        std::ranges::count(callees, frame.function) > 0 ||
+        (!callees.empty() && !contains(statement->code, cat(callees.back(), '(')))) {
+      return false;
+    }
+    callees.emplace_back(frame.function);
+  }
+  return !callees.empty() && callees.back() == "<module>";
+}
+
 bool is_handling_a_batch(const Stack& stack) {
   return std::ranges::any_of(stack, [](const Frame& frame) {
     return (frame.function == "__next__" && frame.file.ends_with("/dataloader.py")) ||

@@ -24,6 +24,10 @@ LoopPosition find_position(const Stack& then, const Stack& now, const LoopIndexe
 // Whether any of the user's frames is within a loop that has an end.
 bool is_in_counted_loop(const Stack& stack, const LoopIndexes& indexes);
 
+// Whether the user's innermost line runs only once in the process, as `model.fit(x, y)` in a script does:
+// no loop leads to it, and each function on the way is called by name. False where that cannot be told.
+bool runs_only_once(const Stack& stack, const LoopIndexes& indexes);
+
 // Whether it is fetching a batch from a PyTorch loader, or running a module.
 bool is_handling_a_batch(const Stack& stack);
 

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <utility>
 
-#include "alert/forecast_words.h"
+#include "alert/grounds_words.h"
 #include "base/units.h"
 
 namespace memvigil {
@@ -43,6 +43,7 @@ void ForecastMonitor::follow_limits(Domain domain, const std::vector<Budget>& bu
     limit.last = usage;
     if (context_.round.is_training) limit.forecaster.expect_steps();
     limit.forecaster.add(usage);
+    if (!limit.forecaster.forecast()) limit.escalation = {};
     // Ten readings a second are too few for a job that has seconds to live.
     if (usage.job - limit.highest > std::max<double>(static_cast<double>(budget.headroom()) / 200, kMiB))
       context_.probes.look_closely();
@@ -65,8 +66,13 @@ void ForecastMonitor::review() {
     WatchedLimit* first = first_limit(domain);
     if (first == nullptr) {
       reporter_.withdraw(domain);
-    } else if (context_.probes.speaks_for(domain, first->budget, first->last.job)) {
-      reporter_.warn(domain, *first->forecaster.forecast(), first->budget.limit);
+      continue;
+    }
+    const Forecast& forecast = *first->forecaster.forecast();
+    const growth::Prospect prospect = prospect_of(domain, forecast);
+    if ((first->escalation.judges_forecast_due(prospect) || reporter_.is_warning(domain)) &&
+        context_.probes.speaks_for(domain, first->budget, first->last.job)) {
+      reporter_.warn(domain, forecast, first->budget.limit, describe_plan(prospect));
     }
   }
   publish_room();
@@ -87,22 +93,47 @@ ForecastMonitor::WatchedLimit* ForecastMonitor::first_limit(Domain domain) {
   return first;
 }
 
-std::optional<std::string> ForecastMonitor::describe_time_left(Domain domain,
-                                                               double least_bytes_per_second) const {
-  std::optional<std::pair<Outlook, Limit>> first;
+// What excuses most of the growth excuses the forecast.
+growth::Prospect ForecastMonitor::prospect_of(Domain domain, const Forecast& forecast) const {
+  std::map<growth::Grounds, double> excused;
+  double to_come = 0;
+  for (const ExcusedGrowth& growth : context_.excused) {
+    if (!counts_against(growth.domain, domain)) continue;
+    excused[growth.grounds] += growth.bytes;
+    if (growth.grounds == growth::Grounds::kBounded) to_come += growth.bytes_to_come;
+  }
+  const double own_share = std::clamp(forecast.own_share, 1 / growth::kMostColleagues, 1.0);
+  const auto is_most = [&](growth::Grounds grounds) {
+    return excused[grounds] >= growth::kMostShare * own_share * forecast.grown;
+  };
+  const Round& round = context_.round;
+  return {.grown = forecast.grown,
+          .room = static_cast<double>(forecast.outlook.headroom_bytes),
+          .per_step = forecast.bytes_per_step,
+          .per_second = forecast.bytes_per_second,
+          .steps = INFINITY,
+          .plan = round.plan,
+          .steps_taken = round.steps_taken,
+          .seconds = round.moment.seconds,
+          .bound = is_most(growth::Grounds::kBounded) ? std::optional(forecast.grown + to_come / own_share)
+                                                      : std::nullopt,
+          .in_one_call =
+              is_most(growth::Grounds::kPeak) && forecast.share_gone() < growth::kAlarmingShareOfLoading};
+}
+
+std::optional<ForecastMonitor::Trend> ForecastMonitor::first_trend(Domain domain,
+                                                                   double least_bytes_per_second) const {
+  std::optional<Trend> first;
   for (const auto& [other, limits] : limits_) {
     if (!counts_against(domain, other)) continue;
     for (const auto& [key, limit] : limits) {
       const auto trend = limit.forecaster.trend();
       if (!trend || trend->bytes_per_second < least_bytes_per_second) continue;
-      if (!first || trend->outlook.seconds_left.likely < first->first.seconds_left.likely)
-        first = {trend->outlook, limit.budget.limit};
+      if (!first || trend->outlook.seconds_left.likely < first->forecast.outlook.seconds_left.likely)
+        first = {*trend, limit.budget.limit};
     }
   }
-  if (!first) return std::nullopt;
-  const auto& steps = first->first.steps_left;
-  return memvigil::describe_time_left(steps ? std::optional(steps->likely) : std::nullopt,
-                                      first->first.seconds_left.likely, first->second);
+  return first;
 }
 
 void ForecastMonitor::publish_room() {

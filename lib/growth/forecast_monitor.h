@@ -17,8 +17,13 @@ class ForecastMonitor {
 
   void review();
 
-  // How long until the domain's first limit at the job's present pace, if it has a steady one.
-  std::optional<std::string> describe_time_left(Domain domain, double least_bytes_per_second) const;
+  struct Trend {
+    Forecast forecast;
+    Limit limit;
+  };
+
+  // Towards the domain's first limit at the job's present pace, if it has a steady one.
+  std::optional<Trend> first_trend(Domain domain, double least_bytes_per_second) const;
 
   // Any thread may ask: the fewest steps until a limit is near, or until `reserve` bytes of the host's are
   // left. Nothing while there is no forecast.
@@ -30,6 +35,7 @@ class ForecastMonitor {
     Forecaster forecaster;
     Usage last;
     double highest = 0;
+    growth::Escalation escalation;
   };
 
   struct Room {
@@ -44,6 +50,7 @@ class ForecastMonitor {
   Usage usage_of(Domain domain, const Budget& budget);
   void follow_limits(Domain domain, const std::vector<Budget>& budgets);
   WatchedLimit* first_limit(Domain domain);
+  growth::Prospect prospect_of(Domain domain, const Forecast& forecast) const;
   void publish_room();
 
   GrowthContext& context_;

@@ -15,7 +15,8 @@ constexpr double kReminderFactor = 3;  // by which the headroom has shrunk since
 
 }  // namespace
 
-void ForecastReporter::warn(Domain domain, const Forecast& forecast, const Limit& limit) {
+void ForecastReporter::warn(Domain domain, const Forecast& forecast, const Limit& limit,
+                            const std::string& plan) {
   const Round& round = context_.round;
   Warning& warning = warnings_[domain];
   const Finding* known = context_.findings.find(warning.finding_id);
@@ -39,6 +40,7 @@ void ForecastReporter::warn(Domain domain, const Forecast& forecast, const Limit
                                                .seconds = round.moment.seconds};
   finding.active = true;
   word_forecast(finding, forecast, limit);
+  finding.left += plan;
   warning.limit = limit;
   warning.written_at = round.moment.seconds;
   if (is_new || draws_near) {
@@ -50,11 +52,15 @@ void ForecastReporter::warn(Domain domain, const Forecast& forecast, const Limit
       context_.findings.put(finding, is_new || draws_near ? Publish::kAgain : Publish::kOnChange);
 }
 
+bool ForecastReporter::is_warning(Domain domain) {
+  const Finding* known = context_.findings.find(warnings_[domain].finding_id);
+  return known != nullptr && known->active;
+}
+
 void ForecastReporter::withdraw(Domain domain) {
+  if (!is_warning(domain)) return;
   const Warning& warning = warnings_[domain];
-  const Finding* known = context_.findings.find(warning.finding_id);
-  if (known == nullptr || !known->active) return;
-  Finding finding = *known;
+  Finding finding = *context_.findings.find(warning.finding_id);
   finding.active = false;
   word_forecast_ended(finding, warning.limit);
   context_.findings.put(finding);

@@ -13,8 +13,9 @@ class ForecastReporter {
  public:
   explicit ForecastReporter(GrowthContext& context) : context_(context) {}
 
-  void warn(Domain domain, const Forecast& forecast, const Limit& limit);
+  void warn(Domain domain, const Forecast& forecast, const Limit& limit, const std::string& plan);
   void withdraw(Domain domain);
+  bool is_warning(Domain domain);
 
  private:
   struct Warning {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "alert/forecast_words.h"
+#include "alert/grounds_words.h"
 #include "alert/leak_words.h"
 
 namespace memvigil {
@@ -13,6 +15,7 @@ void add_up(Leak& sum, const Leak& part) {
     if (part.active) sum = part;
     return;
   }
+  sum.is_slight = sum.is_slight && part.is_slight;
   sum.bytes += part.bytes;
   sum.bytes_per_second += part.bytes_per_second;
   if (sum.bytes_per_step) *sum.bytes_per_step += part.bytes_per_step.value_or(0);
@@ -42,11 +45,56 @@ void LeakMonitor::set_figures(Finding& finding, const Leak& leak) const {
   word_leak_figures(finding, leak, context_.round.tightest_budget(leak.domain));
   // All that grows shares the headroom, and what is allocated need not all be touched.
   if (finding.left.empty()) return;
-  if (auto left = forecasts_.describe_time_left(leak.domain, leak.bytes_per_second / 8)) {
-    finding.left = std::move(*left);
+  if (const auto trend = forecasts_.first_trend(leak.domain, leak.bytes_per_second / 8)) {
+    const Outlook& outlook = trend->forecast.outlook;
+    const auto steps = outlook.steps_left ? std::optional(outlook.steps_left->likely) : std::nullopt;
+    finding.left = describe_time_left(steps, outlook.seconds_left.likely, trend->limit);
   } else if (!leak.domain.is_device() && context_.round.has_other_processes) {
     finding.left += ", if no other process grows";
   }
+}
+
+double LeakMonitor::unbounded_growth(Domain domain) const {
+  double sum = 1;
+  for (const auto& [id, followed] : followed_) {
+    const Leak& leak = followed.latest;
+    if (leak.domain == domain && leak.active && followed.grounds != growth::Grounds::kBounded)
+      sum += static_cast<double>(leak.bytes);
+  }
+  return sum;
+}
+
+growth::Prospect LeakMonitor::prospect_of(const Finding& finding, const Leak& leak,
+                                          const Followed& followed) const {
+  const Round& round = context_.round;
+  std::optional<double> room;
+  if (const auto budget = round.tightest_budget(leak.domain)) {
+    room = growth::share_room(static_cast<double>(budget->headroom()), static_cast<double>(leak.bytes),
+                              unbounded_growth(leak.domain));
+  }
+  // Processes that grow alike share what is left.
+  const auto trend = forecasts_.first_trend(leak.domain, leak.bytes_per_second);
+  if (room && trend) *room *= std::clamp(trend->forecast.own_share, 1 / growth::kMostColleagues, 1.0);
+  const bool search_is_young =
+      round.moment.seconds - followed.found_at_seconds < growth::kBriefSeconds ||
+      (leak.bytes_per_step &&
+       static_cast<double>(round.steps_taken - followed.found_at_step) < growth::kWarmUpSteps);
+  const LeakMinimum& minimum = context_.settings.leak_min;
+  return {.grown = static_cast<double>(leak.bytes),
+          .room = room,
+          .per_step = leak.bytes_per_step,
+          .per_second = leak.bytes_per_second,
+          .steps = static_cast<double>(leak.until.step - leak.since.step),
+          .plan = round.plan,
+          .steps_taken = round.steps_taken,
+          .seconds = round.moment.seconds,
+          .holding = finding.holding,
+          .bound = finding.bound_bytes,
+          .awaits_holder = round.may_find_holder && finding.holder.empty() && search_is_young,
+          .in_one_call = followed.in_one_call,
+          .is_slight = leak.is_slight,
+          .is_asked_for = minimum.bytes || minimum.share_of_headroom,
+          .at_exit = round.concludes};
 }
 
 // Leaks that are blamed on one place are one finding, however many stacks lead there.
@@ -64,7 +112,8 @@ void LeakMonitor::publish(bool exact) {
     if (const auto [sum, is_first] = sums.try_emplace(known->second, leak); !is_first)
       add_up(sum->second, leak);
   }
-  for (const auto& [id, sum] : sums) refresh(id, sum, exact);
+  context_.excused.clear();
+  for (const auto& [id, sum] : sums) update(*context_.findings.find(id), sum, followed_.at(id), exact);
 }
 
 std::string LeakMonitor::open_finding(const Leak& leak, const LeakCircumstances& evidence) {
@@ -83,36 +132,67 @@ std::string LeakMonitor::open_finding(const Leak& leak, const LeakCircumstances&
     }
   }
   word_leak_cause(finding, evidence);
+  finding.severity = Severity::kNote;
+  if (finding.leak_class == LeakClass::kLateTouch)
+    finding.bound_bytes = leak.bytes + static_cast<int64_t>(evidence.cause.bytes);
   // A leak may have come and gone among the observations of one round.
   Leak as_raised = leak;
   as_raised.active = true;
-  set_figures(finding, as_raised);
-  return context_.findings.put(finding,
-                               context_.round.may_find_holder ? Publish::kAfterHolder : Publish::kOnChange);
+  Followed followed{.in_one_call = evidence.in_one_call,
+                    .found_at_step = context_.round.steps_taken,
+                    .found_at_seconds = context_.round.moment.seconds};
+  update(finding, as_raised, followed, true);
+  return followed_.emplace(context_.findings.all().back().id, followed).first->first;
 }
 
-void LeakMonitor::refresh(const std::string& id, const Leak& leak, bool exact) {
-  const Finding& known = *context_.findings.find(id);
+void LeakMonitor::update(Finding finding, const Leak& leak, Followed& followed, bool exact) {
+  using growth::Grounds;
+  if (!leak.active && !finding.active) return;
+  if (!finding.active) followed.escalation = {};
+  followed.latest = leak;
+  const growth::Prospect prospect = prospect_of(finding, leak, followed);
+  const Grounds grounds = followed.escalation.judge(prospect);
+  // Only a bound takes an alert back.
+  const bool is_note = leak.active
+                           ? !calls_for_alert(grounds) && (finding.is_note() || grounds == Grounds::kBounded)
+                           : finding.is_note();
+  if (is_note && leak.active) {
+    context_.excused.push_back(
+        {leak.domain, grounds, prospect.grown, std::max(prospect.bound.value_or(0) - prospect.grown, 0.0)});
+  }
   // A finding is a long record, so it is written again only for a change that one would notice.
-  const double change = std::abs(static_cast<double>(leak.bytes) / static_cast<double>(known.bytes) - 1);
-  if (known.active == leak.active && (!known.active || (!exact && change < 0.05))) return;
-  Finding finding = known;
+  const double change = std::abs(prospect.grown / static_cast<double>(finding.bytes) - 1);
+  const bool has_new_grounds = (is_note || finding.is_note()) && followed.grounds != grounds;
+  if (finding.active == leak.active && !has_new_grounds && !exact && change < 0.05) return;
+  if (has_new_grounds) followed.grounds = grounds;
+  finding.severity = is_note ? Severity::kNote : Severity::kAlert;
   set_figures(finding, leak);
-  context_.findings.put(finding);
+  if (!finding.left.empty()) finding.left += describe_plan(prospect);
+  word_grounds(finding, followed.grounds.value_or(grounds));
+  context_.findings.put(finding, context_.round.may_find_holder ? Publish::kAfterHolder : Publish::kOnChange);
 }
 
-bool LeakMonitor::set_holder(const std::string& id, const std::string& holder, const char* advice,
-                             std::optional<LeakClass> leak_class) {
+bool LeakMonitor::set_holder(const std::string& id, const Holder& holder) {
   constexpr size_t kLongestText = 1000;
   const Finding* known = context_.findings.find(id);
   if (known == nullptr || known->kind != Kind::kLeak) return false;
   Finding finding = *known;
-  finding.holder = holder.substr(0, kLongestText);
-  if (leak_class && leak_class != finding.leak_class) {
-    finding.leak_class = leak_class;
+  finding.holder = holder.name.substr(0, kLongestText);
+  finding.holding = holder.holding;
+  if (holder.leak_class && holder.leak_class != finding.leak_class) {
+    finding.leak_class = holder.leak_class;
+    finding.bound_bytes.reset();
     word_leak_cause(finding, {.has_steps = true});
   }
-  if (advice != nullptr) finding.advice = std::string_view(advice).substr(0, kLongestText);
+  if (holder.holding == Holding::kBounded)
+    finding.bound_bytes = static_cast<int64_t>(finding.bytes) + holder.bytes_to_come;
+  if (holder.advice) finding.advice = holder.advice->substr(0, kLongestText);
+  // An alert that is held back for its holder must not go out now, if that acquits it.
+  if (const auto followed = followed_.find(id); followed != followed_.end() && finding.active) {
+    const growth::Prospect prospect = prospect_of(finding, followed->second.latest, followed->second);
+    if (followed->second.escalation.judge(prospect) == growth::Grounds::kBounded)
+      finding.severity = Severity::kNote;
+  }
   context_.findings.put(finding);
   return true;
 }

@@ -55,8 +55,11 @@ class Row {
   void list(Round& round) {
     (*this)(round.moment, round.steps_taken, round.finding_step, round.concludes, round.is_training,
             round.is_worker, round.is_build_tool, round.is_finalizing, round.has_other_processes,
-            round.may_find_holder, round.others_bytes, round.promised_bytes, round.input_bytes,
-            round.budgets);
+            round.may_find_holder, round.others_bytes, round.promised_bytes, round.input_bytes, round.budgets,
+            round.plan);
+  }
+  void list(Plan& plan) {
+    (*this)(plan.last_step, plan.epoch_end, plan.epoch_start, plan.epochs_ended, plan.last_second);
   }
   void list(Budget& budget) {
     (*this)(budget.limit.bytes, budget.limit.source, budget.used, budget.own, budget.sharers, budget.surge);
@@ -69,7 +72,7 @@ class Row {
     auto bytes = static_cast<int64_t>(evidence.cause.bytes);
     (*this)(evidence.cause.leak_class, evidence.cause.line, bytes, evidence.interposed,
             evidence.glibc_allocator, evidence.objects_sampled, site.domain, site.origin, site.phase,
-            site.borrowed, site.stack);
+            site.borrowed, site.stack, evidence.in_one_call);
     evidence.cause.bytes = static_cast<double>(bytes);
   }
   void list(Frame& frame) {
@@ -82,7 +85,8 @@ class Row {
   void list(SpeakerAnswer& answer) { (*this)(answer.domain, answer.speaks); }
   void list(NamedHolder& named) {
     Finding& leak = named.leak;
-    (*this)(leak.domain, leak.blame, leak.leak_class, leak.holder, leak.advice, leak.notes);
+    (*this)(leak.domain, leak.blame, leak.leak_class, leak.holder, leak.advice, leak.notes, leak.holding,
+            leak.bound_bytes);
   }
   void list(Note& note) { (*this)(note.label, note.text); }
   void list(RecordingIsFull& /*unused*/) {}
@@ -90,6 +94,7 @@ class Row {
   void list(Origin& origin) { list_below(origin, kOriginNames.size()); }
   void list(Language& language) { list_below(language, kLanguageNames.size()); }
   void list(LeakClass& leak_class) { list_below(leak_class, kLeakClassNames.size()); }
+  void list(Holding& holding) { list_below(holding, kHoldingNames.size()); }
   void list(Sharers& sharers) { list_below(sharers, static_cast<size_t>(Sharers::kFileSystem) + 1); }
   void list(Domain& domain) {
     int index = domain.index();
@@ -211,6 +216,7 @@ void normalize(Round& round) {
     moment.seconds = std::round(moment.seconds * kMillion) / kMillion;
   };
   round_time(round.moment);
+  if (auto& end = round.plan.last_second) end = std::round(*end);
   for (Observation& observation : round.observations) {
     round_time(observation.moment);
     std::ranges::sort(observation.lines, {}, &LineLevel::line);

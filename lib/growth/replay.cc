@@ -99,6 +99,8 @@ void give_holder(FindingStore& findings, const Finding& named) {
   chosen->holder = named.holder;
   chosen->advice = named.advice;
   chosen->notes = named.notes;
+  chosen->holding = named.holding;
+  chosen->bound_bytes = named.bound_bytes;
   findings.put(*chosen);
 }
 

@@ -6,9 +6,11 @@
 
 #include "alert/leak_words.h"
 #include "base/options.h"
+#include "detect/growth/escalation.h"
 #include "detect/leak.h"
 #include "model/budget.h"
 #include "model/observation.h"
+#include "model/plan.h"
 #include "output/finding_store.h"
 
 // All that the leak and forecast monitors learn of a process, whether it runs or was recorded.
@@ -30,6 +32,7 @@ struct Round {
   int64_t others_bytes = 0;    // what the job's other processes hold of the host
   int64_t promised_bytes = 0;  // what this one can hold of it with no further request
   int64_t input_bytes = 0;
+  Plan plan;
   std::map<Domain, std::vector<Budget>> budgets;  // the host's are not repeated for shm and pinned memory
 
   std::optional<Budget> tightest_budget(Domain domain) const;
@@ -59,11 +62,20 @@ class GrowthProbes {
   ~GrowthProbes() = default;
 };
 
+// Growth that is only a note, for a reason that holds back a forecast too.
+struct ExcusedGrowth {
+  Domain domain;
+  growth::Grounds grounds;
+  double bytes = 0;
+  double bytes_to_come = 0;  // if it is bounded
+};
+
 struct GrowthContext {
   const Settings& settings;
   FindingStore& findings;
   GrowthProbes& probes;
   Round round;
+  std::vector<ExcusedGrowth> excused;  // as of this round
 };
 
 // Pinned and shared memory count against the host's limits too.

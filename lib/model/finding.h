@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "model/domain.h"
+#include "model/holding.h"
 #include "model/outlook.h"
 #include "model/site.h"
 #include "model/threads.h"
@@ -22,6 +23,13 @@ enum class LeakClass : uint8_t { kHeap, kFragmentation, kMapping, kLateTouch, kC
 inline constexpr std::array<std::string_view, 7> kLeakClassNames{
     "heap", "fragmentation", "mapping", "late_touch", "copy_on_write", "shared", "cache"};
 
+// A note is recorded, but is not printed, starts no action and fails no job.
+enum class Severity : uint8_t { kAlert, kNote };
+inline constexpr std::array<std::string_view, 2> kSeverityNames{"alert", "note"};
+
+constexpr std::string_view name_of(Severity severity) {
+  return kSeverityNames[static_cast<size_t>(severity)];
+}
 constexpr std::string_view name_of(Kind kind) { return kKindNames[static_cast<size_t>(kind)]; }
 constexpr std::string_view name_of(LeakClass type) { return kLeakClassNames[static_cast<size_t>(type)]; }
 
@@ -50,6 +58,7 @@ struct Finding {
   std::optional<LeakClass> leak_class;
   Domain domain;
   bool active = true;
+  Severity severity = Severity::kAlert;
   std::optional<int64_t> step;  // when it was first raised
   double seconds = 0;           // likewise, since the process began
   uint64_t bytes = 0;           // grown so far, or requested
@@ -60,6 +69,8 @@ struct Finding {
   std::optional<Frame> blame;
   Stack stack;
   std::optional<Outlook> outlook;  // of an active forecast
+  Holding holding = Holding::kUnknown;
+  std::optional<int64_t> bound_bytes;  // where the growth is known to end
 
   std::string message;  // what happened, in one line
   std::string holder;
@@ -68,6 +79,8 @@ struct Finding {
   std::vector<Note> notes;
   std::vector<ThreadGroup> threads;  // in a stall, what all the others are doing
 
+  bool is_note() const { return severity == Severity::kNote; }
+  bool is_active_alert() const { return active && !is_note(); }
   bool operator==(const Finding&) const = default;
 };
 

@@ -9,9 +9,9 @@ namespace memvigil {
 
 std::string run_tag(std::string_view run_id) { return cat('-', hexadecimal(hash_text(run_id) >> 40)); }
 
-bool has_active_finding(const ProcessRecord& process, const std::vector<std::string>& kinds) {
+bool has_active_alert(const ProcessRecord& process, const std::vector<std::string>& kinds) {
   return std::ranges::any_of(process.findings, [&](const Finding& finding) {
-    return finding.active && std::ranges::count(kinds, name_of(finding.kind)) > 0;
+    return finding.is_active_alert() && std::ranges::count(kinds, name_of(finding.kind)) > 0;
   });
 }
 

@@ -94,6 +94,6 @@ struct ProcessRecord {
   std::string fault;  // why memvigil stopped watching, if it did
 };
 
-bool has_active_finding(const ProcessRecord& process, const std::vector<std::string>& kinds);
+bool has_active_alert(const ProcessRecord& process, const std::vector<std::string>& kinds);
 
 }  // namespace memvigil

@@ -62,6 +62,7 @@ Round LiveGrowth::read_round(bool concludes) {
               .others_bytes = gauges.tree().others_bytes(),
               .promised_bytes = gauges.memory().data + gauges.memory().shared,
               .input_bytes = gauges.input_bytes(),
+              .plan = steps.plan,
               .budgets = gauges.budgets()};
   round.budgets.erase(Domain::pinned());
   std::erase_if(round.budgets[Domain::shm()],

@@ -98,14 +98,14 @@ void Actions::finish(double seconds) {
 
 bool has_failed(const RunWriter& writer, const std::vector<std::string>& kinds) {
   if (kinds.empty()) return false;
-  if (has_active_finding(writer.record(), kinds)) return true;
+  if (has_active_alert(writer.record(), kinds)) return true;
   const std::string& directory = writer.directory();
   const Identity& own = writer.record().identity;
   return std::ranges::any_of(list_directory(directory), [&](const std::string& name) {
     if (!name.ends_with(kRunFileSuffix)) return false;
     const auto other = decode_run_file(read_file(cat(directory, '/', name)).value_or("")).record;
     return other && other->identity.run_id == own.run_id && other->identity.host == own.host &&
-           other->identity.ppid == own.pid && has_active_finding(*other, kinds);
+           other->identity.ppid == own.pid && has_active_alert(*other, kinds);
   });
 }
 

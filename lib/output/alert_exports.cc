@@ -53,7 +53,7 @@ AlertExports::AlertExports(const Settings& settings, const Identity& identity, c
 }
 
 void AlertExports::send(const Alert& alert) {
-  if (alert.type == Alert::Type::kHolderFound) return;
+  if (alert.type != Alert::Type::kRaised && alert.type != Alert::Type::kEnded) return;
   const auto post = [&](const AlertLogger& logger, std::string line) {
     disk_queue_.post(
         [&logger, finding = alert.finding, line = std::move(line)] { logger.log(finding, line); });

@@ -4,12 +4,21 @@ namespace memvigil {
 
 void AlertPolicy::on_change(const FindingChange& change) {
   const auto& [finding, before, publish] = change;
-  if (before == nullptr && publish == Publish::kAfterHolder) {
+  const bool has_new_holder =
+      before != nullptr && finding.kind == Kind::kLeak && before->holder.empty() && !finding.holder.empty();
+  if (finding.is_note()) {
+    held_.erase(finding.id);
+    if (has_new_holder && in_log_.contains(finding.id)) send({Alert::Type::kHolderFound, finding});
+    // An alert that its holder has acquitted still needs an end.
+    if (!finding.active && announced_.contains(finding.id)) return announce(finding);
+    if (change.is_news()) send({Alert::Type::kNoteChanged, finding, Alert::InLog::kLeftOut});
+    return;
+  }
+  if ((before == nullptr || before->is_note()) && publish == Publish::kAfterHolder &&
+      finding.holder.empty()) {
     held_[finding.id] = {finding};
     return;
   }
-  const bool has_new_holder =
-      before != nullptr && finding.kind == Kind::kLeak && before->holder.empty() && !finding.holder.empty();
   if (const auto held = held_.find(finding.id); held != held_.end()) {
     if (finding.active) held->second.finding = finding;
     if (finding.active && !has_new_holder) return;
@@ -36,11 +45,13 @@ void AlertPolicy::release_due(double now) {
 void AlertPolicy::announce(const Finding& finding) {
   using enum Alert::InLog;
   if (!finding.active) {
+    announced_.erase(finding.id);
     // That a job steps on after a failed request is plain to see.
     const bool is_request = finding.kind == Kind::kOversized || finding.kind == Kind::kAllocFailed;
     return send(
         {Alert::Type::kEnded, finding, in_log_.erase(finding.id) > 0 && !is_request ? kShown : kLeftOut});
   }
+  announced_.insert(finding.id);
   const int excess = ++raised_[finding.kind] - kLoggedPerKind;
   if (excess <= 0) in_log_.insert(finding.id);
   send({Alert::Type::kRaised, finding, excess <= 0 ? kShown : excess == 1 ? kFirstLeftOut : kLeftOut});

@@ -35,6 +35,7 @@ class AlertPolicy final : public FindingListener {
   std::vector<AlertSink*> sinks_;
   std::map<std::string, Held> held_;
   std::map<Kind, int> raised_;
+  std::set<std::string> announced_;
   std::set<std::string> in_log_;
 };
 

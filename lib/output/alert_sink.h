@@ -7,7 +7,7 @@
 namespace memvigil {
 
 struct Alert {
-  enum class Type : uint8_t { kRaised, kEnded, kHolderFound };
+  enum class Type : uint8_t { kRaised, kEnded, kHolderFound, kNoteChanged };
   // The log gets only so many alerts of a kind, and says so at the first that it leaves out.
   enum class InLog : uint8_t { kShown, kFirstLeftOut, kLeftOut };
 

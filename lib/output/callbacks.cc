@@ -41,7 +41,8 @@ void hand_finding_to(memvigil_finding_fn function, void* context, const Finding&
       .function = text_or_null(blame.function),
       .holder = text_or_null(finding.holder),
       .message = finding.message.c_str(),
-      .json = json.c_str()};
+      .json = json.c_str(),
+      .severity = name_of(finding.severity).data()};
   const OutsideMemvigil outside;
   function(&flat, context);
 }

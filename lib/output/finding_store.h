@@ -11,8 +11,8 @@ namespace memvigil {
 
 // When a change to a finding is worth an alert. Every change is recorded.
 enum class Publish : uint8_t {
-  kOnChange,     // if it is new, has ended, is back, or has been given its holder
-  kAfterHolder,  // the same, but a new one waits a moment for its holder
+  kOnChange,     // if it is new, is no longer a note, has ended, is back, or has been given its holder
+  kAfterHolder,  // the same, but a new alert waits a moment for its holder
   kAgain,        // in any case
   kNever,
 };
@@ -25,7 +25,8 @@ struct FindingChange {
   // Whether it must be on the disk at once, and not only with the next routine write.
   bool is_news() const {
     return before == nullptr || publish == Publish::kAgain ||
-           (publish != Publish::kNever && before->active != finding.active);
+           (publish != Publish::kNever &&
+            (before->active != finding.active || before->severity != finding.severity));
   }
 };
 

@@ -86,8 +86,9 @@ ProcessRecord fold_records(const std::vector<ProcessRecord>& records) {
     }
   }
   summary.history = join_histories(members);
-  keep_worst(summary.findings, kMaxFoldedFindings, likeness_of,
-             [](const Finding& finding) { return std::pair(finding.active, finding.bytes); });
+  keep_worst(summary.findings, kMaxFoldedFindings, likeness_of, [](const Finding& finding) {
+    return std::tuple(finding.is_active_alert(), finding.active, finding.bytes);
+  });
   keep_worst(summary.sites, kMaxFoldedSites, likeness_of_site,
              [](const Site& site) { return std::pair(site.grown_bytes, site.live_bytes); });
   uint64_t next_id = 0;

@@ -92,11 +92,13 @@ void list_fields(Fields& fields, Finding& finding) {
   fields.named("class", finding.leak_class, kLeakClassNames);
   fields("domain", finding.domain);
   fields.named("status", finding.active, kStatusNames);
+  fields.named("severity", finding.severity, kSeverityNames);
   fields("step", finding.step);
   fields.rounded("seconds", finding.seconds);
   fields("bytes", finding.bytes);
   fields("bytes_per_step", finding.bytes_per_step);
   fields("bytes_per_second", finding.bytes_per_second);
+  fields("bound_bytes", finding.bound_bytes, kOmitted);
   fields("count", finding.count);
   fields("phase", finding.phase, kNull);
   fields("blame", finding.blame);

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <span>
 
+#include "alert/names.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "report/overview.h"
@@ -32,17 +33,20 @@ std::string closing_summary(const Run& run) {
   // The shell says "Segmentation fault" only of its own child, which is now the launcher.
   const auto& ending = run.processes.front().ending;
   const std::string signal = ending && ending->signal ? cat("; ", overview.ending()) : "";
-  if (overview.tone() == Tone::kGood) {
-    const SeriesSummary* series = overview.main_summary().main_series();
-    return cat("memvigil: ", overview.verdict(), " (", overview.extent(),
-               series != nullptr ? cat(", peak ", format_bytes(series->peak)) : "", signal,
-               "). See: ", how_to_report, '\n');
-  }
+  const int64_t alerts = std::ranges::count_if(overview.findings, &FindingGroup::is_active_alert);
+  const SeriesSummary* series = overview.main_summary().main_series();
+  std::string text =
+      alerts > 0 ? cat("memvigil: ", counted(alerts, "active finding"), " (", overview.extent(), signal, ')')
+                 : cat("memvigil: ", overview.verdict(), " (", overview.extent(),
+                       series != nullptr ? cat(", peak ", format_bytes(series->peak)) : "", signal, ')');
+  if (overview.tone() == Tone::kGood) return cat(text, ". See: ", how_to_report, '\n');
+  text += '\n';
   const size_t active = std::ranges::count_if(overview.findings, &FindingGroup::active);
-  std::string text = cat("memvigil: ", counted(static_cast<int64_t>(active), "active finding"), " (",
-                         overview.extent(), signal, ")\n");
   for (const FindingGroup& group : std::span(overview.findings).first(std::min(active, kMaxFindings))) {
-    text += cat("  ", group.title(), " [", group.who, "]\n");
+    const Finding& worst = group.worst();
+    const std::string note = cat("note: ", printable(worst.message),
+                                 worst.blame ? cat(" at ", printable(describe_frame(*worst.blame))) : "");
+    text += cat("  ", worst.is_note() ? note : group.title(), " [", group.who, "]\n");
     if (!group.odd.empty()) text += cat("    ", group.odd, '\n');
   }
   return cat(text, "  see: ", how_to_report, '\n');

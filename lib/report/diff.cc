@@ -52,7 +52,7 @@ std::vector<Match<T>> match_up(const std::vector<T>& before, const std::vector<T
 
 std::vector<FindingGroup> active_findings(const Overview& overview) {
   std::vector<FindingGroup> active;
-  std::ranges::copy_if(overview.findings, std::back_inserter(active), &FindingGroup::active);
+  std::ranges::copy_if(overview.findings, std::back_inserter(active), &FindingGroup::is_active_alert);
   return active;
 }
 

@@ -83,6 +83,12 @@ std::string odd_by_presence(const FindingGroup& group, const std::set<int>& all_
 
 }  // namespace
 
+std::string FindingGroup::heading() const {
+  const char* state =
+      worst().is_note() ? (active() ? " (note)" : " (note, ended)") : (active() ? "" : " (ended)");
+  return cat(name_of(worst().kind), state);
+}
+
 std::string FindingGroup::title() const {
   const Finding& finding = worst();
   const std::string_view kind = name_of(finding.kind);
@@ -114,7 +120,8 @@ std::vector<FindingGroup> group_findings(const std::vector<ProcessSummary>& summ
   std::vector<FindingGroup> groups;
   for (auto& [key, group] : by_key) {
     std::ranges::stable_sort(group.members, std::greater(), [](const FindingGroup::Member& member) {
-      return std::tuple(member.finding->active, rate_of(*member.finding), member.finding->bytes);
+      return std::tuple(member.finding->is_active_alert(), member.finding->active, !member.finding->is_note(),
+                        rate_of(*member.finding), member.finding->bytes);
     });
     group.who = who_has(group);
     const std::string by_presence = odd_by_presence(group, all_ranks);
@@ -126,7 +133,8 @@ std::vector<FindingGroup> group_findings(const std::vector<ProcessSummary>& summ
     const Finding& worst = group.worst();
     // In a stall, the fewest ranks are the ones that the rest wait for.
     const ptrdiff_t rarity = worst.kind == Kind::kStall ? -std::ssize(group.ranks) : 0;
-    return std::tuple(worst.active, urgency_of(worst.kind), rarity, worst.bytes);
+    return std::tuple(worst.is_active_alert(), worst.active, !worst.is_note(), urgency_of(worst.kind), rarity,
+                      worst.bytes);
   });
   return groups;
 }

@@ -23,6 +23,9 @@ struct FindingGroup {
 
   const Finding& worst() const { return *members.front().finding; }
   bool active() const { return worst().active; }
+  bool is_active_alert() const { return worst().is_active_alert(); }
+  // "leak", "leak (note)" or "leak (ended)"
+  std::string heading() const;
 
   // "leak at train.py:41 in fit"
   std::string title() const;

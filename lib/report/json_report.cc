@@ -30,6 +30,7 @@ Json group_json(const FindingGroup& group) {
   const Finding& worst = group.worst();
   return {{"kind", name_of(worst.kind)},
           {"status", group.active() ? "active" : "ended"},
+          {"severity", name_of(worst.severity)},
           {"blame", worst.blame ? Json(*worst.blame) : Json()},
           {"message", worst.message},
           {"findings", group.members.size()},

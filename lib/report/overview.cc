@@ -32,14 +32,17 @@ const ProcessSummary& Overview::focus() const {
 }
 
 std::string Overview::verdict() const {
-  const int64_t active = std::ranges::count_if(findings, &FindingGroup::active);
-  if (findings.empty()) return "no findings";
-  if (active == 0) return cat("no active findings (", std::ssize(findings), " ended)");
-  return cat(counted(active, "active finding"), active == 1 ? ": " : ", first: ", findings.front().title());
+  const int64_t alerts = std::ranges::count_if(findings, &FindingGroup::is_active_alert);
+  if (alerts > 0)
+    return cat(counted(alerts, "active finding"), alerts == 1 ? ": " : ", first: ", findings.front().title());
+  if (const int64_t notes = std::ranges::count_if(findings, &FindingGroup::active); notes > 0)
+    return cat("no alerts, but ", counted(notes, "note"), " of growth");
+  return findings.empty() ? "no findings" : cat("no active findings (", std::ssize(findings), " ended)");
 }
 
 Tone Overview::tone() const {
-  return findings.empty() || !findings.front().active() ? Tone::kGood : Tone::kBad;
+  if (findings.empty() || !findings.front().active()) return Tone::kGood;
+  return findings.front().is_active_alert() ? Tone::kBad : Tone::kWarning;
 }
 
 std::string Overview::command() const { return printable(run.command); }

@@ -158,7 +158,7 @@ Finding post_mortem_of(const ProcessRecord& process, const Death& death) {
 void add_post_mortems(Run& run, const HostProbe& host_probe) {
   for (const Death& death : find_deaths(run.processes, host_probe)) {
     ProcessRecord& process = run.processes[death.process];
-    if (!has_active_finding(process, {"killed"})) process.findings.push_back(post_mortem_of(process, death));
+    if (!has_active_alert(process, {"killed"})) process.findings.push_back(post_mortem_of(process, death));
   }
 }
 

@@ -67,8 +67,8 @@ std::string status_findings(const Overview& overview, const Style& style) {
     Finding finding = group.annotated();
     finding.threads.clear();  // the present ones follow
     has_forecast = has_forecast || finding.kind == Kind::kOomForecast || !finding.left.empty();
-    text += cat('\n', style.paint(Tone::kBad, cat(name_of(finding.kind), ':')), ' ',
-                printable(finding.message), " [", group.who, "]\n", describe_details(finding));
+    text += cat('\n', style.paint(finding.is_note() ? Tone::kWarning : Tone::kBad, cat(group.heading(), ':')),
+                ' ', printable(finding.message), " [", group.who, "]\n", describe_details(finding));
   }
   const bool is_over = std::ranges::none_of(overview.run.processes, has_not_ended);
   return has_forecast || is_over ? text : cat(text, "\nforecast: no limit is in sight\n");

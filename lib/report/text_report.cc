@@ -63,9 +63,9 @@ class TextReport {
     size_t position = 0;
     for (const FindingGroup& group : first(overview_.findings, 6)) {
       const bool in_full = length_ == Length::kAll || (group.active() && position < kInFull);
-      const std::string kind = cat(name_of(group.worst().kind), group.active() ? ":" : " (ended):");
+      const std::string kind = cat(group.heading(), ':');
       text += cat(in_full || position == 0 ? "\n" : "",
-                  style_.paint(group.active() ? Tone::kBad : Tone::kWarning, kind), ' ',
+                  style_.paint(group.is_active_alert() ? Tone::kBad : Tone::kWarning, kind), ' ',
                   printable(group.worst().message), " [", group.who, "]\n");
       text += describe_details(in_full ? group.annotated() : Finding{.blame = group.worst().blame});
       ++position;

@@ -113,7 +113,7 @@ int main(int argc, char** argv) {
   }
   std::vector<std::vector<Verdict>> columns;
   for (const Judge judge :
-       {Judge::kMemvigil, Judge::kPatientMemvigil, Judge::kThreshold, Judge::kStraightLine}) {
+       {Judge::kMemvigil, Judge::kMemvigilsNotes, Judge::kThreshold, Judge::kStraightLine}) {
     auto& verdicts = columns.emplace_back();
     for (uint64_t seed = first_seed; seed < first_seed + kJobsPerHalf; ++seed) {
       verdicts.push_back(judge_job(judge, seed, seed % 2 == 1));
@@ -122,7 +122,7 @@ int main(int argc, char** argv) {
     if (misses) break;
   }
   std::puts(
-      "| | memvigil | with `--leak-min 5%` | RSS threshold | straight line "
+      "| | memvigil's alerts | its notes too | RSS threshold | straight line "
       "|\n|---|---|---|---|---|");
   for (const Row& row : kRows) {
     std::string line = cat("| ", row.name, " |");

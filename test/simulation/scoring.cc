@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cmath>
 #include <memory>
+#include <set>
 #include <span>
 
 #include "base/units.h"
 #include "detect/forecaster.h"
+#include "detect/growth/escalation.h"
 #include "detect/leak_detector.h"
 
 namespace memvigil::simulation {
@@ -17,15 +19,31 @@ constexpr int64_t kBaselineWarmUp = 50;
 // Gives the leaks that are active after each observation, and after none at the end.
 using Detector = std::function<std::vector<Leak>(const Observation*)>;
 
-Detector memvigil_detector(LeakMinimum minimum) {
-  return [detector = std::make_shared<LeakDetector>(minimum)](const Observation* observation) {
+// The simulated jobs tell of no plan and no holder, so only the share of the headroom makes an alert.
+Detector memvigil_detector(bool counts_notes) {
+  auto detector = std::make_shared<LeakDetector>();
+  return [=, room = 0.0, alerts = std::set<int>()](const Observation* observation) mutable {
     if (observation != nullptr) {
       detector->observe(*observation);
+      room = static_cast<double>(observation->domains.front().headroom.value_or(0));
     } else {
       detector->conclude();
     }
     std::vector<Leak> leaks = detector->leaks();
-    std::erase_if(leaks, [](const Leak& leak) { return !leak.active; });
+    std::erase_if(leaks, [](const Leak& leak) { return !leak.active || leak.is_slight; });
+    double all_grown = 0;
+    for (const Leak& leak : leaks) all_grown += static_cast<double>(leak.bytes);
+    for (const Leak& leak : leaks) {
+      const auto grown = static_cast<double>(leak.bytes);
+      const growth::Grounds grounds =
+          growth::Escalation().judge({.grown = grown,
+                                      .room = growth::share_room(room, grown, all_grown),
+                                      .per_step = leak.bytes_per_step,
+                                      .steps = static_cast<double>(leak.until.step - leak.since.step),
+                                      .at_exit = observation == nullptr});
+      if (counts_notes || calls_for_alert(grounds)) alerts.insert(leak.number);
+    }
+    std::erase_if(leaks, [&](const Leak& leak) { return !alerts.contains(leak.number); });
     return leaks;
   };
 }
@@ -59,8 +77,7 @@ Detector straight_line_detector() {
 Detector make_detector(Judge judge, const JobTraits& job) {
   if (judge == Judge::kThreshold) return threshold_detector(job.headroom);
   if (judge == Judge::kStraightLine) return straight_line_detector();
-  return memvigil_detector(judge == Judge::kPatientMemvigil ? LeakMinimum{.share_of_headroom = 0.05}
-                                                            : LeakMinimum());
+  return memvigil_detector(judge == Judge::kMemvigilsNotes);
 }
 
 // An alarm counts once the leak has begun, and if it names a line, only when it is the leak's doing.

@@ -8,7 +8,7 @@
 
 namespace memvigil::simulation {
 
-enum class Judge : uint8_t { kMemvigil, kPatientMemvigil, kThreshold, kStraightLine };
+enum class Judge : uint8_t { kMemvigil, kMemvigilsNotes, kThreshold, kStraightLine };
 
 struct Verdict {
   JobTraits job;

@@ -40,9 +40,12 @@ class Outcome:
         assert done.returncode == 0, done.stderr + self.stderr
         return json.loads(done.stdout)
 
-    def findings(self, kind=None, status=None):
-        found = self.report()["findings"]
+    def findings(self, kind=None, status=None, severity="alert"):
+        found = [f for f in self.report()["findings"] if severity in (None, f["severity"])]
         return [f for f in found if kind in (None, f["kind"]) and status in (None, f["status"])]
+
+    def notes(self, status=None):
+        return self.findings(status=status, severity="note")
 
 
 class Harness:

@@ -12,7 +12,9 @@ from limits import required_task_limit
 JOB = JOBS / "linked_threads"
 
 
-@pytest.mark.parametrize("scenario", ["within_dlopen", "within_signal_handler", "within_async", "busy_worker"])
+@pytest.mark.parametrize(
+    "scenario", ["within_dlopen", "within_signal_handler", "within_async", "busy_worker"]
+)
 def test_threads_start_only_where_it_is_safe_and_only_one_in_a_worker(watched, scenario):
     outcome = watched.bare(JOB, scenario, env={"PLUGIN": JOBS / "libloading.so"})
     assert (outcome.status, outcome.stdout, outcome.stderr) == (0, "", "")

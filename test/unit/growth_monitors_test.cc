@@ -113,6 +113,57 @@ TEST_CASE("the leak monitor waits for evidence, but not past the end") {
   CHECK(job.replayed().findings == job.findings.all());
 }
 
+TEST_CASE("a leak far from the limit is a note, and an alert at exit") {
+  SteppedJob job;
+  job.take_steps(200, 2 * kMiB);
+  CHECK(job.found(Kind::kLeak).at(0).is_note());
+  job.run(true);
+  CHECK(job.found(Kind::kLeak).at(0).is_active_alert());
+  CHECK(job.replayed().findings == job.findings.all());
+}
+
+TEST_CASE("slight steady growth is a note at exit") {
+  SteppedJob job;
+  job.take_steps(100, 64 * kKiB);
+  CHECK(job.findings.all().empty());
+  job.run(true);
+  job.run(true);
+  REQUIRE(job.findings.all().size() == 1);
+  CHECK(job.findings.all()[0].is_note());
+}
+
+TEST_CASE("leaks and forecasts say whether the job will finish first") {
+  SteppedJob job({.limit = 600 * kMiB});
+  SECTION("it will") {
+    job.like.plan.last_step = 210;
+    job.take_steps(200, 2 * kMiB);
+    REQUIRE(job.findings.all().size() == 1);
+    CHECK(job.findings.all()[0].is_note());
+    CHECK_THAT(job.findings.all()[0].left, Catch::Contains("will finish first"));
+  }
+  SECTION("it will not") {
+    job.like.plan.last_step = 400;
+    job.take_steps(200, 2 * kMiB);
+    REQUIRE(job.findings.all().size() == 2);
+    for (const Finding& finding : job.findings.all())
+      CHECK((finding.is_active_alert() && finding.left.ends_with("will not finish")));
+  }
+  CHECK(job.replayed().findings == job.findings.all());
+}
+
+TEST_CASE("a bounded holder keeps both the leak and the forecast quiet if it fits") {
+  SteppedJob job({.limit = 1000 * kMiB});
+  job.like.may_find_holder = true;
+  while (job.findings.all().empty()) job.take_steps(1, 2 * kMiB);
+  const bool fits = GENERATE(true, false);
+  job.monitors.leaks.set_holder(
+      job.findings.all()[0].id,
+      {.name = "`replay`", .holding = Holding::kBounded, .bytes_to_come = (fits ? 700 : 2000) * kMiB});
+  job.take_steps(300, 2 * kMiB);
+  job.run(true);
+  CHECK(std::ranges::count_if(job.findings.all(), &Finding::is_active_alert) == (fits ? 0 : 2));
+}
+
 TEST_CASE("ignored growth is no leak, and still counts in the forecast") {
   SteppedJob job({.limit = 600 * kMiB, .ignore = {{"keep"}}});
   job.take_steps(200, 2 * kMiB);

@@ -292,8 +292,7 @@ TEST_CASE("simulated jobs: leaks are found, and healthy ones are seldom alerted 
     ++passing;
   }
   CHECK(found >= 49);
-  // Of 36 jobs. Nearly all are the first tooth of a long sawtooth.
-  CHECK(passing <= 6);
+  CHECK(passing <= 1);  // of 36
 }
 
 TEST_CASE("growth is expected where the user says so, and in imports") {

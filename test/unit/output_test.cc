@@ -51,6 +51,25 @@ TEST_CASE("a finding can be recorded in silence, and told again") {
   CHECK(rig.sent.size() == 1);
 }
 
+TEST_CASE("a note is sent as such, and as an alert once it is one") {
+  PolicyRig rig;
+  const std::string id = rig.store.put({.severity = Severity::kNote});
+  rig.change(id, [](Finding& leak) { leak.bytes = 5; });
+  REQUIRE(rig.sent.size() == 1);
+  CHECK(rig.sent[0].type == Alert::Type::kNoteChanged);
+  SECTION("it ends as a note") {
+    rig.change(id, [](Finding& leak) { leak.active = false; });
+    CHECK(rig.sent.at(1).type == Alert::Type::kNoteChanged);
+  }
+  SECTION("an alert that is taken back still ends") {
+    rig.change(id, [](Finding& leak) { leak.severity = Severity::kAlert; });
+    CHECK(rig.sent.at(1).type == Alert::Type::kRaised);
+    rig.change(id, [](Finding& leak) { leak.severity = Severity::kNote; });
+    rig.change(id, [](Finding& leak) { leak.active = false; });
+    CHECK(rig.sent.back().type == Alert::Type::kEnded);
+  }
+}
+
 TEST_CASE("an alert waits a moment for its holder") {
   PolicyRig rig;
   const std::string id = rig.store.put({}, Publish::kAfterHolder);

@@ -237,6 +237,23 @@ TEST_CASE("a job that has left its loop, waits for input, or was suspended has n
   CHECK(spell.run(kSpellOfADay, kDeadlock) >= 5);
 }
 
+TEST_CASE("a line runs only once if no loop and no callback leads to it") {
+  const LoopIndexes indexes{{"job.py", PythonLoopIndex("def fit():\n"
+                                                       "    model.fit(x)\n"
+                                                       "fit()\n"
+                                                       "study.optimize(fit)\n"
+                                                       "[fit() for _ in folds]\n"
+                                                       "while more:\n"
+                                                       "    fit()\n")}};
+  const auto from_line = [&](int line) {
+    return runs_only_once({user_frame(2), user_frame(line, "<module>")}, indexes);
+  };
+  CHECK(from_line(3));
+  for (const int line : {4, 5, 7}) CHECK_FALSE(from_line(line));
+  CHECK_FALSE(runs_only_once({user_frame(2)}, indexes));  // on a thread, or in a stack that was cut short
+  CHECK_FALSE(runs_only_once({user_frame(3, "<module>")}, {}));
+}
+
 TEST_CASE("a stack is placed by the loops of its source") {
   const std::string source =
       "def fit():\r\n"

@@ -46,6 +46,7 @@ class Finding:
     advice: str | None
     message: str
     stack: tuple[Frame, ...] = field(repr=False)
+    severity: str = "alert"  # or "note", for growth that calls for no action yet
 
     @property
     def active(self) -> bool:
@@ -55,7 +56,8 @@ class Finding:
         held = self.holder and f"by {self.holder}"
         details = {"at": self.blame, "held": held, "left": self.left, "try": self.advice}
         lines = [f"  {label:<6}{text}" for label, text in details.items() if text]
-        return "\n".join([f"{self.kind}: {self.message}", *lines])
+        kind = f"{self.kind} (note)" if self.severity == "note" else self.kind
+        return "\n".join([f"{kind}: {self.message}", *lines])
 
 
 @dataclass(frozen=True)

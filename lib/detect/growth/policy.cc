@@ -43,10 +43,19 @@ bool matters_at_exit(const Evidence& growth) {
   return growth.size >= (live ? kLowerBar : 1);
 }
 
+// As at exit, whatever its size.
+bool is_worth_a_mention(Evidence growth) {
+  growth.size = 1;
+  return growth.kind <= SeriesKind::kDomain && growth.grains >= kMinorShare * kLeastGrains && !growth.slows &&
+         (growth.axis == Axis::kSeconds || growth.span >= kWarmUpSteps) && matters_at_exit(growth);
+}
+
 }  // namespace
 
+double grain_of(Unit unit) { return unit == Unit::kBytes ? kMiB : 1; }
+
 double least_size(Unit unit, std::optional<double> headroom, const LeakMinimum& minimum) {
-  const double grain = unit == Unit::kBytes ? kMiB : 1;
+  const double grain = grain_of(unit);
   if (minimum.bytes && unit == Unit::kBytes) return static_cast<double>(*minimum.bytes);
   const double enough = kEnoughGrains * grain;
   if (!headroom) return enough;
@@ -54,11 +63,10 @@ double least_size(Unit unit, std::optional<double> headroom, const LeakMinimum& 
   return std::max(minimum.share_of_headroom ? share : std::min(share, enough), kLeastGrains * grain);
 }
 
-Ruling judge(const Evidence& growth, const Situation& situation) {
-  const bool matters = situation.at_exit             ? matters_at_exit(growth)
-                       : growth.axis == Axis::kSteps ? matters_in_steps(growth)
-                                                     : matters_in_time(growth, situation);
-  return matters ? Ruling::kAlert : Ruling::kWait;
+bool matters(const Evidence& growth, const Situation& situation) {
+  if (situation.takes_slight) return is_worth_a_mention(growth);
+  if (situation.at_exit) return matters_at_exit(growth);
+  return growth.axis == Axis::kSteps ? matters_in_steps(growth) : matters_in_time(growth, situation);
 }
 
 }  // namespace memvigil::growth

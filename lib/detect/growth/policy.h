@@ -34,9 +34,11 @@ inline constexpr double kLowerBar = 0.5;     // of that size, for one worker's c
 
 // Judge: for how long, in steps.
 inline constexpr double kEnoughSteps = 64;
-inline constexpr double kWarmUpSteps = 16;    // warm-up can look steady for this long
-inline constexpr double kLongSeconds = 60;    // too long to wait for slow steps, or for files to be read
-inline constexpr double kUrgentShare = 0.05;  // of the headroom: too much to wait for more steps
+inline constexpr double kWarmUpSteps = 16;  // warm-up can look steady for this long
+inline constexpr double kLongSeconds = 60;  // too long to wait for slow steps, or for files to be read
+inline constexpr double kUrgentShare =
+    0.05;  // of the headroom: too much to wait for more steps, or to stay a note
+inline constexpr double kLatestShare = 0.09;  // the same, while a few more steps may still acquit it
 
 // Judge: for how long, by the clock.
 inline constexpr double kBriefSeconds = 2;        // a burst, or freeing everything on the way out
@@ -61,6 +63,7 @@ inline constexpr double kMostColleagues = 16;    // processes that grow alike un
 inline constexpr double kChangeOfPace = 0.1;     // beyond this, the later half of a rise gives the pace
 inline constexpr double kLeastDoubt = 0.05;      // widens the range of a forecast
 
+double grain_of(Unit unit);
 // The size from which growth counts.
 double least_size(Unit unit, std::optional<double> headroom, const LeakMinimum& minimum = {});
 
@@ -69,6 +72,7 @@ struct Evidence {
   SeriesKind kind;
   Axis axis;
   double size;  // in multiples of the least that counts
+  double grains;
   double span;  // along the axis
   double seconds;
   double share_of_run;
@@ -79,13 +83,13 @@ struct Evidence {
 
 // Where the job stands.
 struct Situation {
-  bool at_exit = false;  // no later drop can acquit a rise, so less of one will do
+  bool at_exit = false;       // no later drop can acquit a rise, so less of one will do
+  bool takes_slight = false;  // at exit: growth too small to matter is mentioned all the same
   bool expects_steps = false;
   double longest_step = 0;  // in seconds
 };
 
-enum class Ruling : uint8_t { kWait, kAlert };
-
-Ruling judge(const Evidence& growth, const Situation& situation);
+// Whether it is worth a finding. escalation.h says when that becomes an alert.
+bool matters(const Evidence& growth, const Situation& situation);
 
 }  // namespace memvigil::growth

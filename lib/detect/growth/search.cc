@@ -34,7 +34,7 @@ void LeakSearch::raise_leaks(const Situation& situation) {
 void LeakSearch::examine(const Series& series, Window window, const Situation& situation) {
   // A fit is dear, and most series would not matter even if all their rise were steady.
   const double rise = series.floors.back(window).level - series.floors.merged(window, window.size).level;
-  if (rise <= 0 || judge(weigh(series, window, rise), situation) == Ruling::kWait) return;
+  if (rise <= 0 || !matters(weigh(series, window, rise), situation)) return;
 
   // At exit, only growth over most of the run counts.
   const size_t fewest =
@@ -48,8 +48,9 @@ void LeakSearch::examine(const Series& series, Window window, const Situation& s
   evidence.slows = growth->slows;
   const int64_t input = tree_.times().latest().input - tree_.times().front(window).input;
   if (series.latest.unit == Unit::kBytes) evidence.share_read = static_cast<double>(input) / growth->amount;
-  if (judge(evidence, situation) == Ruling::kWait) return;
-  if (const auto owner = attribute(tree_, series, window, *growth)) raise(*owner, window);
+  if (!matters(evidence, situation)) return;
+  if (const auto owner = attribute(tree_, series, window, *growth))
+    raise(*owner, window, situation.takes_slight);
 }
 
 Evidence LeakSearch::weigh(const Series& series, Window window, double amount) const {
@@ -59,13 +60,14 @@ Evidence LeakSearch::weigh(const Series& series, Window window, double amount) c
   return {.kind = latest.id.kind,
           .axis = axis_,
           .size = amount / series.least,
+          .grains = amount / grain_of(latest.unit),
           .span = now.x - onset.x,
           .seconds = now.moment.seconds - onset.moment.seconds,
           .share_of_run = (now.x - onset.x) / (now.x - tree_.first_x()),
           .share_of_headroom = latest.headroom ? amount / (amount + *latest.headroom) : 0};
 }
 
-void LeakSearch::raise(const Attribution& owner, Window window) {
+void LeakSearch::raise(const Attribution& owner, Window window, bool is_slight) {
   const auto& [id, growth, line] = owner;
   const Timestamp& onset = tree_.times().front(window);
   const Timestamp& now = tree_.times().latest();
@@ -84,7 +86,10 @@ void LeakSearch::raise(const Attribution& owner, Window window) {
                                                    .line = line,
                                                    .raised = now.moment,
                                                    .unit = tree_.at(id).latest.unit}});
+  } else if (is_slight) {
+    return;
   } else if (followed->leak.active) {
+    followed->leak.is_slight = false;
     if (id.kind >= followed->series.kind) return;  // only a closer series takes a leak over
     tree_.at(followed->series).leak_slope.reset();
   } else if (!may_return(*followed, now.x - onset.x, growth)) {
@@ -92,6 +97,7 @@ void LeakSearch::raise(const Attribution& owner, Window window) {
   }
   followed->leak.series = id.kind;
   followed->leak.active = true;
+  followed->leak.is_slight = is_slight;
   followed->leak.since = onset.moment;
   followed->leak.bytes = 0;
   *followed = {followed->leak, id, growth, onset.x, now.x - onset.x};
@@ -156,6 +162,7 @@ void LeakSearch::measure(Followed& followed, Window window) {
   followed.grew_at = times.latest();
   leak.until = times.latest().moment;
   leak.bytes = std::max(leak.bytes, static_cast<int64_t>(grown));
+  leak.is_slight = leak.is_slight && grown < series.least;
   if (last.moment.seconds > first.moment.seconds)
     leak.bytes_per_second = amount / (last.moment.seconds - first.moment.seconds);
   if (last.steps > first.steps) leak.bytes_per_step = amount / static_cast<double>(last.steps - first.steps);

@@ -36,7 +36,7 @@ class LeakSearch {
 
   void examine(const Series& series, Window window, const Situation& situation);
   Evidence weigh(const Series& series, Window window, double amount) const;
-  void raise(const Attribution& owner, Window window);
+  void raise(const Attribution& owner, Window window, bool is_slight);
   bool may_return(const Followed& ended, double span, const Growth& growth) const;
   bool goes_on(const Followed& followed, const Series& series) const;
   void follow(Followed& followed);

@@ -118,8 +118,9 @@ void HolderPrompter::review() {
   for (const HolderBoard::Answer& answer : board_.take_answers()) {
     const Finding* finding = context_.findings.find(answer.id);
     const bool is_heap = finding != nullptr && !answer.leak_class && fills_pythons_arena(*finding);
-    leaks_.set_holder(answer.id, answer.holder, answer.advice.c_str(),
-                      is_heap ? LeakClass::kHeap : answer.leak_class);
+    leaks_.set_holder(answer.id,
+                      {answer.holder, answer.advice, is_heap ? LeakClass::kHeap : answer.leak_class,
+                       answer.holding, answer.bytes_to_come});
   }
   publish();
   prompt();

@@ -4,8 +4,10 @@
 #include <map>
 
 #include "base/units.h"
+#include "detect/loop_position.h"
 #include "probe/allocator.h"
 #include "probe/page_map.h"
+#include "probe/python_source.h"
 #include "runtime/process_state.h"
 #include "track/tracker.h"
 
@@ -99,6 +101,16 @@ Site leading_site(const std::vector<Site>& sites) {
   return leader;
 }
 
+bool is_one_call(const Stack& stack, double loaded_by) {
+  LoopIndexes indexes;
+  for (const Frame& frame : stack) {
+    if (!frame.user || frame.language != Language::kPython || indexes.contains(frame.file)) continue;
+    if (const auto source = read_python_source(frame.file, loaded_by))
+      indexes.emplace(frame.file, PythonLoopIndex(*source));
+  }
+  return runs_only_once(stack, indexes);
+}
+
 }  // namespace
 
 LeakCircumstances gather_evidence(const Leak& leak, MonitorContext& context, NamingEffort effort) {
@@ -111,6 +123,8 @@ LeakCircumstances gather_evidence(const Leak& leak, MonitorContext& context, Nam
   evidence.site = leading_site(context.name_sites(std::move(traced), effort));
   if (leak.line) {
     evidence.cause.leak_class = class_of_site(evidence.site);
+    evidence.in_one_call =
+        !leak.bytes_per_step && is_one_call(evidence.site.stack, context.identity.started + context.now);
   } else {
     evidence.site.phase.clear();  // that is when the memory was allocated, not when it grows
   }

@@ -1,6 +1,5 @@
 #include "monitors/stall/thread_viewer.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,35 +9,18 @@
 #include "base/units.h"
 #include "detect/loop_position.h"
 #include "probe/kernel_wait.h"
+#include "probe/python_source.h"
 #include "runtime/process_state.h"
 
 namespace memvigil {
 namespace {
 
 constexpr size_t kMostSources = 64;
-constexpr int64_t kLargestSource = 2 * kMiB;
 constexpr double kSourcePatience = 1;
 constexpr double kFileServerSkew = 5;
 // Libraries are mostly loaded early, so they are listed ever more seldom.
 constexpr double kShortestLibraryInterval = 2;
 constexpr double kLongestLibraryInterval = 60;
-
-std::optional<std::string> read_program_argument() {
-  const std::string words = read_file("/proc/self/cmdline").value_or("");
-  const size_t flag = words.find(cat('\0', "-c", '\0'));
-  return flag == std::string::npos ? std::nullopt : std::optional<std::string>(&words[flag + 4]);
-}
-
-// A file that was edited after `loaded_by` no longer has the lines that run.
-std::optional<std::string> read_source(const std::string& path, double loaded_by) {
-  if (path == "<string>") return read_program_argument();
-  struct stat file {};
-  if (stat(path.c_str(), &file) != 0 || !S_ISREG(file.st_mode) || file.st_size > kLargestSource ||
-      static_cast<double>(file.st_mtime) > loaded_by) {
-    return std::nullopt;
-  }
-  return read_file(path);
-}
 
 }  // namespace
 
@@ -69,7 +51,8 @@ bool ThreadViewer::awaits_sources() {
   const auto read_all = [paths = wanted_, loaded_by] {
     LoopIndexes indexes;
     for (const std::string& path : paths) {
-      if (const auto source = read_source(path, loaded_by)) indexes.emplace(path, PythonLoopIndex(*source));
+      if (const auto source = read_python_source(path, loaded_by))
+        indexes.emplace(path, PythonLoopIndex(*source));
     }
     return indexes;
   };

@@ -48,7 +48,7 @@ function summaryLink(summary, text) {
 const withCode = (text) => text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? html("code", {}, part) : part));
 
 function findingCard(finding, at) {
-  const kind = html("span", { class: "kind" }, finding.active ? finding.kind : `${finding.kind}, ended`);
+  const kind = html("span", { class: "kind" }, finding.heading);
   let section = "";
   const details = finding.details.map(([label, text]) => {
     section = label || section;
@@ -60,7 +60,7 @@ function findingCard(finding, at) {
   const shortcut = data.summaries.length > 1 && [html("dt", {}, "chart"), html("dd", {}, summaryLink(summary, summary.name))];
   return html(
     "details",
-    { class: `card finding ${finding.active ? "" : "ended"}`, open: finding.active && at === 0 },
+    { class: `card finding ${finding.urgent ? "" : "calm"}`, open: finding.active && at === 0 },
     html("summary", {}, kind, html("h2", {}, finding.message), place, html("span", { class: "soft" }, finding.who)),
     html("dl", {}, details, shortcut),
   );
@@ -97,7 +97,7 @@ function flameCard() {
 function findingBadges(summary) {
   const findings = summary.marks.map(([finding]) => data.findings[finding]);
   const isFirst = (finding) => findings.find(({ kind }) => kind === finding.kind) === finding;
-  return findings.filter(isFirst).map(({ kind, active }) => [html("span", { class: active ? "kind" : "kind ended" }, kind), " "]);
+  return findings.filter(isFirst).map(({ kind, urgent }) => [html("span", { class: urgent ? "kind" : "kind calm" }, kind), " "]);
 }
 
 const peakColumn = {

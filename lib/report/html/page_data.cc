@@ -132,7 +132,9 @@ class PageData {
           Json::array({page_text(trim(line.substr(0, kLabelWidth))), page_text(line.substr(kLabelWidth))}));
     }
     return {{"kind", name_of(worst.kind)},
+            {"heading", group.heading()},
             {"active", group.active()},
+            {"urgent", group.is_active_alert()},
             {"message", page_text(worst.message)},
             {"who", page_text(group.who)},
             {"details", details},

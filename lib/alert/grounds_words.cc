@@ -1,0 +1,52 @@
+#include "alert/grounds_words.h"
+
+#include "base/text.h"
+#include "base/units.h"
+
+namespace memvigil {
+namespace {
+
+std::string_view describe_grounds(growth::Grounds grounds) {
+  using enum growth::Grounds;
+  switch (grounds) {
+    case kSlight:
+      return "none: it is small so far, but in a longer run it would add up";
+    case kFarFromLimit:
+    case kAwaitsHolder:
+      return "not yet: one comes when it has taken 5% of what is free, or at exit";
+    case kBounded:
+      return "none: it has a known end, and that fits";
+    case kPeak:
+      return "none: this is one piece of work being built up, and not left behind again and again";
+    case kEpochEndsFirst:
+      return "not yet: it fits until the epoch ends, and may end with it";
+    case kJobEndsFirst:
+      return "not yet: it fits until the job ends";
+    case kOutlivesEpoch:
+      return "because it has gone on past the end of an epoch";
+    default:
+      return "";
+  }
+}
+
+}  // namespace
+
+void word_grounds(Finding& finding, growth::Grounds grounds) {
+  constexpr const char* kLabel = "alert";
+  std::erase_if(finding.notes, [](const Note& note) { return note.label == kLabel; });
+  if (const std::string_view text = describe_grounds(grounds); finding.active && !text.empty())
+    finding.notes.push_back({kLabel, std::string(text)});
+}
+
+std::string describe_plan(const growth::Prospect& growth) {
+  const auto more = growth.until_job_ends();
+  if (!more || !growth.room || growth.at_exit || *more <= 0) return "";
+  const std::string rest =
+      growth.per_step
+          ? cat(format_count(growth.plan.last_step.value_or(0) - growth.steps_taken), " more steps")
+          : cat("about ", format_seconds(*more / growth.per_second));
+  return *more < *growth.room ? cat("; the job will finish first, in ", rest)
+                              : cat("; the job needs ", rest, ", so it will not finish");
+}
+
+}  // namespace memvigil

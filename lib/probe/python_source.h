@@ -1,0 +1,12 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace memvigil {
+
+// The text that a Python frame's file name stands for. A file that was edited after `loaded_by`, in seconds
+// since 1970, no longer has the lines that run, and gives none.
+std::optional<std::string> read_python_source(const std::string& path, double loaded_by);
+
+}  // namespace memvigil
