@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "intake/host_limit.h"
+#include "intake/main_thread_errand.h"
 #include "intake/object_sampling.h"
 #include "intake/watch_request.h"
 #include "runtime/process_state.h"
@@ -39,6 +40,7 @@ bool is_burst(int64_t live) {
 void after_tracking(const StackSample& stack, int64_t live_bytes, int64_t block_bytes) {
   check_rlimits(block_bytes);
   serve_object_sampling();
+  run_errand_if_main_thread();
   if (!is_interposed()) return;
   const bool bursts = is_burst(live_bytes);
   if (bursts || intake_listener().is_watching() || process_age() >= kAgeWorthWatching)

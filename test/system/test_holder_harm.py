@@ -1,6 +1,7 @@
 """The search for holders within real jobs: what it must leave as it was."""
 
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -103,6 +104,20 @@ def test_without_steps_nothing_is_imported(watched, python):
     assert holders(run(watched, source, python)).startswith("`kept`: list of")
 
 
+def test_a_loop_that_never_lets_go_of_the_gil_is_searched(watched):
+    source = """
+        import ctypes
+
+        kept, libc = [], ctypes.PyDLL(None)  # its calls keep the GIL
+        has_holder = b"grep -rqs 'list of' $MEMVIGIL_DIR"
+        while len(kept) < 1500 and (len(kept) % 50 or libc.system(has_holder)):
+            kept.append(bytearray(b"x") * 2**18)
+            libc.usleep(15_000)
+        os._exit(0)  # so that there is no guess at exit
+    """
+    assert holders(run(watched, source)).startswith("`kept`: list of")
+
+
 @pytest.mark.parametrize("make", ["Example", "list"])
 def test_a_large_heap_is_neither_listed_nor_collected(watched, make):
     """A library keeps the leak, so the search goes everywhere."""
@@ -167,7 +182,33 @@ def test_a_dataset_that_did_not_grow_is_not_blamed_at_exit(watched):
             libc.calloc(1, 2**20)
             memvigil.findings()
     """
-    assert [leak["holder"] for leak in run(watched, source).findings("leak")] == [None]
+    (leak,) = run(watched, source).findings("leak")
+    assert "dataset" not in (leak["holder"] or "")
+
+
+LOSES_BLOCKS = """
+    import ctypes
+    import memvigil
+
+    def make(_=None):
+        memvigil.step()
+        return bytearray(b"x") * 2**19
+
+    lose = ctypes.pythonapi.Py_IncRef
+"""
+
+
+@pytest.mark.parametrize(
+    ("loop", "expected"),
+    [
+        ("for _ in until_named(): lose(ctypes.py_object(make()))", "no variable holds this, so native code"),
+        ("for _ in until_named(): lose(ctypes.py_object([make()]))", "no variable holds this, .* cycles"),
+        ("blocks = list(map(make, until_named()))", "a list that has no name"),
+    ],
+    ids=["lost", "maybe garbage", "being gathered"],
+)
+def test_what_no_variable_holds(watched, loop, expected):
+    assert re.search(expected, holders(run(watched, f"{LOSES_BLOCKS}\n    {loop}\n")))
 
 
 def test_room_is_shared_with_the_other_processes(watched):

@@ -8,8 +8,10 @@ import gc
 import itertools
 import logging
 import math
+import queue
 import random
 import re
+import sqlite3
 import sys
 import threading
 import types
@@ -30,8 +32,9 @@ def holders():
     """Imports the search alone: the package's __init__ would hook this process's torch."""
     package = sys.modules["memvigil"] = types.ModuleType("memvigil")
     package.__path__ = [str(ROOT / "bindings/python/memvigil")]
-    global census, inquiry, growth, buffers, masking, native
-    from memvigil._holders import buffers, census, growth, inquiry, masking
+    global census, inquiry, growth, buffers, masking, native, owners, sources, wording
+    from memvigil._holders import buffers, census, growth, inquiry, masking, owners, wording
+    from memvigil._holders import source as sources
 
     native = ctypes.PYFUNCTYPE(ctypes.py_object)(("memvigil_search_module", ctypes.CDLL(LIBRARY)))()
 
@@ -50,15 +53,21 @@ def take_census(whole=False):
     return census.take_census(native, "host", KIB, 0, whole)
 
 
-def search(step, *rates, domain="host", steps=STEPS, source="", deadline=math.inf):
-    """Leaks for a while, then goes on stepping as a job would. Returns an explanation for each rate."""
+def search(step, *rates, domain="host", steps=STEPS, source="", deadline=math.inf, stack=None, unit="step"):
+    """Leaks for a while, then goes on stepping as a job would. Returns an explanation for each rate.
+
+    With a `stack` of files, the search is also told that the leaks go on, as it is in a job.
+    """
     for _ in range(steps):
         step()
     leaks = [growth.Leak(str(n), rate * steps, rate, source) for n, rate in enumerate(rates)]
-    cases = [inquiry.Case(leak) for leak in leaks]
-    asked = inquiry.Inquiry(native, domain, "step", cases, {leak.id for leak in leaks}, 0)
+    origin = sources.Origin(source, [(file, "") for file in stack or ()], source)
+    cases = [inquiry.Case(leak, origin=origin) for leak in leaks]
+    asked = inquiry.Inquiry(native, domain, unit, cases, {leak.id for leak in leaks}, 0)
     found, now = {}, 0
     while not asked.finished:
+        if stack:
+            asked.sizes = {leak.id: leak.rate * (steps + now) for leak in leaks}
         if now >= asked.due:
             found |= asked.advance(now, deadline)
         step()
@@ -374,6 +383,155 @@ def test_objects_with_unseen_native_memory_are_a_guess():
     assert "perhaps" in found
 
 
+def in_deque(most):
+    window = collections.deque(maxlen=most)
+    return lambda: window.append(block())
+
+
+def in_bounded_function_cache(most):
+    embed = functools.lru_cache(maxsize=most)(lambda _: block())
+    return lambda: embed(random.random())
+
+
+def in_queue(most):
+    waiting = queue.Queue(most or 0)
+    return lambda: waiting.put(block())
+
+
+def in_replay_memory(most):
+    class Replay:
+        def __init__(self):
+            self.__capacity = most and float(most)
+            self.fields = {"state": [], "next_state": []}
+
+    replay = Replay()
+    return lambda: [rows.append(block(32 * KIB)) for rows in replay.fields.values()]
+
+
+def in_dict_subclass(most):
+    class Recent(collections.OrderedDict):
+        pass
+
+    recent = Recent()
+    recent.max_size = most
+    return lambda: recent.setdefault(random.random(), block())
+
+
+@pytest.mark.parametrize(
+    "make", [in_deque, in_bounded_function_cache, in_queue, in_replay_memory, in_dict_subclass]
+)
+def test_a_container_that_will_be_full_is_bounded(make):
+    (bounded,) = search(make(1000), 64 * KIB)
+    assert (bounded.verdict, bounded.bytes_to_come) == ("bounded", pytest.approx(958 * 64 * KIB))
+    assert "full at 1,000 items, after about 59.9 MiB more" in bounded.holder
+    assert "lower its bound" in bounded.advice
+    (endless,) = search(make(None), 64 * KIB)
+    assert (endless.verdict, endless.bytes_to_come) == ("variable", 0)
+
+
+def test_what_only_looks_like_a_bound_is_none():
+    passed = Box(capacity=8, kept=[])
+    windows = Box(capacity=1000, by_user=[])
+    full = collections.deque([[]], maxlen=1)
+    outer = Box(capacity=1000, inner=Box(kept=[]))
+    mixed = Box(window=collections.deque(maxlen=1000), log=[])
+
+    def with_a_moving_bound():
+        windows.by_user.append(collections.deque([block()], maxlen=100))
+        windows.capacity += 1
+
+    for step in (
+        lambda: passed.kept.append(block()),
+        with_a_moving_bound,
+        lambda: full[0].append(block()),
+        lambda: outer.inner.kept.append(block()),
+        lambda: (mixed.window.append(block(36 * KIB)), mixed.log.append(block(28 * KIB))),
+    ):
+        (found,) = search(step, 64 * KIB)
+        assert found.verdict == "variable", found.holder
+
+
+def test_optimizer_state_is_made_once_for_each_parameter():
+    experts = [torch.zeros(8 * KIB, requires_grad=True) for _ in range(100)]
+    optimizer, unused = torch.optim.Adam(experts), iter(experts)
+
+    def step():
+        next(unused).sum().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    (found,) = search(step, 64 * KIB)
+    assert found.holder.startswith("`optimizer.state`")
+    assert (found.verdict, found.bytes_to_come) == ("bounded", pytest.approx(58 * 64 * KIB))
+
+
+class Ranking:
+    def __init__(self):
+        self.scores = []
+
+    def update(self, scores):
+        self.scores.append(scores)
+
+    def reset(self):
+        self.scores.clear()
+
+
+def test_a_metrics_state_lasts_until_it_is_reset_unless_it_keeps_graphs():
+    metrics, weight = {"auc": Ranking()}, torch.ones(16 * KIB, requires_grad=True)
+    (found,) = search(lambda: metrics["auc"].update(block()), 64 * KIB)
+    assert found.verdict == "until_reset"
+    assert found.advice.startswith("reset `metrics['auc']`")
+    (found,) = search(lambda: metrics["auc"].update(weight.exp().sum()), 64 * KIB, steps=200)
+    assert found.verdict == "graph"
+
+
+def test_a_graph_is_conclusive_only_across_steps():
+    weight, rollout = torch.ones(16 * KIB, requires_grad=True), []
+    (found,) = search(lambda: rollout.append(weight.exp().sum()), 64 * KIB, unit="second")
+    assert ("autograd graph" in found.holder, found.verdict) == (True, "variable")
+
+
+def test_a_guess_at_exit_knows_a_bound_too():
+    window = collections.deque((block() for _ in range(50)), maxlen=200)  # noqa: F841
+    leak, taken = growth.Leak("0", 50 * 64 * KIB, 1, "window.append("), take_census()
+    found = wording.explain_size(growth.heaviest(leak, taken, None), leak, taken)
+    assert (found.verdict, found.bytes_to_come) == ("bounded", pytest.approx(150 * 64 * KIB))
+
+
+def test_the_lasting_object_that_the_line_calls_may_own_native_memory():
+    stack = ["/usr/lib/libsqlite3.so.0", "/python/lib-dynload/_sqlite3.cpython-311-x86_64-linux-gnu.so"]
+    with contextlib.closing(sqlite3.connect(":memory:")) as store:
+        store.execute("create table rows (data)")
+        step = lambda: store.execute("insert into rows values (zeroblob(65536))")  # noqa: E731
+        (found,) = search(step, 64 * KIB, source="store.execute(row)", stack=stack)
+    assert re.match("`store` .*, perhaps: .*this line uses that Connection", found.holder)
+    assert (found.verdict, "make `store` anew" in found.advice) == ("variable", True)
+
+
+def test_nothing_is_conclusive_only_if_the_library_has_no_lasting_object():
+    model, stack = torch.nn.Linear(1, 1), [("/venv/site-packages/torch/_tensor.py", "backward")]  # noqa: F841
+    origin, lasting = sources.Origin("loss.backward()", stack, ""), owners.Lasting()
+    for _ in range(2):
+        taker = census.CensusTaker(native, "host", 2**30, 0, sought=(origin.names, origin.packages))
+        taker.advance(0, math.inf)
+        lasting.note(taker.census)
+    assert lasting.is_used_by(origin)
+    assert not lasting.is_used_by(sources.Origin("decode(path)", [("/venv/site-packages/codec.py", "")], ""))
+
+
+def test_a_dict_comprehension_may_be_gathering_unseen():
+    assert sources.Origin(
+        "", [], "tables = {\n    name: load(name)\n    for name in names\n}"
+    ).may_be_gathering
+    assert not sources.Origin("", [], "rows = [{'id': id} for id in ids]").may_be_gathering
+
+
+def test_a_search_that_is_cut_short_does_not_say_that_nothing_holds_it():
+    heap = tree_of(200_000)  # noqa: F841
+    assert not take_census(whole=True).is_full_search
+    assert holder(lambda: None, 64 * KIB, stack=["/job/train.py"]) is None
+
+
 def test_only_tensors_of_the_leaking_domain_count(monkeypatch):
     shared, private = [], []
 
@@ -407,6 +565,9 @@ def test_none_of_the_jobs_code_runs():
     hostile.append(type("Proxy2", (), {"__dict__": property(trap("__dict__")), "__slots__": ("inner",)})())
     hostile[3].inner = hostile[2].payload = block(900 * KIB)
     dict.__setitem__(hostile[1], hostile[2], block(900 * KIB))
+    bounds = {name: property(trap(name)) for name in ("capacity", "maxlen", "param_groups")}
+    hostile.append(type("Bounded", (collections.deque,), bounds)([block(900 * KIB)]))
+    vars(hostile[-1]).update(dict.fromkeys([*bounds, "state"], 5))
     spy = type("Spy", (torch.Tensor,), {"numel": trap("numel"), "grad_fn": property(trap("grad_fn"))})
     hostile.append(torch.ones(9).as_subclass(spy))
     spy.__torch_function__ = classmethod(trap("__torch_function__"))

@@ -84,7 +84,7 @@ def _explain(leak: growth.Leak, step: Callable[[], object], steps: int) -> wordi
         _repeat(step, steps)
         after = take_census(native, _domain(leak), growth.least_bytes([leak]), steps, whole)
         if assigned := growth.assign([leak], growth.growers(before, after, growth.size_of)):
-            return wording.explain_growth(assigned[leak.id], "step")
+            return wording.explain_growth(assigned[leak.id], "step", leak)
         if cache := growth.growing_cache(before, after):
             return wording.explain_cache(*cache[:2], cache[2] / steps, "step")
     return None

@@ -79,6 +79,7 @@ void HeapWalk::resume(double now, Object tensor_hooks) {
   tensor_hooks_ = tensor_hooks;
   referrer_ = nullptr;
   traits_.clear();
+  is_sought_class_.clear();
   running_.reset();
   if (stage_ == Stage::kScan) scan_.resume();
 }
@@ -104,6 +105,7 @@ bool HeapWalk::work() {
   } else if (next_ < nodes_.size() && !is_full) {
     visit(next_++);
   } else {
+    is_cut_short_ = is_cut_short_ || is_full;
     next_ = nodes_.size();
     const bool is_last = stage_ == Stage::kLibraryFrames && !plan_.whole;
     enter(is_last ? Stage::kDone : static_cast<Stage>(static_cast<int>(stage_) + 1));
@@ -119,6 +121,7 @@ void HeapWalk::enter(Stage stage) {
   if (stage == Stage::kGenerators) scopes_ = std::move(generators_);
   if (stage == Stage::kLibraries) scopes_ = std::move(library_modules_);
   if (stage == Stage::kInstances) add_instances();
+  if (stage == Stage::kLists) add_lists();
   std::ranges::reverse(scopes_);
 }
 
@@ -185,9 +188,11 @@ void HeapWalk::add_frames() {
 bool HeapWalk::scan_collector() {
   constexpr size_t kMostGenerators = 256, kMostOfAClass = 16, kMostInstances = 512;
   std::vector<CollectorScan::Sighting> sightings;
-  const bool goes_on = scan_.advance(users_classes_, sightings);
+  const bool goes_on = scan_.advance(users_classes_, plan_.own_class, sightings);
   for (const auto [object, type] : sightings) {
-    if (type != api.PyGen_Type) {
+    if (type == api.PyList_Type) {
+      note_list(object);
+    } else if (type != api.PyGen_Type) {
       std::vector<Object>& known = instances_[type];
       if (known.size() == kMostOfAClass || instance_count_ == kMostInstances ||
           index_entry(object) != kNoNode)
@@ -208,15 +213,41 @@ bool HeapWalk::scan_collector() {
   return goes_on;
 }
 
+// What a comprehension or list() has gathered so far is in no variable.
+void HeapWalk::note_list(Object list) {
+  constexpr size_t kShortest = 4, kMostNoted = 4096;
+  const size_t length = length_of(list, Role::kList);
+  if (length < kShortest || index_entry(list) != kNoNode) return;
+  lists_.emplace_back(length, list);
+  if (lists_.size() < kMostNoted) return;
+  std::ranges::nth_element(lists_, lists_.begin() + kMostNoted / 2, std::greater());
+  lists_.resize(kMostNoted / 2);
+}
+
 void HeapWalk::add_instances() {
   for (const auto& [type, objects] : instances_) {
-    for (Object object : objects) {
-      if (index_entry(object) != kNoNode || !CollectorScan::is_alive({object, type})) continue;
-      const size_t at = nodes_.size();
-      offer(object, kNoNode, kSightedSlot);
-      if (nodes_.size() > at) classes_of_sighted_[at] = type;
-    }
+    for (Object object : objects) add_sighted({object, type});
   }
+}
+
+void HeapWalk::add_lists() {
+  constexpr size_t kMostLists = 256;
+  std::erase_if(lists_, [&](const auto& list) { return index_entry(list.second) != kNoNode; });
+  std::ranges::sort(lists_, std::greater());
+  lists_.resize(std::min(lists_.size(), kMostLists));
+  for (const auto& [length, list] : lists_) add_sighted({list, api.PyList_Type});
+}
+
+void HeapWalk::add_sighted(CollectorScan::Sighting sighting) {
+  if (index_entry(sighting.object) != kNoNode || !CollectorScan::is_alive(sighting)) return;
+  const size_t at = nodes_.size();
+  offer(sighting.object, kNoNode, kSightedSlot);
+  if (nodes_.size() > at) classes_of_sighted_[at] = sighting.type;
+}
+
+bool HeapWalk::is_full_search() const {
+  return plan_.whole && !is_cut_short_ && api.has_sound_frames && scan_.has_seen_all() &&
+         unweighed_.size() < plan_.most_unweighed;
 }
 
 void HeapWalk::visit_scope(Index at) {
@@ -330,13 +361,29 @@ void HeapWalk::offer(Object child, Index parent, uint32_t slot, double factor, O
     return;
   }
   if (nodes_.size() == most_nodes_ || !is_followed(child, role)) return;
-  add({.address = child,
-       .parent = parent,
-       .slot = slot,
-       .factor = static_cast<float>(factor),
-       .tag = tag_of(type_of(child), key),
-       .role = role,
-       .sampled = factor > 1 || (parent != kNoNode && nodes_[parent].sampled)});
+  const Index at = add({.address = child,
+                        .parent = parent,
+                        .slot = slot,
+                        .factor = static_cast<float>(factor),
+                        .tag = tag_of(type_of(child), key),
+                        .role = role,
+                        .sampled = factor > 1 || (parent != kNoNode && nodes_[parent].sampled)});
+  if (!nodes_[at].sampled) mark_if_sought(nodes_[at], key);
+}
+
+// The walk is breadth first, so those nearest to a variable are taken.
+void HeapWalk::mark_if_sought(Node& node, Object key) {
+  constexpr size_t kMostByName = 32, kMostByPackage = 96;
+  if (node.role == Role::kObject && !plan_.sought_packages.empty()) {
+    const auto [known, is_new] = is_sought_class_.try_emplace(type_of(node.address));
+    if (is_new) known->second = is_class_of(known->first, plan_.sought_packages);
+    node.sought = known->second && ++sought_by_package_ <= kMostByPackage;
+  }
+  if (!node.sought && !plan_.sought_names.empty() && sought_by_name_ < kMostByName && is_str(key) &&
+      std::ranges::count(plan_.sought_names, text_of(key)) > 0) {
+    node.sought = true;
+    ++sought_by_name_;
+  }
 }
 
 HeapWalk::Index HeapWalk::add(Node node) {
@@ -522,6 +569,7 @@ void HeapWalk::add_up(double least_bytes) {
     }
     nodes_[node.parent].bytes += node.bytes;
     nodes_[node.parent].opaque += node.opaque;
+    if (node.sought) nodes_[node.parent].sought = true;
     graph_bytes_[node.parent] += graph_bytes_[at];
     view_bytes_[node.parent] += view_bytes_[at];
     first_child_[node.parent] = at;
@@ -530,7 +578,7 @@ void HeapWalk::add_up(double least_bytes) {
 
 HeapWalk::Weight HeapWalk::weight(Index at) const {
   const Node& node = nodes_.at(at);
-  return {std::max(node.bytes / least_bytes_, node.opaque / kFewestOpaque),
+  return {std::max({node.bytes / least_bytes_, node.opaque / kFewestOpaque, node.sought ? 1.0 : 0.0}),
           node.bytes,
           graph_bytes_.at(at),
           view_bytes_.at(at),

@@ -27,6 +27,9 @@ class HeapWalk {
     bool whole = false;  // with the variables of every library, and what no variable refers to
     std::string standard_library;
     std::string own_package;
+    Object own_class = nullptr;  // only compared
+    // Objects with these names, or of these packages' classes, are listed however little they weigh.
+    std::vector<std::string> sought_names, sought_packages;
   };
 
   struct Found {
@@ -64,6 +67,10 @@ class HeapWalk {
 
   Role role(Index at) const { return nodes_.at(at).role; }
   size_t size() const { return nodes_.size(); }
+  // Whether it began at every variable there is, and had room for all that they reach.
+  bool is_full_search() const;
+  // Roughly how many objects the collector tracks. More of them may be garbage that it has yet to free.
+  size_t collectable() const { return scan_.counted(); }
   Found find(Index at);
 
  private:
@@ -76,6 +83,7 @@ class HeapWalk {
     kGenerators,
     kLibraries,
     kInstances,
+    kLists,
     kDone
   };
 
@@ -95,6 +103,7 @@ class HeapWalk {
     bool sampled : 1 = false;
     bool in_library : 1 = false;
     bool gone : 1 = false;
+    bool sought : 1 = false;  // after add_up(), also what leads to such a node
   };
 
   struct Extra {
@@ -107,7 +116,11 @@ class HeapWalk {
   bool add_next_module();
   void add_frames();
   bool scan_collector();
+  void note_list(Object list);
   void add_instances();
+  void add_lists();
+  void add_sighted(CollectorScan::Sighting sighting);
+  void mark_if_sought(Node& node, Object key);
   void visit_scope(Index at);
   void visit(Index at);
   void add_items(Index at, Object container);
@@ -145,13 +158,17 @@ class HeapWalk {
   CollectorScan scan_;
   std::unordered_map<Object, std::vector<Object>> instances_;  // by class
   size_t instance_count_ = 0;
+  std::vector<std::pair<size_t, Object>> lists_;  // the longest that were sighted, by length
   std::unordered_map<Index, Object> classes_of_sighted_;
+  size_t sought_by_name_ = 0, sought_by_package_ = 0;
+  bool is_cut_short_ = false;
 
   // Good for one round.
   uint16_t round_ = 0;
   double now_ = 0;
   Object tensor_hooks_ = nullptr;
   std::unordered_map<Object, ClassTraits> traits_;
+  std::unordered_map<Object, bool> is_sought_class_;
   std::optional<std::unordered_set<void*>> running_;
   std::vector<Object> referents_;
   Object referrer_ = nullptr;

@@ -28,6 +28,8 @@ class HolderBoard {
     bool periodic = false;     // it grows in one phase alone
     std::string source;        // the lines around the blamed one
     std::optional<Frame> blame;
+    std::string callers_source;  // likewise, of each of the user's lines on its stack
+    Stack stack;                 // while it has no holder
   };
 
   struct Notice {

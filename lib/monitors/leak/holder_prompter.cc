@@ -10,6 +10,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "intake/main_thread_errand.h"
 #include "monitors/leak/search_module.h"
 #include "runtime/process_state.h"
 
@@ -59,9 +60,23 @@ int run_holder_search(void* /*unused*/) {
   python::Object search = api.PySys_GetObject("_memvigil_search");
   python::Object result = search == nullptr ? api.Py_BuildValue("") : python::call_unobserved(search, module);
   search_goes_on = result == nullptr || api.PyObject_IsTrue(result) == 1;
+  leave_errand(nullptr);
   prompt_is_queued = false;
   api.Py_DecRef(result);
   return result == nullptr ? -1 : 0;
+}
+
+// Before 3.13, a call that another thread has queued waits until the main thread next takes the GIL, which a
+// busy loop never does. One that the main thread queues itself has the whole queue served at once.
+bool overlooks_pending_calls() {
+  const std::string_view version = Py_GetVersion();
+  return std::ranges::any_of(std::array{"3.9.", "3.10.", "3.11.", "3.12."},
+                             [&](const char* prefix) { return version.starts_with(prefix); });
+}
+
+void point_out_pending_calls() {
+  if (prompt_is_queued && !interpreter_is_ending && Py_IsInitialized() != 0)
+    Py_AddPendingCall([](void* /*unused*/) { return 0; }, nullptr);
 }
 
 // A free-threaded Python keeps its objects in large mappings, which fill as a buffer does.
@@ -142,7 +157,9 @@ void HolderPrompter::publish() {
          .in_compiler = finding.stack.empty() || std::ranges::any_of(finding.stack, is_in_compiler),
          .periodic = !finding.phase.empty(),
          .source = source_of(finding),
-         .blame = finding.blame});
+         .blame = finding.blame,
+         .callers_source = callers_source_of(finding),
+         .stack = finding.holder.empty() ? finding.stack : Stack()});
   }
   if (!std::ranges::all_of(notice.leaks, &HolderBoard::HeldLeak::has_holder)) board_.set_room(room());
   board_.publish(std::move(notice));
@@ -152,6 +169,17 @@ const std::string& HolderPrompter::source_of(const Finding& finding) {
   const auto [known, is_new] = sources_.try_emplace(finding.id);
   if (is_new && finding.blame && finding.blame->line > 0 && finding.blame->file.ends_with(".py"))
     known->second = lines_around(*finding.blame);
+  return known->second;
+}
+
+const std::string& HolderPrompter::callers_source_of(const Finding& finding) {
+  constexpr size_t kLongestText = 16'000;
+  const auto [known, is_new] = callers_sources_.try_emplace(finding.id);
+  if (!is_new) return known->second;
+  for (const Frame& frame : finding.stack) {
+    if (frame.user && frame.file.ends_with(".py") && known->second.size() < kLongestText)
+      known->second += lines_around(frame);
+  }
   return known->second;
 }
 
@@ -180,7 +208,7 @@ int64_t HolderPrompter::room() {
   return least;
 }
 
-// One call at a time: Python's queue is short, and the job may need it.
+// One search at a time: Python's queue is short, and the job may need it.
 void HolderPrompter::prompt() {
   if (Py_AddPendingCall == nullptr || prompt_is_queued || context_.now < prompt_due_) return;
   const auto notice = board_.notice();
@@ -195,6 +223,7 @@ void HolderPrompter::prompt() {
   if (!interpreter_is_ending && Py_IsInitialized() != 0) {
     search_goes_on = prompt_is_queued = true;
     if (Py_AddPendingCall(run_holder_search, nullptr) != 0) prompt_is_queued = false;
+    if (overlooks_pending_calls()) leave_errand(point_out_pending_calls);
   }
   prompting_pid = 0;
 }

@@ -21,13 +21,14 @@ class HolderPrompter : public Monitor {
  private:
   void publish();
   const std::string& source_of(const Finding& finding);
+  const std::string& callers_source_of(const Finding& finding);
   int64_t room();
   void prompt();
 
   MonitorContext& context_;
   LeakMonitor& leaks_;
   HolderBoard board_;
-  std::map<std::string, std::string> sources_;  // by finding
+  std::map<std::string, std::string> sources_, callers_sources_;  // by finding
   int64_t processes_in_job_ = 1;
   int64_t processes_in_group_ = 1;
   double count_due_ = 0;

@@ -158,6 +158,7 @@ Role role_of(Object type) {
   if (has_flag(type, kIsException)) return Role::kException;
   if (const Role role = container_role(type); role != Role::kObject) return role;
   if (type == api.PyFunction_Type) return Role::kFunction;
+  if (module_of(type).starts_with("memvigil._holders.")) return Role::kIgnored;  // the search's own tables
   for (Object base : bases_of(type)) {
     if (base == api.PyCFunction_Type) return Role::kBuiltinFunction;
     const std::string_view name = short_name(base);
@@ -179,6 +180,11 @@ ClassTraits traits_of(Object type) {
     return method != nullptr && type_of(method) == api.PyMethodDescr_Type;
   });
   return traits;
+}
+
+bool is_class_of(Object type, const std::vector<std::string>& packages) {
+  return std::ranges::any_of(bases_of(type),
+                             [&](Object base) { return std::ranges::count(packages, package_of(base)) > 0; });
 }
 
 std::string module_of(Object type) {

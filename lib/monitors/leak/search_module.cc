@@ -99,12 +99,17 @@ Object held_leaks(Object /*self*/, Object /*arguments*/) {
   if (notice == nullptr) return none();
   Object leaks = list_of(notice->leaks, [](const HolderBoard::HeldLeak& leak) {
     const Frame place = leak.blame.value_or(Frame());
-    return api.Py_BuildValue("{sy ss sd sd sd si si si si sy sy si}", "id", leak.id.c_str(), "domain",
+    Object stack = list_of(leak.stack, [](const Frame& frame) {
+      return api.Py_BuildValue("(yy)", (frame.module.empty() ? frame.file : frame.module).c_str(),
+                               frame.function.c_str());
+    });
+    return api.Py_BuildValue("{sy ss sd sd sd si si si si sy sy si sy sN}", "id", leak.id.c_str(), "domain",
                              leak.domain.name().c_str(), "bytes", static_cast<double>(leak.bytes), "step",
                              leak.bytes_per_step, "second", leak.bytes_per_second, "has_holder",
                              int{leak.has_holder}, "in_cache", int{leak.in_cache}, "in_compiler",
                              int{leak.in_compiler}, "periodic", int{leak.periodic}, "source",
-                             leak.source.c_str(), "file", place.file.c_str(), "line", place.line);
+                             leak.source.c_str(), "file", place.file.c_str(), "line", place.line, "callers",
+                             leak.callers_source.c_str(), "stack", stack);
   });
   return api.Py_BuildValue("(KN)", static_cast<unsigned long long>(notice->revision), leaks);
 }
@@ -116,10 +121,15 @@ Object search_room(Object /*self*/, Object /*arguments*/) {
 
 Object report_holder(Object /*self*/, Object arguments) {
   const char *id = nullptr, *holder = nullptr, *advice = nullptr, *leak_class = nullptr;
-  if (api.PyArg_ParseTuple(arguments, "yyys", &id, &holder, &advice, &leak_class) == 0) return nullptr;
+  const char* holding = nullptr;
+  long long bytes_to_come = 0;
+  if (api.PyArg_ParseTuple(arguments, "yyyssL", &id, &holder, &advice, &leak_class, &holding,
+                           &bytes_to_come) == 0)
+    return nullptr;
   guarded([&] {
     if (HolderBoard* board = own_board())
-      board->post({id, holder, advice, enum_named<LeakClass>(kLeakClassNames, leak_class)});
+      board->post({id, holder, advice, enum_named<LeakClass>(kLeakClassNames, leak_class),
+                   enum_named<Holding>(kHoldingNames, holding).value_or(Holding::kUnknown), bytes_to_come});
   });
   return none();
 }
@@ -164,12 +174,18 @@ Object generator_variables(Object /*self*/, Object arguments) {
   });
 }
 
+std::vector<std::string> words_of(std::string_view text) {
+  const std::vector<std::string_view> words = split(text, " ");
+  return {words.begin(), words.end()};
+}
+
 Object begin_walk(Object /*self*/, Object arguments) {
   ptrdiff_t bytes = 0;
   int counts_host = 0, whole = 0;
-  Object standard_library = nullptr, own_package = nullptr;
-  if (api.PyArg_ParseTuple(arguments, "nppUU", &bytes, &counts_host, &whole, &standard_library,
-                           &own_package) == 0)
+  Object standard_library = nullptr, own_package = nullptr, own_class = nullptr;
+  const char *names = nullptr, *packages = nullptr;
+  if (api.PyArg_ParseTuple(arguments, "nppUUOyy", &bytes, &counts_host, &whole, &standard_library,
+                           &own_package, &own_class, &names, &packages) == 0)
     return nullptr;
   HeapWalk* walk = nullptr;
   guarded([&] {
@@ -177,7 +193,8 @@ Object begin_walk(Object /*self*/, Object arguments) {
     const bool copies_pages = own_board() != nullptr && own_board()->notice()->is_forked_worker;
     const size_t most_unweighed = copies_pages ? std::min<size_t>(bytes / 4096, 2048) : bytes / 700;
     walk = new HeapWalk({static_cast<size_t>(copies_pages ? bytes / 2 : bytes), most_unweighed,
-                         counts_host != 0, whole != 0, text_of(standard_library), text_of(own_package)});
+                         counts_host != 0, whole != 0, text_of(standard_library), text_of(own_package),
+                         own_class, words_of(names), words_of(packages)});
   });
   return walk == nullptr ? none() : api.PyCapsule_New(walk, kWalkName, [](Object capsule) {
     guarded([&] { delete walk_in(capsule); });
@@ -249,6 +266,12 @@ Object add_up_walk(Object /*self*/, Object arguments) {
   return api.Py_BuildValue("n", static_cast<ptrdiff_t>(walk->size()));
 }
 
+Object walk_coverage(Object /*self*/, Object arguments) {
+  HeapWalk* walk = nullptr;
+  if (api.PyArg_ParseTuple(arguments, "O&", to_walk, &walk) == 0) return nullptr;
+  return api.Py_BuildValue("(in)", int{walk->is_full_search()}, static_cast<ptrdiff_t>(walk->collectable()));
+}
+
 Object heavy_nodes(Object /*self*/, Object arguments) {
   HeapWalk* walk = nullptr;
   HeapWalk::Index parent = HeapWalk::kNoNode;
@@ -270,7 +293,7 @@ Object sample_items(Object /*self*/, Object arguments) {
   return list_read([&] { return few_items_of(container); });
 }
 
-constexpr std::array<MethodDefinition, 20> kSearchFunctions{{
+constexpr std::array<MethodDefinition, 21> kSearchFunctions{{
     {"now", seconds_now},
     {"unobserved", unobserved},
     {"collector_is_enabled", collector_is_enabled},
@@ -290,6 +313,7 @@ constexpr std::array<MethodDefinition, 20> kSearchFunctions{{
     {"find", find_nodes},
     {"charge", charge_node},
     {"add_up", add_up_walk},
+    {"coverage", walk_coverage},
     {"heavy", heavy_nodes},
 }};
 

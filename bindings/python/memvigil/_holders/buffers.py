@@ -147,6 +147,10 @@ class Buffers:
         kept = len(base) / users if type(base) is bytes or type(base) is bytearray else used
         return (kept, used) if self._domain == "host" else _NOTHING
 
+    def has_objects(self, array: Any) -> bool:
+        plain = loaded("numpy", "ndarray")
+        return plain is not None and bool(plain.dtype.__get__(array).hasobject)
+
     def _jax(self, array: Any) -> Share:
         if array.is_deleted():
             return _NOTHING

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from .bounds import can_be_reset, capacity_of, fill_of_cache
 from .buffers import Buffers
-from .classes import attributes_of, loaded, name_of
+from .classes import attributes_of, is_foreign_function_table, loaded, name_of, packages_of
 from .edges import index_step, steps_from
 from .masking import item_step, name_step, names_a_secret
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterable, Iterator
     from typing import Any
 
     from .native import Found, Heavy, Native
@@ -36,12 +37,17 @@ _PACKAGE = __file__.rpartition("/")[0].rpartition("/")[0] + "/"
 
 class Holding:
     __slots__ = (
+        "can_be_reset",
+        "capacity",
         "graph_size",
+        "identity",
         "item_noun",
         "length",
         "library",
         "noun",
         "opaque",
+        "packages",
+        "role",
         "size",
         "view_size",
         "when",
@@ -55,6 +61,11 @@ class Holding:
         self.opaque = heavy[7]  # how many objects may own native memory
         self.when = heavy[8]  # the step or second at which it was seen
         self.library = library  # the package whose variable the path begins at
+        self.role = heavy[2]
+        self.packages: tuple[str, ...] = ()  # of those sought, the ones that its class and bases are of
+        self.identity = 0  # its address, if it may hold anything
+        self.capacity: int | None = None  # the most items that it, or a container of its own, will take
+        self.can_be_reset = False
 
 
 class Census:
@@ -64,6 +75,8 @@ class Census:
         self.compiled: dict[str, int] = {}  # executables by function; "" has JAX's total
         self.objects = 0
         self.is_cut_short = False  # the walk filled its room, and left out what lies deepest
+        self.is_full_search = False  # of every variable there is, with nothing left out
+        self.collectable = 0  # about how many objects the collector tracks
 
 
 def take_census(native: Native, domain: str, least_bytes: float, now: float, whole: bool = False) -> Census:
@@ -94,7 +107,11 @@ class CensusTaker:
         now: float,
         whole: bool = False,
         room: int = MOST_ROOM,
+        sought: tuple[Iterable[str], Iterable[str]] = ((), ()),
     ) -> None:
+        """`sought` has names and packages whose objects are listed however little they weigh."""
+        self._packages = set(sought[1])
+        names, packages = (" ".join(words).encode(errors="replace") for words in sought)
         room = min(room, MOST_ROOM)
         self.census = Census(now)
         self.whole = whole
@@ -104,7 +121,7 @@ class CensusTaker:
         self._buffers = Buffers(native, domain)
         self._walk_bytes = room * 2 // 3
         self._walk = native.begin_walk(
-            self._walk_bytes, domain == "host", whole, _standard_library(), _PACKAGE
+            self._walk_bytes, domain == "host", whole, _standard_library(), _PACKAGE, Holding, names, packages
         )
         self._now = now
         self._stage = 0
@@ -183,6 +200,8 @@ class CensusTaker:
     def _add_up(self) -> bool:
         self.census.objects = self._native.add_up(self._walk, self._least)
         self.census.is_cut_short = self.census.objects * _BYTES_PER_OBJECT > 0.95 * self._walk_bytes
+        is_full, self.census.collectable = self._native.coverage(self._walk)
+        self.census.is_full_search = bool(is_full) and len(self._with_graph) <= _MOST_GRAPHS
         self._queue = [(heavy[0], 0, (), heavy, "", False) for heavy in self._native.heavy(self._walk)]
         self._queue.sort()
         return False
@@ -251,7 +270,18 @@ class CensusTaker:
     def _holding(self, value: Any, heavy: Heavy, library: str) -> Holding:
         noun = f"class {name_of(value)}" if issubclass(type(value), type) else self._noun(value)
         nouns = set(map(self._noun, self._native.few_items(value))) if heavy[3] else set()
-        return Holding(noun, nouns.pop() if len(nouns) == 1 else None, heavy, library)
+        holding = Holding(noun, nouns.pop() if len(nouns) == 1 else None, heavy, library)
+        holding.identity = 0 if is_foreign_function_table(type(value)) else id(value)
+        if self._packages and holding.role == "object":
+            holding.packages = tuple(self._packages.intersection(packages_of(type(value))))
+        if holding.role == "numpy" and self._buffers.has_objects(value):
+            holding.item_noun = "object"  # the walk does not enter it
+        elif fill := fill_of_cache(value):
+            holding.length, holding.capacity = fill
+        elif holding.role == "object" or holding.role in _CONTAINERS:
+            holding.capacity = capacity_of(self._native, value)
+            holding.can_be_reset = can_be_reset(type(value))
+        return holding
 
     def _count_compiled(self) -> bool:
         if backends := loaded("jax._src.xla_bridge", "_backends"):  # only those that the job has started

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .native import Native
 
 _LONGEST_SCAN = 1024
+_MOST_NAMES = 64
 
 
 def _first(items: Iterable[Any]) -> list[tuple[int, Any]]:
@@ -41,16 +42,30 @@ def _slots(value: Any) -> list[tuple[str, str, Any]]:
     return found
 
 
+def attribute(value: Any, name: str) -> Any:
+    """None if it is missing, or if reading it would run code. Asking for the __dict__ instead would make one,
+    and leave the object larger and slower."""
+    for shadow in definitions(type(value), name):
+        if type(shadow) is not MEMBER and definitions(type(shadow), "__get__"):
+            return None
+    try:
+        return object.__getattribute__(value, name)
+    except (AttributeError, TypeError):
+        return None
+
+
 def _inline_attributes(native: Native, value: Any) -> list[tuple[str, str, Any]]:
-    """Asking for the __dict__ would make one, and leave the object larger and slower."""
-    found = []
-    for name in native.inline_names(type(value)):
-        if not any(definitions(type(shadow), "__get__") for shadow in definitions(type(value), name)):
-            try:
-                found.append((".", name, object.__getattribute__(value, name)))
-            except AttributeError:
-                continue
-    return found
+    return [(".", name, attribute(value, name)) for name in native.inline_names(type(value))]
+
+
+def likely_attribute_names(native: Native, value: Any) -> list[str]:
+    """An object's __dict__, if it has one, is among the first things that it refers to."""
+    names = native.inline_names(type(value))
+    for table in [one for one in native.referents(value)[:2] if type(one) is dict]:
+        names += [name for _, name in _first(table)[:_MOST_NAMES]]
+    for slots in definitions(type(value), "__slots__"):
+        names += slots[:_MOST_NAMES] if type(slots) is tuple or type(slots) is list else ()
+    return [name for name in names if type(name) is str]
 
 
 def _function_variables(native: Native, function: Any) -> list[tuple[str, str, Any]]:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from .census import DEEPEST
+from .source import names_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
+    from collections.abc import Callable, Iterable, Iterator
 
     from .census import Census, Holding, Path
 
@@ -14,6 +15,9 @@ _MOST = 0.7  # of a path's growth: what one branch needs to be named in its plac
 _LEAST_NAMED = 0.25  # likewise, what its branches need together for one to stand as an example
 _LEAST_RATE = 0.3  # of a leak's. Allocators and small objects cost more than a census sees.
 _LEAST_RETAINED = 0.2  # of the bytes leaked so far
+_ALL = 0.9  # of a path's growth: what its bounded or resettable parts need for it to count as such
+_FEWEST_OPAQUE = 8
+_FARTHEST_KEEPER = 3  # steps from a container up to an object that bounds or resets it
 
 
 class Leak:
@@ -22,7 +26,7 @@ class Leak:
         self.size = size  # leaked so far
         self.rate = rate  # bytes per step, or per second where there are no steps
         self.source = source  # the lines around the blamed one
-        self.mentioned = set(_names_in(source))
+        self.mentioned = set(names_in(source))
 
 
 class Growth:
@@ -31,6 +35,9 @@ class Growth:
         self.span = after.when - before.when  # in steps or seconds
         self.chain = False  # a linked list
         self.example: Growth | None = None  # the fastest of several branches that share the growth
+        self.time_to_fill: float | None = None  # in steps or seconds, if it is bounded
+        self.capacity: int | None = None  # of a bounded container
+        self.resetter: Path | None = None  # the metric whose state it is
 
     def per_unit(self, measure: Callable[[Holding], float]) -> float:
         return (measure(self.after) - measure(self.before)) / self.span
@@ -91,7 +98,56 @@ def growers(before: Census, after: Census, measure: Callable[[Holding], float]) 
         ):
             found.append(Growth(path, growth.before, growth.after))
             found[-1].example = _example_within(growth, branches)
+            _note_ends(found[-1], branches, before, after)
     return found
+
+
+def _keepers(path: Path, census: Census) -> Iterator[tuple[Path, Holding]]:
+    """The path and those just above it, nearest first."""
+    for end in range(len(path), max(len(path) - _FARTHEST_KEEPER - 1, 1), -1):
+        if holding := census.holdings.get(path[:end]):
+            yield path[:end], holding
+
+
+def capacity_for(path: Path, before: Census, after: Census) -> int | None:
+    """A container's own, or that of the object that it is part of. One that moves or is passed is no bound."""
+    length = after.holdings[path].length
+    for above, holding in _keepers(path, after) if length else ():
+        earlier = before.holdings.get(above, holding)
+        if above != path and holding.length != earlier.length:
+            break  # it gains containers, however small each stays
+        if holding.capacity and (above == path or holding.length is None):
+            is_kept = holding.capacity == earlier.capacity and (length or 0) <= holding.capacity
+            return holding.capacity if is_kept else None
+        if holding.role == "object":
+            break
+    return None
+
+
+def resetter_for(path: Path, census: Census) -> Path | None:
+    return next((above for above, holding in _keepers(path, census) if holding.can_be_reset), None)
+
+
+def _note_ends(growth: Growth, branches: dict[Path, list[Growth]], before: Census, after: Census) -> None:
+    """Whether nearly all of the growth is in containers that will be full, or will be reset."""
+    parts, pending = [], [growth]
+    while pending:
+        part = pending.pop()
+        if part.per_unit(length_of) <= 0 and part.path in branches:
+            pending += branches[part.path]
+        else:
+            parts.append(part)
+    bounded, reset, longest = 0.0, 0.0, 0.0
+    for part in sorted(parts, key=lambda part: -part.rate):
+        if (items := part.per_unit(length_of)) > 0 and (capacity := capacity_for(part.path, before, after)):
+            bounded += part.rate
+            longest = max(longest, (capacity - length_of(part.after)) / items)
+            growth.capacity = growth.capacity or capacity
+        if resetter := resetter_for(part.path, after):
+            reset += part.rate
+            growth.resetter = growth.resetter or resetter
+    growth.time_to_fill = longest if 0 < _ALL * growth.rate <= bounded else None
+    growth.resetter = growth.resetter if reset >= _ALL * growth.rate else None
 
 
 def _example_within(growth: Growth, branches: dict[Path, list[Growth]]) -> Growth | None:
@@ -108,17 +164,16 @@ def _head_of_chain(path: Path) -> Path:
     return path[: next((at for at in range(2, len(path)) if path.count(path[at]) > 2), len(path))]
 
 
-def _names_in(text: str) -> list[str]:
-    words = "".join(letter if letter.isalnum() or letter == "_" else " " for letter in text).split()
-    return [word for word in words if not word[0].isdigit()]
+def last_name(path: Path) -> str:
+    for step in path[:0:-1]:
+        if "\0" not in step and (names := [name for name in names_in(step) if name != "self"]):
+            return names[-1]
+    return ""
 
 
 def is_mentioned(path: Path, leak: Leak) -> bool:
     """Whether the path's last name is in the source around the leak."""
-    for step in path[:0:-1] if leak.mentioned else ():
-        if "\0" not in step and (names := [name for name in _names_in(step) if name != "self"]):
-            return names[-1] in leak.mentioned
-    return False
+    return bool(leak.mentioned) and last_name(path) in leak.mentioned
 
 
 def _misfit(leak: Leak, growth: Growth) -> float:
@@ -154,15 +209,19 @@ def assign(leaks: Iterable[Leak], candidates: list[Growth]) -> dict[str, Growth]
 
 def likeliest_owner(leak: Leak, candidates: list[Growth]) -> Growth | None:
     """Of paths that gain objects whose native memory no census sees, such as decoders or images."""
-    plausible = [growth for growth in candidates if leak.size / growth.after.opaque < 2**30]
+    plausible = [
+        growth
+        for growth in candidates
+        if growth.after.opaque >= _FEWEST_OPAQUE and leak.size / growth.after.opaque < 2**30
+    ]
     return max(plausible, key=lambda g: (is_mentioned(g.path, leak), g.per_unit(opaque_of)), default=None)
 
 
-def heaviest(leak: Leak, census: Census, earlier: Census | None) -> tuple[Path, Holding] | None:
+def heaviest(leak: Leak, census: Census, earlier: Census | None) -> Path | None:
     """A long container or a graph that retains about what has leaked, unless it is known not to grow."""
     before = earlier.holdings if earlier else {}
     fitting = [
-        (path, holding)
+        path
         for path, holding in census.holdings.items()
         if 0.5 <= holding.size / max(leak.size, 1) <= (float("inf") if is_mentioned(path, leak) else 3)
         and (path not in before or before[path].size < holding.size)
@@ -171,7 +230,7 @@ def heaviest(leak: Leak, census: Census, earlier: Census | None) -> tuple[Path, 
             or (holding.noun == "tensor" and holding.graph_size > holding.size / 2)
         )
     ]
-    return max(fitting, key=lambda pair: (is_mentioned(pair[0], leak), len(pair[0])), default=None)
+    return max(fitting, key=lambda path: (is_mentioned(path, leak), len(path)), default=None)
 
 
 def growing_cache(before: Census, after: Census) -> tuple[str, int, int] | None:

@@ -4,7 +4,17 @@ from __future__ import annotations
 
 from .census import MOST_ROOM, CensusTaker
 from .growth import assign, growers, growing_cache, least_bytes, likeliest_owner, opaque_of, size_of
-from .wording import COLLECTOR_OFF, GRADIENT_CYCLES, explain_cache, explain_growth, explain_owner
+from .owners import Lasting, may_be_garbage, variables_may_hold
+from .source import Origin
+from .wording import (
+    COLLECTOR_OFF,
+    GRADIENT_CYCLES,
+    explain_cache,
+    explain_growth,
+    explain_library_object,
+    explain_no_holder,
+    explain_owner,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,18 +23,28 @@ if TYPE_CHECKING:
     from .native import Native
     from .wording import Explanation
 
-_FIRST_GAP = 2  # steps or seconds
+_FIRST_GAP = {"step": 2, "second": 0.5}
+_SHORTEST_HISTORY = 16  # steps or seconds
 _MOST_CENSUSES = 12
 _NEAR_TRIES = 2  # comparisons before libraries' variables are searched too
 _MOST_WHOLE = 4  # such censuses, which cost far more
+_LEAST_WITNESSED = 0.1  # of a leak: how much it must grow between censuses for their sameness to say anything
 
 
 class Case:
-    def __init__(self, leak: Leak, in_cache: bool = False, in_compiler: bool = False, periodic: bool = False):
+    def __init__(
+        self,
+        leak: Leak,
+        in_cache: bool = False,
+        in_compiler: bool = False,
+        periodic: bool = False,
+        origin: Origin | None = None,
+    ):
         self.leak = leak
         self.in_cache = in_cache  # the library has classed it so
         self.in_compiler = in_compiler  # its stack passes through one, or says nothing
         self.periodic = periodic  # it grows in one phase alone
+        self.origin = origin or Origin("", [], "")
         self.age = leak.size / leak.rate
 
 
@@ -43,15 +63,19 @@ class Inquiry:
         self.unit = unit
         self.due = now
         self.finished = False
+        self.sizes: dict[str, float] = {}  # what each leak has come to by now, if the caller knows
         self._native = native
         self._domain = domain
         self._cases = cases  # explained ones too, whose holders must not be given to another
         self._open = set(unexplained)
         self._least = least_bytes([case.leak for case in cases])
-        self._history = max(max(case.age for case in cases), 8 * _FIRST_GAP)
-        self._gap = max(_FIRST_GAP, self._history / 2 ** (_MOST_CENSUSES - 4))
+        self._history = max(max(case.age for case in cases), _SHORTEST_HISTORY)
+        self._gap = max(_FIRST_GAP[unit], self._history / 2 ** (_MOST_CENSUSES - 4))
         self._near: Census | None = None
         self._whole: Census | None = None
+        self._sizes_at_whole: dict[str, float] = {}
+        self._collectable: list[int] = []  # at each whole census
+        self._lasting = Lasting()
         self._taken = self._taken_whole = 0
         self._is_last_round = False
         self._is_whole_next = False
@@ -74,7 +98,7 @@ class Inquiry:
         """Goes on with the census that is due, and returns what it newly explains, by finding."""
         # An exception from a signal handler leaves a census half done, so it is kept only on a return.
         taker, self._taker = self._taker, None
-        taker = taker or CensusTaker(self._native, self._domain, self._least, now, self._is_whole_next, room)
+        taker = taker or self._begin(now, room)
         if not taker.advance(now, deadline):
             self._taker = taker
             return {}
@@ -88,7 +112,18 @@ class Inquiry:
             self._gap *= 1 if self._taken == 1 else 2
         return found
 
+    def _begin(self, now: float, room: int) -> CensusTaker:
+        """What may own native memory is sought only near the job's own variables."""
+        is_sought = self._domain == "host" and not self._is_whole_next
+        origins = [case.origin for case in self._cases if is_sought and case.leak.id in self._open]
+        names = {name for origin in origins for name in origin.names}
+        packages = {package for origin in origins for package in origin.packages}
+        return CensusTaker(
+            self._native, self._domain, self._least, now, self._is_whole_next, room, (names, packages)
+        )
+
     def _judge_near(self, latest: Census) -> dict[str, Explanation]:
+        self._lasting.note(latest)
         self._taken += 1
         self._near = self._near or latest
         is_long_enough = latest.at - self._near.at >= self._history and self._taken_whole > 0
@@ -98,6 +133,8 @@ class Inquiry:
     def _judge_whole(self, latest: Census) -> dict[str, Explanation]:
         self._taken_whole += 1
         self._whole = self._whole or latest
+        self._sizes_at_whole = self._sizes_at_whole or self.sizes
+        self._collectable.append(latest.collectable)
         may_guess = self._taken_whole == _MOST_WHOLE - 1 or self._is_last_round
         return {
             **(self._guess(self._whole, latest) if may_guess else {}),
@@ -117,7 +154,7 @@ class Inquiry:
             # Growth that comes in bursts shows its true rate only over several of them.
             bursty = case.periodic or (grower is not None and grower.rate > 3 * self._total_rate())
             if grower and not (bursty and span < case.age / 3):
-                found[case.leak.id] = explain_growth(grower, self.unit)
+                found[case.leak.id] = explain_growth(grower, self.unit, case.leak)
             elif cache and not grower and (case.in_cache or case.in_compiler):
                 name, count, new = cache
                 found[case.leak.id] = explain_cache(name, count, new / span, self.unit)
@@ -139,4 +176,24 @@ class Inquiry:
                 found[case.leak.id] = GRADIENT_CYCLES
             elif not self._native.collector_is_enabled():
                 found[case.leak.id] = COLLECTOR_OFF
+            elif unheld := self._explain_unheld(case, first, latest):
+                found[case.leak.id] = unheld
         return found
+
+    def _explain_unheld(self, case: Case, first: Census, latest: Census) -> Explanation | None:
+        """For a leak that went on between two censuses, while no variable changed to match."""
+        leak, origin = case.leak, case.origin
+        before = self._sizes_at_whole.get(leak.id, 0)
+        grown = self.sizes.get(leak.id, 0) - before
+        if self._domain != "host" or case.in_compiler or not 0 < _LEAST_WITNESSED * before <= grown:
+            return None
+        if variables_may_hold(leak, grown, first, latest):
+            return None
+        is_full_search = first.is_full_search and latest.is_full_search
+        if owner := self._lasting.owner(leak, origin):
+            return explain_library_object(owner, origin.package, is_full_search)
+        if not is_full_search or self._lasting.hides_items(leak):
+            return None
+        is_sure = not origin.may_be_gathering and not self._lasting.is_used_by(origin)
+        steps = latest.at - first.at if self.unit == "step" else None
+        return explain_no_holder(origin.package, is_sure, may_be_garbage(self._collectable, steps))

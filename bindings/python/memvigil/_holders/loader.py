@@ -20,7 +20,20 @@ LEAST_ROOM = 3 * 2**20
 
 _EXIT_SECONDS = 0.18
 _PACKAGE = __file__.rpartition("/")[0].rpartition("/")[0]
-_PARTS = ("classes", "masking", "edges", "buffers", "census", "growth", "wording", "inquiry", "search")
+_PARTS = (
+    "classes",
+    "masking",
+    "edges",
+    "bounds",
+    "buffers",
+    "census",
+    "source",
+    "growth",
+    "owners",
+    "wording",
+    "inquiry",
+    "search",
+)
 _FILES = ("_signals", *("_holders/" + part for part in _PARTS))
 
 

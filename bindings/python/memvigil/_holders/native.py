@@ -31,7 +31,16 @@ class Native(Protocol):
     def room(self) -> int:
         """The bytes that this process's search may take."""
 
-    def report(self, finding: bytes, holder: bytes, advice: bytes, leak_class: str, /) -> None: ...
+    def report(
+        self,
+        finding: bytes,
+        holder: bytes,
+        advice: bytes,
+        leak_class: str,
+        verdict: str,
+        bytes_to_come: int,
+        /,
+    ) -> None: ...
     def role(self, value: object, /) -> str: ...
     def referents(self, value: object, /) -> list[Any]: ...
     def few_items(self, container: object, /) -> list[Any]: ...
@@ -42,7 +51,20 @@ class Native(Protocol):
     def generator_variables(self, value: object, /) -> list[Any]:
         """Names and values in turn."""
 
-    def begin_walk(self, room: int, host: bool, whole: bool, stdlib: str, package: str, /) -> Walk: ...
+    def begin_walk(
+        self,
+        room: int,
+        host: bool,
+        whole: bool,
+        stdlib: str,
+        package: str,
+        own: type,
+        names: bytes,
+        packages: bytes,
+        /,
+    ) -> Walk:
+        """Objects with those names, or of those packages, count as heavy."""
+
     def advance(self, walk: Walk, now: float, tensor_hooks: object, seconds: float, /) -> int: ...
     def unweighed(self, walk: Walk, /) -> list[int]: ...
     def find(self, walk: Walk, tensor_hooks: object, nodes: list[int], /) -> list[Found]: ...
@@ -50,6 +72,9 @@ class Native(Protocol):
         self, walk: Walk, node: int, now: float, size: float, graph: float, view: float, /
     ) -> None: ...
     def add_up(self, walk: Walk, least_bytes: float, /) -> int: ...
+
+    def coverage(self, walk: Walk, /) -> tuple[int, int]:
+        """Whether it was a full search, and about how many objects the collector tracks."""
 
     def heavy(self, walk: Walk, parent: int = ..., /) -> list[Heavy]:
         """A node's children that could be holders, or without a node, such variables."""

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from .growth import length_of, opaque_of
+from .growth import capacity_for, length_of, opaque_of, resetter_for
 from .masking import shown
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .census import Holding, Path
-    from .growth import Growth
+    from .census import Census, Holding, Path
+    from .growth import Growth, Leak
+    from .owners import Owner
 
 _PLURALS = {"str": "strings", "bytes": "bytes objects"}
 _COMMON_NOUNS = {"tensor", "array", "dict", "list", "tuple", "set", "float", "int", "exception"}
+_NAMELESS_LIST = ("", "<list object>")
 _GRAPH_ADVICE = "keep .item() or .detach() of the tensor, or compute it under torch.no_grad()"
 _VIEW_ADVICE = "keep a copy of the slice (.clone() or .copy()), so that the rest can be freed"
 _EXCEPTION_ADVICE = (
@@ -21,18 +23,22 @@ _CYCLE_ADVICE = "itertools.cycle() keeps every item: use `while True: yield from
 
 
 class Explanation:
-    def __init__(self, holder: str, advice: str, leak_class: str = "") -> None:
+    def __init__(self, holder: str, advice: str, leak_class: str = "", verdict: str = "variable") -> None:
         self.holder, self.advice, self.leak_class = holder, advice, leak_class
+        self.verdict = verdict  # a name from lib/model/holding.h
+        self.bytes_to_come = 0.0  # until a bounded holder is full
 
 
 COLLECTOR_OFF = Explanation(
     "reference cycles, perhaps: no variable grows, and the garbage collector is off",
     "call gc.collect() every few steps",
+    verdict="unknown",
 )
 
 GRADIENT_CYCLES = Explanation(
     "cycles between tensors and their .grad, perhaps: no variable grows, and backward() has create_graph=True",
     "use torch.autograd.grad(..., create_graph=True), or set each .grad to None after use",
+    verdict="unknown",
 )
 
 
@@ -65,6 +71,8 @@ def _variable(path: Path) -> str:
 
 
 def _place(path: Path) -> str:
+    if path == _NAMELESS_LIST:
+        return "a list that has no name, such as one that is still being built"
     return _variable(path) + (f" in {path[0]}()" if path[0] else "")
 
 
@@ -85,6 +93,8 @@ def _contents(holding: Holding) -> str:
 def _advice(path: Path, holding: Holding) -> str:
     if holding.noun == "_lru_cache_wrapper":
         return f"give {_variable(path)} a maxsize, or call its cache_clear()"
+    if path == _NAMELESS_LIST:
+        return "if all of its items will not fit, use each as it is made, from a generator"
     if path[-1].endswith("_hooks"):
         return "register the hook once, or call remove() on its handle"
     if "exception" in (holding.noun, holding.item_noun):
@@ -95,6 +105,8 @@ def _advice(path: Path, holding: Holding) -> str:
         return "call plt.close(figure) once it is saved"
     if holding.library:
         return f"{holding.library} keeps these: look for its call that closes or releases them"
+    if holding.packages:
+        return f"see whether {min(holding.packages)} can bound or clear {_variable(path)}, or make it anew from time to time"
     if holding.noun == "list":
         return f"clear {_variable(path)} once it is used, keep a summary, or use collections.deque(maxlen=N)"
     return f"clear {_variable(path)} once it is used, or bound its size"
@@ -105,20 +117,52 @@ def _explain(path: Path, holding: Holding, gain: str, graphs: float, views: floa
     single = holding.noun == "tensor"
     if graphs > 0.5 and single:
         text = f"{_place(path)}, a tensor that keeps an autograd graph of {format_bytes(holding.graph_size)}"
-        return Explanation(text + gain, _GRAPH_ADVICE)
+        return Explanation(text + gain, _GRAPH_ADVICE, verdict="graph")
     text = f"{_place(path)}: {_contents(holding)}{gain}"
     if graphs > 0.5:
-        return Explanation(f"{text}; its tensors each keep an autograd graph", _GRAPH_ADVICE)
+        return Explanation(f"{text}; its tensors each keep an autograd graph", _GRAPH_ADVICE, verdict="graph")
     if views > 0.5:
         return Explanation(f"{text}; it keeps small views, and each pins a large storage", _VIEW_ADVICE)
     return Explanation(text, _advice(path, holding))
 
 
-def explain_growth(growth: Growth, unit: str) -> Explanation:
+def _as_bounded(found: Explanation, capacity: int, bytes_to_come: float) -> Explanation:
+    found.verdict, found.bytes_to_come = "bounded", bytes_to_come
+    found.holder += f"; it is full at {capacity:,} items"
+    if bytes_to_come > 0:
+        found.holder += f", after about {format_bytes(bytes_to_come)} more"
+    if found.advice not in (_GRAPH_ADVICE, _VIEW_ADVICE, _EXCEPTION_ADVICE):
+        found.advice = "if that does not fit, lower its bound or keep smaller items"
+    return found
+
+
+def _as_metric(found: Explanation, metric: Path) -> Explanation:
+    found.verdict = "until_reset"
+    found.holder += f"; it grows until {_variable(metric)} is reset"
+    if found.advice != _VIEW_ADVICE:
+        found.advice = (
+            f"reset {_variable(metric)} after each epoch, or use a form of it that keeps only totals"
+        )
+    return found
+
+
+def explain_growth(growth: Growth, unit: str, leak: Leak) -> Explanation:
+    found = _describe_growth(growth, unit)
+    if growth.time_to_fill is not None and growth.capacity:
+        return _as_bounded(found, growth.capacity, growth.time_to_fill * leak.rate)
+    if found.verdict == "graph":
+        # Where no step comes between, the graph may be waiting for its backward pass.
+        found.verdict = "graph" if unit == "step" else "variable"
+        return found
+    return _as_metric(found, growth.resetter) if growth.resetter else found
+
+
+def _describe_growth(growth: Growth, unit: str) -> Explanation:
     if growth.example:
-        found = explain_growth(growth.example, unit)
+        found = _describe_growth(growth.example, unit)
         whole = growth.path[:-1] if growth.path[-1] == "._modules" else growth.path
-        return Explanation(f"{found.holder}; other parts of {_variable(whole)} grow too", found.advice)
+        found.holder += f"; other parts of {_variable(whole)} grow too"
+        return found
     gain = f", +{format_bytes(growth.rate)} per {unit}"
     if growth.chain:
         text = f"{_place(growth.path)}: chain of {_plural(growth.after.noun)}, each linked to the next{gain}"
@@ -139,9 +183,56 @@ def explain_owner(growth: Growth, unit: str) -> Explanation:
     )
 
 
-def explain_size(path: Path, holding: Holding) -> Explanation:
+def _other_version(package: str) -> str:
+    return (
+        f"use another version of {package}"
+        if package
+        else "look for a missing close or free call, or for a library that leaks what it is given"
+    )
+
+
+def explain_library_object(owner: Owner, package: str, is_full_search: bool) -> Explanation:
+    whole = _variable(owner.path)
+    if owner.growing_part:
+        why = "it grows in step, and may keep native memory"
+    elif owner.is_used:
+        why = f"this line uses that {owner.noun}, which may keep native memory"
+    else:
+        why = f"that {owner.noun} is of the library that allocates, and may keep native memory"
+    why = f"no variable grows as fast, but {why}" if is_full_search else why
+    anew = f"make {whole} anew from time to time"
+    return Explanation(
+        f"{_place(owner.growing_part or owner.path)}, perhaps: {why}",
+        f"see whether {package or owner.noun} can bound or clear what it keeps, {anew}, or try another version",
+    )
+
+
+def explain_no_holder(package: str, is_sure: bool, may_be_garbage: bool) -> Explanation:
+    text = "nothing in sight: no variable holds this, so "
+    if may_be_garbage:
+        return Explanation(
+            text + "it is lost by native code, or in cycles that await the collector",
+            f"call gc.collect() every few steps; if it still grows, {_other_version(package)}",
+            verdict="unknown",
+        )
+    return Explanation(
+        text + "native code keeps it or has lost it",
+        f"{_other_version(package)}; meanwhile, do this work in a child process that is renewed",
+        verdict="nothing" if is_sure else "unknown",
+    )
+
+
+def explain_size(path: Path, leak: Leak, census: Census) -> Explanation:
+    """A guess, so it is never conclusive."""
+    holding = census.holdings[path]
     found = _explain(path, holding, "", holding.graph_size / holding.size, holding.view_size / holding.size)
-    return Explanation(found.holder + " (a guess from its size at exit)", found.advice)
+    found.verdict = "variable"
+    if holding.length and (capacity := capacity_for(path, census, census)):
+        _as_bounded(found, capacity, (capacity / holding.length - 1) * min(holding.size, leak.size))
+    elif found.advice != _GRAPH_ADVICE and (metric := resetter_for(path, census)):
+        _as_metric(found, metric)
+    found.holder += " (a guess from its size at exit)"
+    return found
 
 
 def explain_cache(name: str, count: int, new_per_unit: float, unit: str) -> Explanation:
