@@ -1,5 +1,5 @@
 // Scores the leak detector, two baselines and the forecaster on seeded simulated jobs, in Markdown tables.
-// Usage: scoreboard [tuning|held-out] [--misses|--forecasts]
+// Usage: scoreboard [tuning|held-out|FIRST_SEED] [--misses|--forecasts]
 #include <algorithm>
 #include <array>
 #include <cstdio>
@@ -105,7 +105,8 @@ void print_if_missed(uint64_t seed, const Verdict& verdict) {
 
 int main(int argc, char** argv) {
   const std::vector<std::string> arguments(argv + 1, argv + argc);
-  const uint64_t first_seed = std::ranges::count(arguments, "tuning") > 0 ? 0 : kJobsPerHalf;
+  const std::string set = arguments.empty() ? "" : arguments.front();
+  const uint64_t first_seed = set == "tuning" ? 0 : memvigil::parse_integer(set).value_or(kJobsPerHalf);
   const bool misses = std::ranges::count(arguments, "--misses") > 0;
   if (std::ranges::count(arguments, "--forecasts") > 0) {
     score_forecasts(first_seed);
