@@ -13,6 +13,16 @@ extern "C" {
  * Returns a number that changes whenever a finding is raised or ends. Never blocks for long. */
 MEMVIGIL_API uint64_t memvigil_source_step(const char* source, int64_t step);
 
+/* How many steps this process has taken. Unlike their numbers, it never leaps or goes back. */
+MEMVIGIL_API int64_t memvigil_steps_taken(void);
+
+/* Gives what hooks know of the job's length, in place of what they gave before. memvigil_plan() comes first.
+ * Steps are counted as by memvigil_steps_taken(): the job's last, those before this pass over the training
+ * data, and the last of that pass. `seconds_left` is for a loop that takes no steps. A negative is unknown.
+ */
+MEMVIGIL_API void memvigil_source_plan(int64_t last_step, int64_t epoch_start, int64_t epoch_end,
+                                       int64_t epochs_ended, double seconds_left);
+
 /* Says that a step hook is in place. Until its first step, growth is more likely loading than a leak. */
 MEMVIGIL_API void memvigil_expect_steps(void);
 
@@ -58,7 +68,7 @@ MEMVIGIL_API double memvigil_action_timeout(void);
 MEMVIGIL_API int64_t memvigil_steps_of_room(int64_t reserve_bytes);
 
 /* Calls `receive` once, on this thread, with JSON text. Returns 0, or an errno value. Topics:
- *   "snapshot"  the run file's progress record, with "active_findings" and "interposed"
+ *   "snapshot"  the run file's progress record, with "active_findings", "interposed" and "plan"
  *   "history"   an array of its points
  *   "findings"  an array of findings
  *   "verdict"   the same, judged as at exit, when less growth suffices for a leak */

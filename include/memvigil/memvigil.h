@@ -61,6 +61,10 @@ MEMVIGIL_API void memvigil_step(void);
 /* The same, for a job that numbers its own steps, as a resumed one does. */
 MEMVIGIL_API void memvigil_step_at(int64_t step);
 
+/* Says at which step the job will end, and how many steps make a pass over its data, counted from step 0.
+ * Either is 0 if unknown. It holds until the job outruns it, or its step numbers go back. */
+MEMVIGIL_API void memvigil_plan(int64_t last_step, int64_t steps_per_epoch);
+
 /* Says that steps are about to begin, so that waiting for the first can be a stall. */
 MEMVIGIL_API void memvigil_arm(void);
 

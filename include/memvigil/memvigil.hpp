@@ -69,6 +69,9 @@ struct Finding {
 
 inline void step() { memvigil_step(); }
 inline void step(std::int64_t number) { memvigil_step_at(number); }
+inline void plan(std::int64_t last_step, std::int64_t steps_per_epoch = 0) {
+  memvigil_plan(last_step, steps_per_epoch);
+}
 inline void arm() { memvigil_arm(); }
 inline void disarm() noexcept { memvigil_disarm(); }
 

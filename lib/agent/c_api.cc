@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cmath>
 #include <cstring>
 
 #include "agent/watcher.h"
@@ -76,6 +77,13 @@ Json answer(Watcher& watcher, std::string_view topic) {
   if (topic == "snapshot") {
     Json snapshot = watcher.recorder().progress();
     snapshot.update({{"active_findings", count_active_findings(watcher)}, {"interposed", is_interposed()}});
+    const Plan& plan = watcher.context().steps.plan;
+    const auto or_null = [](const auto& value) { return value ? Json(*value) : Json(); };
+    snapshot["plan"] = {{"last_step", or_null(plan.last_step)},
+                        {"epoch_start", or_null(plan.epoch_start)},
+                        {"epoch_end", or_null(plan.epoch_end)},
+                        {"epochs_ended", plan.epochs_ended},
+                        {"last_second", or_null(plan.last_second)}};
     return snapshot;
   }
   if (topic == "history") {
@@ -101,6 +109,28 @@ void memvigil_step_at(int64_t step) { take_step("api", step, false); }
 
 uint64_t memvigil_source_step(const char* source, int64_t step) {
   return take_step(source == nullptr ? "api" : source, step, true);
+}
+
+int64_t memvigil_steps_taken(void) {
+  int64_t taken = 0;
+  guarded([&] { taken = step_clock().steps_taken(); });
+  return taken;
+}
+
+void memvigil_plan(int64_t last_step, int64_t steps_per_epoch) {
+  guarded([&] { step_clock().state_plan(last_step, steps_per_epoch); });
+}
+
+void memvigil_source_plan(int64_t last_step, int64_t epoch_start, int64_t epoch_end, int64_t epochs_ended,
+                          double seconds_left) {
+  guarded([&] {
+    Plan plan{.epochs_ended = std::max<int64_t>(epochs_ended, 0)};
+    if (last_step >= 0) plan.last_step = last_step;
+    if (epoch_start >= 0) plan.epoch_start = epoch_start;
+    if (epoch_end >= 0) plan.epoch_end = epoch_end;
+    if (seconds_left >= 0 && std::isfinite(seconds_left)) plan.last_second = process_age() + seconds_left;
+    step_clock().infer_plan(plan);
+  });
 }
 
 void memvigil_arm(void) { arm_training(Arming::kPromised); }
@@ -216,7 +246,7 @@ int64_t memvigil_steps_of_room(int64_t reserve_bytes) {
   double steps = -1;
   guarded([&] {
     if (Watcher* watcher = Watcher::if_made())
-      steps = watcher->forecasts().steps_of_room(step_clock().state().taken, reserve_bytes).value_or(-1);
+      steps = watcher->forecasts().steps_of_room(step_clock().steps_taken(), reserve_bytes).value_or(-1);
   });
   return static_cast<int64_t>(std::min(steps, 0x1p62));
 }

@@ -43,6 +43,9 @@ std::string describe_step_time(double seconds) {
 }
 
 std::string stall_message(const StallAccount& account, const ProcessView& own) {
+  const std::string state = stall_state(account, own.threads.front().wait);
+  if (!account.expects_steps)
+    return cat("no progress for ", format_seconds(account.stall.lasted_seconds), ": ", state);
   const std::string quiet =
       format_seconds(std::max(account.stall.quiet_seconds, own.seconds_since_step.value_or(0)));
   const std::string usual =
@@ -51,7 +54,7 @@ std::string stall_message(const StallAccount& account, const ProcessView& own) {
           : "";
   return cat(account.has_stepped ? cat("no step for ", quiet, " since step ", own.steps, usual)
                                  : cat("no first step after ", quiet),
-             ": ", stall_state(account, own.threads.front().wait));
+             ": ", state);
 }
 
 std::string whereabouts(const ThreadView& thread) {
@@ -139,7 +142,14 @@ void add_lock_holders(const ProcessView& own, StallNotes& notes) {
   }
 }
 
-void add_inherited_lock(const ProcessView& process, StallNotes& notes) {
+void add_harm_of_fork(const ProcessView& process, StallNotes& notes) {
+  if (process.threads.front().wait != Wait::kLock) {
+    notes.add("cause", cat(describe_view(process),
+                           " probably waits for threads that it does not have: a fork copies none, "
+                           "not even a library's pool such as OpenMP's"));
+    return notes.advise(
+        "start workers with spawn or forkserver, as in multiprocessing.get_context(\"spawn\")");
+  }
   notes.add("cause", cat("no other thread in ", describe_view(process),
                          " can release that lock: it was probably held when the process was forked"));
   notes.advise("start workers with spawn or forkserver, or make the lock anew in each worker");
@@ -159,7 +169,7 @@ void add_clues(const StallAccount& account, Wait wait, StallNotes& notes) {
     notes.add("cause", describe_scarcity(*clues.scarce_shm));
     notes.advise("enlarge /dev/shm (docker run --shm-size), through which workers pass their batches");
   }
-  if (account.has_stepped) return;
+  if (account.has_stepped || !account.expects_steps) return;
   if (clues.torch_xla_without_tpu) {
     notes.add("cause", "torch_xla is loaded, and this machine has no TPU");
     notes.advise("USE_TORCH_XLA=0, or uninstall torch_xla");
@@ -195,9 +205,9 @@ void word_stall(const StallAccount& account, const StallScene& scene, const Awai
   if (awaited.is_alone)
     notes.add("waits", "for no one: no other thread or child of the job's is left to wake it");
   const auto heir = std::ranges::find_if(
-      awaited.stuck_children, [](const ProcessView* child) { return has_inherited_a_lock(*child); });
-  if (heir != awaited.stuck_children.end()) add_inherited_lock(**heir, notes);
-  if (has_inherited_a_lock(scene.own)) add_inherited_lock(scene.own, notes);
+      awaited.stuck_children, [](const ProcessView* child) { return is_stranded_by_fork(*child); });
+  if (heir != awaited.stuck_children.end()) add_harm_of_fork(**heir, notes);
+  if (is_stranded_by_fork(scene.own)) add_harm_of_fork(scene.own, notes);
   add_clues(account, training_thread.wait, notes);
   if (training_thread.wait == Wait::kLoader)
     notes.advise("num_workers=0, to see whether the workers are the cause");
@@ -215,7 +225,7 @@ void word_awaited(const std::string& waiter, const ProcessView& own, Finding& fi
       cat(waiter, " has stalled on this process, which is ", describe_wait(own.threads.front().wait));
   StallNotes notes(finding);
   add_lock_holders(own, notes);
-  if (has_inherited_a_lock(own)) add_inherited_lock(own, notes);
+  if (is_stranded_by_fork(own)) add_harm_of_fork(own, notes);
 }
 
 std::string describe_cleared_stall(double seconds) {

@@ -25,6 +25,7 @@ struct StallAccount {
   bool has_stepped = false;
   std::optional<double> usual_step_seconds;
   StallClues clues;
+  bool expects_steps = true;
 };
 
 // Each fills in the words, stack and blame of a finding.

@@ -4,6 +4,7 @@
 #include <map>
 #include <tuple>
 
+#include "base/text.h"
 #include "detect/loop_position.h"
 
 namespace memvigil {
@@ -105,12 +106,25 @@ bool is_same_stack(const Stack& one, const Stack& other) {
   return std::ranges::equal(one, other, is_same_place);
 }
 
-bool has_inherited_a_lock(const ProcessView& process) {
-  const Stack& stack = training_thread_of(process).stack;
-  // Any process may hold a lock of multiprocessing's.
-  const bool is_shared = !stack.empty() && stack.front().file.ends_with("/synchronize.py");
-  return process.forked && training_thread_of(process).wait == Wait::kLock && !is_shared &&
-         has_one_live_thread(process);
+bool has_training_child(const StallScene& scene) {
+  return std::ranges::any_of(scene.others, [&](const ProcessView& other) {
+    const bool trains = other.steps > 0 || (other.rank && !scene.own.rank);
+    return trains && other.host == scene.own.host &&
+           std::ranges::count(scene.descendants, other.pid, &Descendant::pid) > 0;
+  });
+}
+
+bool is_stranded_by_fork(const ProcessView& process) {
+  const ThreadView& thread = training_thread_of(process);
+  // Any process may end a wait of multiprocessing's.
+  const bool is_shared = !thread.stack.empty() && contains(thread.stack.front().file, "/multiprocessing/");
+  if (!process.forked || is_shared) return false;
+  if (thread.wait == Wait::kLock) return has_one_live_thread(process);
+  // Another library may have started its pool anew, which then waits for work.
+  return thread.wait == Wait::kSignal &&
+         std::none_of(process.threads.begin() + 1, process.threads.end(), [&](const ThreadView& other) {
+           return could_wake(other, thread) && !(other.stack.empty() && other.wait == Wait::kSignal);
+         });
 }
 
 Awaited find_awaited(const StallScene& scene) {

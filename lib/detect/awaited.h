@@ -30,8 +30,10 @@ struct Awaited {
 
 Awaited find_awaited(const StallScene& scene);
 
-// A forked process that waits for a lock, and has no other thread to release it.
-bool has_inherited_a_lock(const ProcessView& process);
+bool has_training_child(const StallScene& scene);
+
+// A forked process that waits for a lock or to be woken, and has no other thread that could end the wait.
+bool is_stranded_by_fork(const ProcessView& process);
 
 bool is_same_stack(const Stack& one, const Stack& other);
 

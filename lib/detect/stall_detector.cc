@@ -105,7 +105,7 @@ void StallDetector::judge(const ActivitySample& sample, Activity activity) {
                                                          : spell_.thrashing_seconds;
   spell_.seconds_left = patience_in(sample, activity, sample.position)->seconds(pace()) - lasted;
   if (spell_.seconds_left <= 0 && (!is_at_rest || spell_.idle_samples >= kFewestIdleSamples))
-    spell_.stall = {activity, quiet};
+    spell_.stall = {activity, quiet, lasted};
 }
 
 void StallDetector::observe(const ActivitySample& sample) {

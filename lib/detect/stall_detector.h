@@ -28,7 +28,8 @@ struct ActivitySample {
 
 struct Stall {
   Activity activity = Activity::kIdle;
-  double quiet_seconds = 0;  // without a step
+  double quiet_seconds = 0;   // without a step
+  double lasted_seconds = 0;  // in that activity
 };
 
 // Whether waiting there, in that way, could ever be a stall.

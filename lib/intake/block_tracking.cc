@@ -7,6 +7,7 @@
 #include "intake/object_sampling.h"
 #include "intake/watch_request.h"
 #include "runtime/process_state.h"
+#include "stack/python_frames.h"
 
 namespace memvigil {
 namespace {
@@ -20,6 +21,12 @@ constexpr double kHeadStart = 0.005;
 
 constinit std::atomic<int64_t> burst_level = kSizeWorthChecking;
 constinit std::atomic<int64_t> dangerous_block = 0;
+
+// A process that has stalled allocates no more, and would never come of age.
+bool is_worth_watching() {
+  return process_age() >= kAgeWorthWatching ||
+         (settings().stall_after && calling_python_thread().state != nullptr);
+}
 
 bool is_burst(int64_t live) {
   if (live <= burst_level.load(std::memory_order_relaxed)) return false;
@@ -43,7 +50,7 @@ void after_tracking(const StackSample& stack, int64_t live_bytes, int64_t block_
   run_errand_if_main_thread();
   if (!is_interposed()) return;
   const bool bursts = is_burst(live_bytes);
-  if (bursts || intake_listener().is_watching() || process_age() >= kAgeWorthWatching)
+  if (bursts || intake_listener().is_watching() || is_worth_watching())
     request_threads_from_allocator(Threads::kOne, stack);
   if (bursts && owns_process_state())
     intake_listener().on_burst(block_bytes < dangerous_block ? 0 : kHeadStart);

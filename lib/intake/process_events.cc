@@ -61,7 +61,8 @@ void before_fork() {
   fork_in_progress = {inside_memvigil, false};
   guarded([] {
     step_clock().prepare_fork();
-    fork_in_progress.child_needs_watching = step_clock().state().is_training();
+    fork_in_progress.child_needs_watching =
+        step_clock().state().is_training() || (settings().stall_after && intake_listener().is_watching());
     if (ServiceThread::running_count() > 0 && !fork_in_progress.child_needs_watching && fork_would_warn())
       intake_listener().pause_threads();  // until the next sample or step
   });

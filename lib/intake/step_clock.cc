@@ -30,6 +30,8 @@ const ForkReset step_clock_reset([] {
   if (process_clock != nullptr) parent_clock = process_clock.exchange(nullptr);
 });
 
+std::optional<int64_t> if_known(int64_t step) { return step < 0 ? std::nullopt : std::optional(step); }
+
 }  // namespace
 
 StepClock& step_clock() {
@@ -51,13 +53,23 @@ void StepClock::count(std::string_view source, int64_t number) {
   // When the job's own call takes over from a hook, the hook has already counted this step.
   const bool counted = !same_source && source == kApiSource && state_.taken > 0;
   state_.taken += counted ? 0 : std::min<int64_t>(stride, 1'000'000);
+  const int64_t previous = state_.step;
   state_.step = number >= 0 ? number : state_.step + (counted || state_.step == INT64_MAX ? 0 : 1);
   numbered_ = number >= 0;
   has_stepped_.store(true, std::memory_order_relaxed);
-  if (shared_ != nullptr) {
-    shared_->step.store(state_.step, std::memory_order_relaxed);
-    shared_->taken.store(state_.taken, std::memory_order_relaxed);
-  }
+  plans_.note_step(previous, state_.step);
+  share();
+}
+
+void StepClock::share() {
+  if (shared_ == nullptr) return;
+  const Plan plan = plans_.at(state_.step, state_.taken, 0);
+  shared_->step.store(state_.step, std::memory_order_relaxed);
+  shared_->taken.store(state_.taken, std::memory_order_relaxed);
+  shared_->last_step.store(plan.last_step.value_or(-1), std::memory_order_relaxed);
+  shared_->epoch_end.store(plan.epoch_end.value_or(-1), std::memory_order_relaxed);
+  shared_->epoch_start.store(plan.epoch_start.value_or(-1), std::memory_order_relaxed);
+  shared_->epochs_ended.store(plan.epochs_ended, std::memory_order_relaxed);
 }
 
 bool StepClock::step(std::string_view source, int64_t number, bool from_binding) {
@@ -129,6 +141,7 @@ void StepClock::record_step_location(std::shared_ptr<const StepLocation>& locati
 void StepClock::disarm() {
   const std::lock_guard lock(mutex_);
   state_.stepped_at = state_.armed_at = nullptr;
+  state_.has_disarmed = true;
   ++state_.milestones;
 }
 
@@ -148,6 +161,8 @@ void StepClock::arm(Arming arming) {
   const std::lock_guard lock(mutex_);
   state_.arming = state_.armed_at ? std::max(state_.arming, arming) : arming;
   record_step_location(state_.armed_at);
+  // A trainer that starts again may resume from anywhere.
+  if (state_.source != kApiSource) numbered_ = false;
   ++state_.milestones;
   if (!state_.armed_seconds) state_.armed_seconds = process_age();
   make_calling_thread_the_training_thread();
@@ -191,9 +206,39 @@ void StepClock::set_label(std::string_view label) {
   state_.label = label.substr(0, kLongestName);
 }
 
+void StepClock::state_plan(int64_t last_step, int64_t steps_per_epoch) {
+  const std::lock_guard lock(mutex_);
+  plans_.state(last_step, steps_per_epoch);
+  share();
+}
+
+void StepClock::infer_plan(const Plan& plan) {
+  const std::lock_guard lock(mutex_);
+  plans_.infer(plan);
+  share();
+}
+
 StepState StepClock::state() {
   const std::lock_guard lock(mutex_);
-  return state_;
+  StepState state = state_;
+  state.plan = plans_.at(state.step, state.taken, process_age());
+  int64_t step = state.step;
+  int64_t taken = state.taken;
+  if (taken == 0 && parents_ != nullptr && state.plan == Plan()) {
+    state.plan = {if_known(parents_->last_step), if_known(parents_->epoch_end),
+                  if_known(parents_->epoch_start), parents_->epochs_ended};
+    step = parents_->step;
+    taken = parents_->taken;
+  }
+  if (int64_t last = 0;
+      state.plan.last_step && !__builtin_add_overflow(step, *state.plan.last_step - taken, &last))
+    state.planned_steps = last;
+  return state;
+}
+
+int64_t StepClock::steps_taken() {
+  const std::lock_guard lock(mutex_);
+  return state_.taken;
 }
 
 std::optional<int64_t> StepClock::parent_step() const {
@@ -205,7 +250,8 @@ void StepClock::prepare_fork() {
   if (shared_ != nullptr || !state_.is_training()) return;
   void* page = arena::map_unhooked(nullptr, sizeof(SharedSteps), PROT_READ | PROT_WRITE,
                                    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  if (page != MAP_FAILED) shared_ = new (page) SharedSteps{state_.step, state_.taken};
+  if (page != MAP_FAILED) shared_ = new (page) SharedSteps();
+  share();
 }
 
 }  // namespace memvigil

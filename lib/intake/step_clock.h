@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/sync.h"
+#include "intake/plan_keeper.h"
 #include "model/observation.h"
 #include "model/plan.h"
 #include "stack/trace.h"
@@ -40,13 +41,15 @@ struct StepState {
   std::optional<double> first_step_seconds;
   std::optional<double> last_step_seconds;
   std::optional<double> armed_seconds;
-  Plan plan;
+  Plan plan;                             // in a forked worker that takes no steps, its parent's
+  std::optional<int64_t> planned_steps;  // the plan's last step, in the framework's own numbering
   bool expects_steps = false;
   bool has_bindings = false;  // a language binding is there to name holders
 
   std::shared_ptr<const StepLocation> stepped_at;
   std::shared_ptr<const StepLocation> armed_at;  // unless a step has come since
   Arming arming = Arming::kLikely;
+  bool has_disarmed = false;
   int64_t milestones = 0;  // armings and changes of phase: signs of progress besides steps
   std::optional<int> rank;
   int world_size = 0;
@@ -71,8 +74,11 @@ class StepClock {
   void begin_phase(std::string_view name);
   void end_phase();
   void set_label(std::string_view label);
+  void state_plan(int64_t last_step, int64_t steps_per_epoch);
+  void infer_plan(const Plan& plan);
 
   StepState state();
+  int64_t steps_taken();
   bool has_stepped() const { return has_stepped_; }  // takes no lock
   // The steps of the process that forked this one, if it takes any.
   std::optional<int64_t> parent_step() const;
@@ -85,15 +91,22 @@ class StepClock {
   struct SharedSteps {
     std::atomic<int64_t> step;
     std::atomic<int64_t> taken;
+    // The plan. A negative step is unknown.
+    std::atomic<int64_t> last_step;
+    std::atomic<int64_t> epoch_end;
+    std::atomic<int64_t> epoch_start;
+    std::atomic<int64_t> epochs_ended;
   };
 
   void count(std::string_view source, int64_t number);
+  void share();
   void observe(double now, bool at_step);
   void phase_changed();
   void record_step_location(std::shared_ptr<const StepLocation>& location);
 
   Mutex mutex_;
   StepState state_;
+  PlanKeeper plans_;
   PythonTraceReader python_reader_;
   std::atomic<bool> has_stepped_ = false;
   bool numbered_ = false;

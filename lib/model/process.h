@@ -70,6 +70,7 @@ struct Progress {
   std::map<std::string, int64_t> dropped;    // what memvigil had no room or time for, by cause
   std::map<std::string, Headroom> headroom;  // by domain
   std::optional<OomKills> oom_kills;
+  std::optional<int64_t> planned_steps;  // the number of the last step
 
   bool operator==(const Progress&) const = default;
 };

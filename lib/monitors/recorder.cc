@@ -71,6 +71,7 @@ Progress Recorder::progress() const {
   Progress progress{context_.now, steps.step, steps.source, steps.phase, steps.label, context_.extra_series};
   progress.bytes[kResidentSeries] = context_.gauges.memory().resident;
   progress.bytes["shm.resident"] = context_.gauges.memory().shared;
+  progress.planned_steps = steps.planned_steps;
   progress.oom_kills = context_.gauges.read_oom_kills();
   progress.headroom = context_.gauges.fatal_headroom();
   const auto count_dropped = [&](const char* what, int64_t count) {

@@ -83,6 +83,17 @@ std::vector<OwnThread> list_job_threads() {
   return threads;
 }
 
+bool has_watched_ancestor() {
+  for (int pid = getppid(); pid > 0; pid = read_process_stat(pid).value_or(ProcessStat()).ppid) {
+    const std::string tasks = cat("/proc/", pid, "/task/");
+    for (const std::string& tid : list_directory(tasks)) {
+      // The launcher's main thread has that name too.
+      if (parse_integer(tid) != pid && read_file(cat(tasks, tid, "/comm")) == "memvigil\n") return true;
+    }
+  }
+  return false;
+}
+
 int tid_of_pthread(uintptr_t pthread) {
   constinit static std::atomic<size_t> offset = 0;
   if (offset == 0) offset = find_tid_offset();

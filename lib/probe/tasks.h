@@ -28,6 +28,8 @@ std::string own_thread_directory(int tid);
 std::optional<OwnThread> read_own_thread(int tid);
 // Without memvigil's.
 std::vector<OwnThread> list_job_threads();
+// Whether memvigil has a thread in any process above this one.
+bool has_watched_ancestor();
 // 0 if that thread is gone.
 int tid_of_pthread(uintptr_t pthread);
 

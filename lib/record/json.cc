@@ -136,6 +136,7 @@ void list_fields(Fields& fields, Identity& identity) {
 void list_fields(Fields& fields, Progress& progress) {
   fields.rounded("seconds", progress.seconds);
   fields("steps", progress.steps);
+  fields("planned_steps", progress.planned_steps);
   fields("step_source", progress.step_source, kNull);
   fields("phase", progress.phase, kNull);
   fields("label", progress.label, kNull);

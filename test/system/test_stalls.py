@@ -5,7 +5,7 @@ import re
 import sys
 
 import pytest
-from harness import BUILD, MIB, ROOT, marked_lines
+from harness import BUILD, MIB, ROOT, marked_lines, system_library
 from limits import required_cgroup
 from live_jobs import LiveJob, wait_for
 
@@ -25,6 +25,7 @@ STALLS = {
     "spins_in_a_sync": r"spinning, waiting for the device",
     "between_epochs": r"since step 20",
     "on_a_thread": r"idle, asleep.*waiting for a thread or process to end",
+    "takes_no_steps": r"no progress for .* idle, waiting to be woken",
 }
 
 HEALTHY = [
@@ -37,6 +38,7 @@ HEALTHY = [
     "takes_tasks",
     "spare_workers",
     "trained_in_children",
+    "beside_an_idle_helper",
     "trained_on_a_thread",
     "disarmed",
     "computes",
@@ -115,6 +117,16 @@ def test_incident(tmp_path, name, told):
     assert {finding["blame"]["line"] for finding in findings} == marked_lines(script)
     assert alerts.count("memvigil: stall:") == 1
     assert re.search(told, alerts, re.DOTALL), alerts
+
+
+def test_a_forked_child_that_waits_for_openmps_threads(tmp_path):
+    system_library("libgomp.so.1")
+    with LiveJob(tmp_path, sys.executable, JOBS / "stalled.py", "forked_from_a_pool_of_threads") as job:
+        findings = job.stalls(2)
+        alerts = job.outcome().stderr
+    assert alerts.count("memvigil: stall:") == 1
+    assert re.search(r"in parallel_region.*threads that it does not have.*spawn", alerts, re.DOTALL), alerts
+    assert all("spawn" in finding["advice"] for finding in findings)
 
 
 def test_ranks_that_wait_for_a_working_rank_are_healthy(tmp_path):

@@ -153,9 +153,9 @@ TEST_CASE("a thread waits for no one only if no other could wake it") {
   CHECK_FALSE(is_alone({in_a_library, idle_native}));
   for (const ThreadView& holder : {idle_native, busy_native}) {
     CHECK_FALSE(is_alone({on_a_mutex, holder}));
-    CHECK_FALSE(has_inherited_a_lock({.forked = true, .threads = {on_a_mutex, holder}}));
+    CHECK_FALSE(is_stranded_by_fork({.forked = true, .threads = {on_a_mutex, holder}}));
   }
-  CHECK(has_inherited_a_lock({.forked = true, .threads = {on_a_mutex}}));
+  CHECK(is_stranded_by_fork({.forked = true, .threads = {on_a_mutex}}));
 }
 
 TEST_CASE("a thread at an IDE's breakpoint waits for input") {

@@ -4,7 +4,7 @@ Importing this package hooks the frameworks that the job uses, so that steps cou
 """
 
 from . import _hooks
-from ._api import arm, disarm, findings, flush, history, on_finding, phase, snapshot, step, watch
+from ._api import arm, disarm, findings, flush, history, on_finding, phase, plan, snapshot, step, watch
 from ._callbacks import Subscription
 from ._native import MemvigilError
 from ._records import Finding, Frame, HistoryPoint, Range, Snapshot
@@ -24,6 +24,7 @@ __all__ = [
     "history",
     "on_finding",
     "phase",
+    "plan",
     "snapshot",
     "step",
     "watch",

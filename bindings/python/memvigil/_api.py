@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any, Generic, SupportsIndex, TypeVar, cast
 
-from . import _steps
+from . import _plan, _steps
+from ._call_path import CallPath
 from ._callbacks import COURIER, Subscription
 from ._guard import warn
 from ._hooks import importlib_bootstrap_lookalike as wrappers
@@ -45,17 +47,28 @@ def step(number: SupportsIndex | None = None) -> None:
     A job that numbers its own steps, as a resumed one does, passes `number`.
     """
     _library()
-    _steps.mark_from_api(_steps.NEXT if number is None else _step_number(number))
+    _steps.mark_from_api(_steps.NEXT if number is None else _step_number("step", number))
 
 
-def _step_number(number: SupportsIndex) -> int:
+def _step_number(function: str, number: SupportsIndex) -> int:
     try:
         index = operator.index(number)
     except TypeError:
-        raise _wrong_type("step", "a whole number", number) from None
+        raise _wrong_type(function, "a whole number", number) from None
     if not 0 <= index < 2**62:
-        raise ValueError("memvigil.step() takes a number from 0 to 2**62 - 1")
+        raise ValueError(f"memvigil.{function}() takes a number from 0 to 2**62 - 1")
     return index
+
+
+def plan(last_step: SupportsIndex | None = None, *, steps_per_epoch: SupportsIndex | None = None) -> None:
+    """Says at which step the job will end, and how many steps make a pass over its data.
+
+    It comes before whatever hooks find, and holds until the job outruns it or its step numbers go back.
+    """
+    numbers = [
+        0 if number is None else _step_number("plan", number) for number in (last_step, steps_per_epoch)
+    ]
+    _library().plan(*numbers)
 
 
 def arm() -> None:
@@ -102,10 +115,20 @@ class _Watched(Generic[_Item]):
 
     def _with_steps(self) -> Iterator[_Item]:
         _library().source_arm()
+        path: CallPath | None = CallPath()
         for item in self._items:
             yield item
             del item
             step()
+            if path is not None:
+                _tell_length(self._items, path)
+                path = None
+
+
+@_plan.guard
+def _tell_length(items: Any, path: CallPath) -> None:
+    with contextlib.suppress(TypeError, NotImplementedError, OverflowError):  # it has none
+        _plan.planner.tell_length(len(items), path)
 
 
 class _SizedWatched(_Watched[_Item]):
@@ -114,7 +137,7 @@ class _SizedWatched(_Watched[_Item]):
 
 
 def watch(iterable: Iterable[_Item]) -> Iterable[_Item]:
-    """Yields the same items, and marks a step after each. It has a length if `iterable` has one."""
+    """Yields the same items, and marks a step after each. The length of `iterable` is its own, and the plan."""
     if not isinstance(iterable, Iterable) and not hasattr(iterable, "__getitem__"):
         raise _wrong_type("watch", "an iterable", iterable)
     return (_SizedWatched if isinstance(iterable, Sized) else _Watched)(iterable)
@@ -155,6 +178,6 @@ def flush(seconds: float = 5.0) -> bool:
 
 # What a compiler of Python must not trace into.
 CALLS_TO_THE_LIBRARY: tuple[Callable[..., Any], ...] = (
-    *(step, arm, disarm, phase, snapshot, history, findings, on_finding, flush),
+    *(step, plan, arm, disarm, phase, snapshot, history, findings, on_finding, flush),
     *(_Watched.__iter__, _Watched._with_steps),
 )

@@ -76,6 +76,7 @@ class Snapshot:
     active_findings: int
     interposed: bool  # whether the process's malloc goes through memvigil
     missing: str | None  # what cannot be known in this process, and how to get it
+    planned_steps: int | None = None  # the number of the job's last step
 
     def as_dict(self, prefix: str = "memvigil/") -> dict[str, float]:
         """The numbers that are known, flat, as TensorBoard and W&B take them."""
@@ -149,4 +150,5 @@ def snapshot_from(json: dict[str, Any]) -> Snapshot:
         active_findings=json["active_findings"],
         interposed=interposed,
         missing=None if interposed else _WITHOUT_PRELOAD,
+        planned_steps=json.get("planned_steps"),
     )

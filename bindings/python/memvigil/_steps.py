@@ -8,11 +8,16 @@ import functools
 import sys
 from collections.abc import Callable, Hashable
 
-from ._guard import guarded
+from . import _plan
+from ._call_path import CallPath
+from ._guard import guarded, warn
 from ._holders.loader import Door
 from ._native import encode, library
+from ._plan import planner
 
 NEXT = -1
+_API = b"api"
+_MOST_SILENCED = 1000  # updates within a trainer's first step
 
 # Called after each step, on the job's thread. Guard what you add: see _guard.guarded.
 after_step: list[Callable[[], object]] = []
@@ -20,6 +25,7 @@ after_step: list[Callable[[], object]] = []
 owner: bytes | None = None  # the one source that counts, while there is one
 job_names_phases = False  # it has called memvigil.phase(), so hooks need not guess
 
+_silenced: int | None = None  # steps of other sources, until the trainer has taken its first
 _findings_version = 0
 _searching = False
 _has_stepped = False
@@ -28,17 +34,33 @@ _search_guard = guarded("the search for holders")
 
 def mark(source: bytes, number: int = NEXT) -> None:
     """Ends a step, unless a source that knows better is counting."""
-    global _findings_version, _has_stepped, _searching
-    if owner is not None and source != owner:
+    global _findings_version, _has_stepped, _searching, _silenced
+    if source == owner:
+        _silenced = None
+    elif owner is not None and not _trainer_is_quiet():
         return
     version = library().source_step(source, number)
     _has_stepped = True
+    planner.steps_unread -= 1
+    if planner.steps_unread <= 0:
+        _plan.refresh()
     if version != _findings_version or _searching:
         _findings_version = version
         _searching = True  # stays so if a signal handler's exception cuts the slice short
         _searching = _search_at_step(version)
     for listener in after_step:
         listener()
+
+
+def _trainer_is_quiet() -> bool:
+    global _silenced
+    if _silenced is None or owner is None:
+        return False
+    _silenced += 1
+    if _silenced == _MOST_SILENCED:
+        warn(f"the {owner.decode()} hook has gone quiet, so the optimizer's steps are counted instead")
+        planner.forget_trainer()
+    return _silenced >= _MOST_SILENCED
 
 
 @functools.cache
@@ -77,21 +99,30 @@ atexit.register(_search_at_exit)
 
 def mark_from_api(number: int) -> None:
     global owner
-    owner = b"api"
-    mark(owner, number)
+    if owner != _API:
+        owner = _API
+        planner.forget_trainer()  # whose steps may be other ones
+    mark(_API, number)
 
 
 def begin_training(source: bytes) -> None:
     """Arms training, and silences lower-level hooks for a trainer that numbers its own steps."""
-    global owner
+    global owner, _silenced
     library().source_arm()
-    owner = owner or source
+    if owner is None:
+        owner, _silenced = source, 0
+        planner.training = CallPath()
 
 
 def end_training(source: bytes) -> None:
     global owner
     if owner == source:
         owner = None
+        planner.forget_trainer()
+
+
+def has_stepped() -> bool:
+    return _has_stepped
 
 
 class Span(contextlib.ContextDecorator):

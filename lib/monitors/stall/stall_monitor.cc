@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "probe/tasks.h"
 #include "runtime/process_state.h"
 
 namespace memvigil {
@@ -38,6 +39,12 @@ StallMonitor::StallMonitor(MonitorContext& context)
 double StallMonitor::poll_interval() const {
   return std::clamp(detector_.patience() * kPatienceShare, kShortestPollInterval,
                     PeerChannel::kLongestPollInterval);
+}
+
+// An explicit patience holds for the job as a whole. Its workers and helpers may rightly idle for ever.
+bool StallMonitor::is_watched_without_steps() const {
+  const StepState& steps = context_.steps;
+  return is_topmost_.value_or(false) && steps.taken == 0 && !steps.armed_seconds && !steps.has_disarmed;
 }
 
 std::shared_ptr<const StepLocation> StallMonitor::find_training_thread() const {
@@ -97,7 +104,9 @@ void StallMonitor::locate(const StepLocation& training_thread, const ThreadView&
   const bool is_native = training_thread.python.state == nullptr;
   const bool is_promised =
       steps.armed_at && steps.arming == Arming::kPromised && (is_native || has_user_frame(thread.stack));
-  if (is_promised || (!steps.stepped_at && is_handling_a_batch(thread.stack))) {
+  if (is_watched_without_steps()) {
+    sample.position = has_user_frame(thread.stack) ? LoopPosition::kOuterLoop : LoopPosition::kUncertain;
+  } else if (is_promised || (!steps.stepped_at && is_handling_a_batch(thread.stack))) {
     sample.position = LoopPosition::kTrainingLoop;
   } else if (is_native && !has_user_frame(thread.stack)) {
     sample.position = thread.stack.empty() && sample.wait == Wait::kRunning ? LoopPosition::kOuterLoop
@@ -120,7 +129,7 @@ void StallMonitor::locate(const StepLocation& training_thread, const ThreadView&
 
 void StallMonitor::take_sample() {
   const std::shared_ptr<const StepLocation> training_thread = find_training_thread();
-  const bool trains = training_thread->key != 0;
+  const bool trains = training_thread->key != 0 || is_watched_without_steps();
   viewer_.awaits_sources();
   const auto thread = viewer_.view(*training_thread);
   if (!thread) return detector_.observe({.seconds = context_.now, .is_armed = false});
@@ -169,6 +178,8 @@ bool StallMonitor::sample_is_due() const {
 }
 
 void StallMonitor::review() {
+  if (!is_topmost_ && context_.settings.stall_after)
+    is_topmost_ = !context_.identity.forked && !has_watched_ancestor();
   follow_steps();
   talk_to_peers();
   if (sample_is_due()) take_sample();

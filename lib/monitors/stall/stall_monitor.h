@@ -34,7 +34,10 @@ class StallMonitor : public Monitor {
   void take_sample();
   void locate(const StepLocation& training_thread, const ThreadView& thread, ActivitySample& sample);
   std::shared_ptr<const StepLocation> find_training_thread() const;
-  bool is_armed() const { return context_.steps.stepped_at || context_.steps.armed_at; }
+  bool is_watched_without_steps() const;
+  bool is_armed() const {
+    return context_.steps.stepped_at || context_.steps.armed_at || is_watched_without_steps();
+  }
 
   MonitorContext& context_;
   StallDetector detector_;
@@ -43,6 +46,7 @@ class StallMonitor : public Monitor {
   PeerChannel peers_{context_.peers};
   StallReporter reporter_{context_, viewer_, meter_, peers_};
 
+  std::optional<bool> is_topmost_;  // of the run's watched processes
   int64_t taken_ = 0;
   int64_t milestones_ = 0;
   double reviewed_at_ = 0;

@@ -40,9 +40,9 @@ bool StallReporter::is_near(const StallDetector& detector) {
 
 void StallReporter::prepare(const StallDetector& detector, const StepLocation& training_thread,
                             double poll_interval) {
-  if (finding_ && is_own_) return;
+  if ((finding_ && is_own_) || is_left_to_others_) return;
   const double now = context_.now;
-  if (now >= descendants_due_) {
+  if (now >= descendants_due_ || (detector.stall() && !found_at_)) {
     descendants_ = meter_.find_descendants();
     descendants_due_ = now + kDescendantsInterval;
   }
@@ -69,15 +69,21 @@ void StallReporter::raise(const StallDetector& detector, const StepLocation& tra
                           PeerChannel::Answers answers) {
   StallScene scene{viewer_.view_all(training_thread), std::move(answers.views), answers.all_were_read,
                    meter_.find_descendants(), context_.steps.world_size};
+  const bool expects_steps = context_.steps.taken > 0 || context_.steps.armed_seconds;
+  // A child that trains knows better than its launcher whether a step is owed.
+  is_left_to_others_ = !expects_steps && has_training_child(scene);
+  if (is_left_to_others_) return;
   if (scene.own.threads.front().wait == Wait::kRunning && detector.stall()->activity == Activity::kIdle)
     scene.own.threads.front() = last_wait_;  // a loop that polls, caught on its way round
   const Awaited awaited = find_awaited(scene);
   Finding finding = context_.new_finding(Kind::kStall, Domain::host());
   finding.phase = context_.steps.phase;
-  word_stall({*detector.stall(), context_.steps.taken > 0, detector.usual_step_seconds(), find_clues()},
+  word_stall({*detector.stall(), context_.steps.taken > 0, detector.usual_step_seconds(), find_clues(),
+              expects_steps},
              scene, awaited, finding);
   record(std::move(finding), true);
-  quiet_since_ = context_.steps.last_step_seconds.value_or(detector.quiet_since());
+  quiet_since_ = expects_steps ? context_.steps.last_step_seconds.value_or(detector.quiet_since())
+                               : context_.now - detector.stall()->lasted_seconds;
 
   std::vector<std::string> names;
   for (const auto& views : {awaited.absent_ranks, awaited.stuck_children}) {
@@ -120,7 +126,7 @@ void StallReporter::note_position(const ThreadView& training_thread) {
 void StallReporter::withdraw() {
   if (!is_blamed()) end();
   found_at_.reset();
-  has_fetched_ = false;
+  has_fetched_ = is_left_to_others_ = false;
 }
 
 void StallReporter::end() {

@@ -50,6 +50,7 @@ class StallReporter {
   double quiet_since_ = 0;
   std::optional<double> found_at_;
   bool has_fetched_ = false;
+  bool is_left_to_others_ = false;
   std::vector<Descendant> descendants_;
   double descendants_due_ = 0;
 };

@@ -140,5 +140,20 @@ def on_a_thread():
     trainer.join()
 
 
+def takes_no_steps():
+    queue.Queue().get()  # takes_no_steps
+
+
+def forked_from_a_pool_of_threads():
+    def parallel_region():
+        openmp.GOMP_parallel(body, None, 2, 0)
+
+    openmp, body = ctypes.CDLL("libgomp.so.1"), ctypes.CDLL(None).getpid
+    parallel_region()
+    child = FORK.Process(target=parallel_region)
+    child.start()
+    child.join()
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]]()

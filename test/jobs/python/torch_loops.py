@@ -134,6 +134,26 @@ def whole_graph_stays_whole():
     step()
 
 
+@count
+def step_for_each_group():
+    optimizer = torch.optim.SGD([{"params": [model.weight]}, {"params": [model.bias]}], lr=0)
+    groups = optimizer.param_groups
+    for _ in range(5):
+        backward()
+        for group in groups:
+            optimizer.param_groups = [group]
+            optimizer.step()
+
+
+@count
+def weights_replaced_at_each_step():
+    optimizer, weights = torch.optim.SGD([model.bias], lr=0), [torch.ones(1) for _ in range(5)]
+    for weight in weights:
+        backward()
+        optimizer.param_groups[0]["params"] = [weight]
+        optimizer.step()
+
+
 class TellsPhase:
     def __reduce__(self):
         seen["while_saving"] = memvigil.snapshot().phase

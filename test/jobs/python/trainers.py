@@ -16,6 +16,8 @@ seen = {}
 def note(name):
     now = memvigil.snapshot()
     seen.setdefault(name, []).append([now.step, now.step_source, now.phase])
+    epoch_end = memvigil._native.library().query("snapshot")["plan"]["epoch_end"]
+    seen.setdefault(f"{name} plan", []).append([now.planned_steps, epoch_end])
 
 
 class Regression(torch.nn.Linear):

@@ -121,6 +121,12 @@ def trained_in_children():
         process.join()
 
 
+def beside_an_idle_helper():
+    with subprocess.Popen([sys.executable, "-c", "import threading; threading.Event().wait()"]) as helper:
+        repeat(memvigil.step, 0.05)
+        helper.kill()
+
+
 def trained_on_a_thread():
     threading.Thread(target=train).start()
     time.sleep(SPELL)

@@ -12,7 +12,36 @@ if TYPE_CHECKING:
 
 _BOOT = __file__.rpartition("/")[0]
 _PACKAGE = _BOOT.rpartition("/")[0]
-_FRAMEWORKS = ("torch", "jax")  # every other hooked framework imports one of these
+# Every hooked package, since one that is half imported when the hooks come cannot be hooked.
+_FRAMEWORKS = [
+    "torch",
+    "torch_xla",
+    "transformers",
+    "lightning",
+    "pytorch_lightning",
+    "fastai",
+    "keras",
+    "tf_keras",
+    "jax",
+    "optax",
+    "flax",
+    "orbax",
+    "tqdm",
+]
+
+
+def _job_hides_standard_modules():
+    # type: () -> bool
+    """Then importing the package could run a file of the job's, such as its own queue.py."""
+    os = sys.modules["os"]
+    try:
+        standard, own = (
+            {name[:-3] if name.endswith(".py") else name for name in os.listdir(folder)}
+            for folder in (os.path.dirname(os.__file__ or ""), sys.path[0] or ".")
+        )
+    except (OSError, AttributeError, IndexError):
+        return False
+    return any(name.isidentifier() for name in (standard & own) - {"__pycache__", "test"})
 
 
 class _Finder:
@@ -30,6 +59,9 @@ class _Finder:
             self.waiting = False
             return PathFinder.find_spec(name, [_PACKAGE.rpartition("/")[0]])
         if not self.waiting or name not in _FRAMEWORKS:
+            return None
+        # A framework imports nearly all that the package does, but tqdm does not.
+        if name == "tqdm" and _job_hides_standard_modules():
             return None
         self.waiting = False
         try:

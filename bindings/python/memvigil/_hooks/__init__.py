@@ -1,6 +1,7 @@
 """Hooks each framework once the job has imported it.
 
 To add a hook, write a function that takes the imported module, and give it a row in HOOKS.
+Its package must be in the list in _boot/sitecustomize.py.
 """
 
 from __future__ import annotations
@@ -19,6 +20,7 @@ from . import importlib_bootstrap_lookalike as wrappers
 # The job's module, and "module.function" in this package.
 HOOKS = (
     ("torch", "pytorch.install"),
+    ("torch", "pytorch_plan.install"),
     ("torch", "devices.install_torch"),
     ("torch._dynamo", "dynamo.install"),
     ("torch._dynamo", "pytorch.install_dynamo"),
@@ -29,6 +31,10 @@ HOOKS = (
     ("transformers.trainer", "checkpoint.install_transformers"),
     ("lightning.pytorch", "checkpoint.install_lightning"),
     ("pytorch_lightning", "checkpoint.install_lightning"),
+    ("keras", "keras.install"),
+    ("tf_keras", "keras.install"),
+    ("fastai.learner", "fastai.install"),
+    ("tqdm.std", "tqdm.install"),
     ("jax", "jax.install"),
     ("jax", "devices.install_jax"),
     ("optax", "jax.install_optax"),

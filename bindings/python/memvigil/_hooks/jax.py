@@ -6,16 +6,18 @@ or failing that take a gradient, and JAX's own hook for NaN checks tells of each
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import sys
 import threading
+import time
 import weakref
 from collections.abc import Callable, Hashable
 from enum import IntEnum
 from typing import Any, Optional
 
 from .. import _steps
-from .._guard import guarded
+from .._guard import guarded, warn
 from .._native import library
 from . import importlib_bootstrap_lookalike as wrappers
 from . import patch
@@ -112,6 +114,42 @@ class _Functions:
         self.by_name[f"jit({name})"] = role
 
 
+class _Sight:
+    """Notices updates that go uncounted, and says so once."""
+
+    _UNCOUNTED_UPDATES = 20
+    _QUIET_CPU_SECONDS = 10
+
+    def __init__(self) -> None:
+        self.hears_calls = False
+        self.traced_at = 0.0
+        self._uncounted = 0
+        self._has_warned = False
+
+    def on_uncounted_update(self) -> None:
+        self._uncounted += 1
+        if self._uncounted == self._UNCOUNTED_UPDATES:
+            self.check()
+
+    def check(self) -> None:
+        if self._has_warned or _steps.owner is not None:
+            return
+        if self._uncounted and not _steps.has_stepped():
+            cause = "the update is in no jitted function, but in a transformation such as lax.scan"
+        elif self._is_deaf():
+            cause = "the hook on calls of jitted functions has gone quiet"
+        else:
+            return
+        self._has_warned = True
+        warn(f"JAX's steps go uncounted: {cause}. Call memvigil.step() after each")
+
+    def _is_deaf(self) -> bool:
+        """A function's first call needs no hook."""
+        is_long = time.process_time() - self.traced_at > self._QUIET_CPU_SECONDS
+        return bool(self.traced_at) and is_long and not self.hears_calls and library().steps_taken() == 1
+
+
+_sight = _Sight()
 _tracing = _Tracing()
 _counter = _Counter()
 _functions = _Functions()
@@ -148,6 +186,8 @@ def _on_operation(role: _Role) -> None:
         _tracing.roles[-1] = max(_tracing.roles[-1], role)
     elif _is_running():
         _counter.count(role, _caller())
+    elif role is _Role.UPDATE:
+        _sight.on_uncounted_update()
 
 
 @_guard
@@ -157,6 +197,7 @@ def _on_traced(arguments: tuple[Any, ...], role: _Role) -> None:
     if role:
         _functions.note(function, role)
         _listen_to_calls()
+        _sight.traced_at = time.process_time()
         if _tracing.roles:
             _on_operation(role)
 
@@ -168,6 +209,7 @@ def _on_call(function: Any, outputs: Any) -> None:
 
 
 def _after_fast_call(jitted: Any, _args: Any, _kwargs: Any, outputs: Any) -> None:
+    _sight.hears_calls = True
     function = getattr(jitted, "_fun", None)
     if id(function) in _functions.by_id:
         _on_call(function, outputs)
@@ -219,8 +261,9 @@ def _hook_tracing(pjit: Any) -> None:
         if _tracing.last or _functions.by_id:
             _on_traced(args, _tracing.last)
 
-    patch.around(pjit, "_infer_params", _steps.Span(_tracing.begin, _tracing.end))
-    patch.after(pjit, "_infer_params", on_return)
+    name = "_infer_params" if hasattr(pjit, "_infer_params") else "_trace_for_jit"  # in JAX 0.9.0
+    patch.around(pjit, name, _steps.Span(_tracing.begin, _tracing.end))
+    patch.after(pjit, name, on_return)
 
 
 def _hook_slow_calls(pjit: Any, compiled: Any) -> None:
@@ -250,6 +293,7 @@ def install(jax: Any) -> None:
     _hook_slow_calls(source.pjit, source.stages.Compiled)
     patch.after(source.interpreters.ad, "linearize", lambda *_, **__: _on_operation(_Role.GRADIENT))
     library().expect_steps()
+    atexit.register(_guard(_sight.check))
 
 
 def install_optax(optax: Any) -> None:

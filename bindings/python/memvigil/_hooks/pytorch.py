@@ -13,10 +13,12 @@ from .. import _steps
 from .._guard import guarded, is_own_frame
 from .._native import library
 from . import dynamo, patch
+from .backward import BackwardPasses
 
 _guard = guarded("the pytorch hooks")
 
 _FRAMES_BETWEEN_STEPS = 16  # from a step() to the one that it overrides, through their decorators
+_MOST_PARTS = 4096
 
 
 class _Evaluation:
@@ -65,10 +67,14 @@ class _OptimizerSteps:
         self._overriding: set[int] = set()  # their step() may call that of a base class
         self._counted_at_break: int | None = None
         self._first = True
+        self._latest: int | None = None
+        self._parts: set[int] = set()  # that the latest optimizer has updated in this step
+        self.passes = BackwardPasses()
         self.built_on: int | None = None  # a thread
 
     def on_build(self, _optimizer: Any) -> None:
         self.built_on = threading.get_ident()
+        self.passes.expects_optimizer = True
 
     def on_step(self, optimizer: Any, at_break: bool = False) -> None:
         key = id(optimizer)
@@ -77,8 +83,23 @@ class _OptimizerSteps:
         if key in self._overriding and not at_break and _is_nested(optimizer):
             return
         self._evaluation.on_step()
-        if self._rounds.begins_with(key):
+        if not self._goes_on_with_step(optimizer) and self._rounds.begins_with(key):
             _steps.mark(b"torch", self._resumed_step(optimizer) if self._first else _steps.NEXT)
+
+    def _goes_on_with_step(self, optimizer: Any) -> bool:
+        """ZeRO calls step() for each part of the weights, and shows the optimizer only that part."""
+        part = 0
+        for group in optimizer.param_groups:
+            if weights := group["params"]:
+                part = id(next(iter(weights)))
+                break
+        is_same_step = self.passes.since_step == 0 and id(optimizer) == self._latest
+        self.passes.since_step = 0
+        if is_same_step and part not in self._parts and len(self._parts) < _MOST_PARTS:
+            self._parts.add(part)
+            return True
+        self._latest, self._parts = id(optimizer), {part}
+        return False
 
     def on_graph_break(self) -> None:
         """Compiled code calls no hook. But torch's decorator breaks the graph once a step() has returned."""
@@ -107,6 +128,8 @@ class _OptimizerSteps:
             self._overriding.discard(key)
             if self._counted_at_break == key:
                 self._counted_at_break = None
+            if self._latest == key:
+                self._latest = None
             self._rounds.forget(key)
             self._evaluation.forget(weights)
 
@@ -207,6 +230,9 @@ def install(torch: Any) -> None:
     dynamo.skip_own_frames()
     _hook_steps(torch.optim.Optimizer, _optimizer_steps)
     _hook_loaders(torch.utils.data, _optimizer_steps)
+    if hasattr(torch.autograd, "_engine_run_backward"):  # from PyTorch 2.3 on
+        on_pass = guarded("the backward hook")(_optimizer_steps.passes.on_pass)
+        patch.after(torch.autograd, "_engine_run_backward", dynamo.unseen(on_pass))
     if c10d := sys.modules.get("torch.distributed.distributed_c10d"):
         _hook_process_groups(c10d)
     patch.before(torch.nn.Module, "eval", _hook(_evaluation.on_eval))
