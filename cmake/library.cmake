@@ -23,7 +23,8 @@ target_include_directories(memvigil PRIVATE hooks
                            INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_link_libraries(memvigil PRIVATE room_agent ${CMAKE_DL_LIBS} pthread)
 target_compile_options(memvigil PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O2 -fno-builtin-malloc -fno-builtin-free>)
-set_source_files_properties(hooks/heap.cc hooks/operators.cc PROPERTIES COMPILE_OPTIONS -fno-exceptions
+set_source_files_properties(hooks/heap.cc hooks/items.cc hooks/operators.cc hooks/device/cpu_tensors.cc
+                            PROPERTIES COMPILE_OPTIONS -fno-exceptions
                             SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_options(memvigil PRIVATE -fuse-ld=bfd -static-libstdc++ -static-libgcc
                     LINKER:--version-script=${export_list},--gc-sections,--as-needed,-z,now,-z,nodelete,-z,defs)

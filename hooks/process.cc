@@ -8,6 +8,7 @@
 
 #include "heap.h"
 #include "intake/process_events.h"
+#include "items.h"
 #include "next.h"
 #include "operators.h"
 
@@ -17,6 +18,7 @@ namespace {
 [[gnu::constructor]] void begin_at_load() {
   const int saved_errno = errno;
   next_is_ready();
+  find_item_functions();
   choose_operator_route();
   // This also wakes the allocator, whose fork handlers must be registered before ours.
   if (malloc_reaches_hooks()) {

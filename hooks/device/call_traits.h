@@ -19,6 +19,10 @@ concept LookupCall = requires {
   typename Call::Lookup;
 };
 template <typename Call>
+concept WrappedCall = requires {
+  typename Call::Definition;
+};
+template <typename Call>
 concept AllocatingCall = requires {
   &Call::request;
 };
@@ -32,6 +36,8 @@ constexpr auto signature_of() {
     return decltype(without_first(Call::done)){};
   } else if constexpr (LookupCall<Call>) {
     return typename Call::Lookup{};
+  } else if constexpr (WrappedCall<Call>) {
+    return typename Call::Definition{};
   } else {
     return decltype(&Call::told){};
   }

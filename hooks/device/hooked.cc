@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/reentry.h"
+#include "device/cpu_tensors.h"
 #include "device/cupti.h"
 #include "device/loader.h"
 #include "device/watched_call.h"
@@ -89,6 +90,8 @@ template <typename Call, typename Result, typename... Arguments>
 [[gnu::noinline]] Result forward(Layer layer, Result (*definition)(Arguments...), Arguments... arguments) {
   if constexpr (LookupCall<Call>) {
     return look_up_in_driver(definition, arguments...);
+  } else if constexpr (WrappedCall<Call>) {
+    return Call::wrap(definition, arguments...);
   } else if constexpr (LedgerCall<Call>) {
     if (layer == Layer::kDriver && cupti_feeds_ledger())
       return call_definition<Call>(layer, definition, arguments...);
@@ -115,7 +118,10 @@ struct Hooks<kSymbol, Call, Returned (*)(Parameters...)> {
   static Result hook(Parameters... arguments) {
     void* target = target_of(kSymbol, kHook).load(std::memory_order_acquire);
     if (kHook == 0 && target == nullptr) target = find_export_target(kSymbol);
-    if (target == nullptr) return static_cast<Result>(cuda::kNotInitialized);
+    if (target == nullptr) {
+      if constexpr (std::is_same_v<Result, cuda::Result>) return cuda::kNotInitialized;
+      return Result();
+    }
     return forward<Call>(layer_of(kSymbol), reinterpret_cast<FunctionOf<Call>>(target), arguments...);
   }
 
@@ -135,7 +141,9 @@ const char* name_of(Symbol symbol) { return kSymbolNames[static_cast<size_t>(sym
 std::optional<Symbol> symbol_named(const char* name) {
   // Every name that the process looks up or imports comes through here.
   // Most are turned away without a call, which a sanitizer that is still starting might intercept.
-  if (name == nullptr || !(begins_with(name, "cu") || begins_with(name, "_ZN3c1027"))) return std::nullopt;
+  if (name == nullptr || !(begins_with(name, "cu") || begins_with(name, "_ZN3c1027") ||
+                           begins_with(name, "_ZN3c109a") || begins_with(name, "_ZN3c108f")))
+    return std::nullopt;
   for (size_t index = 0; index < kSymbolNames.size(); ++index) {
     if (std::strcmp(name, kSymbolNames[index]) == 0) return static_cast<Symbol>(index);
   }

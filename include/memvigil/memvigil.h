@@ -35,7 +35,7 @@ typedef struct memvigil_finding_t {
   const char* id;
   const char* kind;       /* leak, oversized, alloc_failed, oom_forecast or stall */
   const char* leak_class; /* heap, fragmentation, mapping, late_touch, copy_on_write, shared or cache */
-  const char* domain;     /* host, shm, pinned or device:N */
+  const char* domain;     /* host, shm, pinned or device:N; or descriptors or threads, with figures in json */
   int64_t active;         /* 0 once it has ended */
   int64_t step;           /* when it was first raised */
   double seconds;

@@ -196,6 +196,7 @@ double Watcher::run_locked_round() {
   const double now = process_age();
   // A forked child that is about to call exec is not worth a look.
   if (next_tick_ == 0 && is_forked_child() && now < kTick) return kTick - now;
+  if (const double pause = growth_.poll(now); !std::isinf(pause) && now < next_tick_) return pause;
   if (is_resting(now)) {
     read_clock();
     stalls_.review();
@@ -207,7 +208,8 @@ double Watcher::run_locked_round() {
   if (is_tick) next_tick_ = now + kTick;
   catch_up(is_tick);
   const bool is_urgent = gauges_.is_looking_closely() || outputs_.actions.has_signals_due();
-  return std::clamp(next_tick_ - process_age(), 1e-3, is_urgent ? kQuickTick : kTick);
+  return std::min(std::clamp(next_tick_ - process_age(), 1e-3, is_urgent ? kQuickTick : kTick),
+                  growth_.poll(process_age()));
 }
 
 int Watcher::finish(int exit_code, bool is_orderly) {

@@ -41,23 +41,24 @@ void word_forecast(Finding& finding, const Forecast& forecast, const Limit& limi
 
   const std::string when = steps ? cat("near step ", format_count(outlook.step + std::llround(steps->likely)))
                                  : cat("in about ", format_seconds(outlook.seconds_left.likely));
-  const std::string pace = steps ? cat(format_bytes(*forecast.bytes_per_step), " per step")
-                                 : cat(format_bytes(forecast.bytes_per_second), " per second");
+  const std::string pace = steps ? cat(format_amount(limit.unit, *forecast.bytes_per_step), " per step")
+                                 : cat(format_amount(limit.unit, forecast.bytes_per_second), " per second");
   const bool has_room = outlook.headroom_bytes > 0;
   finding.message = cat(describe_domain(finding.domain), has_room ? " will reach " : " has reached ",
-                        describe_limit(limit), has_room ? cat(' ', when) : "", ": its peaks grow ", pace);
+                        describe_limit(limit), has_room ? cat(' ', when) : "",
+                        limit.unit == Unit::kBytes ? ": its peaks grow " : ": it grows ", pace);
   finding.left =
       cat(describe_span(steps ? describe_range(rough_count(steps->low), rough_count(steps->high)) : "",
                         describe_range(format_seconds(outlook.seconds_left.low),
                                        format_seconds(outlook.seconds_left.high))),
-          ", with ", format_bytes(static_cast<double>(outlook.headroom_bytes)), " free",
+          ", with ", format_amount(limit.unit, static_cast<double>(outlook.headroom_bytes)), " free",
           steps ? cat(" at step ", format_count(outlook.step)) : "");
 }
 
 void word_forecast_ended(Finding& finding, const Limit& limit) {
-  finding.message =
-      cat(describe_domain(finding.domain), " grew by ", format_bytes(static_cast<double>(finding.bytes)),
-          " towards ", describe_limit(limit), " and then stopped");
+  finding.message = cat(describe_domain(finding.domain), " grew by ",
+                        format_amount(limit.unit, static_cast<double>(finding.bytes)), " towards ",
+                        describe_limit(limit), " and then stopped");
   finding.outlook.reset();
   finding.left.clear();
   finding.advice.clear();

@@ -36,6 +36,29 @@ CauseWords word_heap_cause(const Site& site) {
   return {};
 }
 
+CauseWords word_item_cause(Domain domain, const LeakCircumstances& circumstances) {
+  if (domain == Domain::threads()) {
+    return {"threads are started and do not end",
+            "make one pool, client or writer and use it again, or shut each down when it is done with"};
+  }
+  const std::string why = circumstances.subject ? cat("most are ", *circumstances.subject) : "";
+  if (circumstances.cause.bytes > 0) return {cat(why, ", each opened once, as shards are"), ""};
+  if (circumstances.cause.leak_class == LeakClass::kShared) {
+    return {cat(why, "; a tensor from a loader worker holds one while it is kept"),
+            "keep tensor.clone() or only what you need of it; close your own segments"};
+  }
+  return {why,
+          "close each, or what owns it, when it is done with; a higher `ulimit -n` only puts off the end"};
+}
+
+CauseWords word_pool_cause(const LeakCircumstances& circumstances) {
+  if (circumstances.objects_sampled)
+    return {"Python objects pile up", "flush or bound the container that keeps them"};
+  return {cat("it is in a pool of ", circumstances.subject.value_or("a library"),
+              ", whose blocks memvigil cannot see; a pool takes more when it is full"),
+          ""};
+}
+
 CauseWords word_device_cause(std::optional<LeakClass> leak_class, const LeakCircumstances& circumstances) {
   if (leak_class == LeakClass::kFragmentation) {
     return {
@@ -62,7 +85,8 @@ CauseWords word_cause(std::optional<LeakClass> leak_class, const LeakCircumstanc
     return {"the kernel counts more, but no malloc or mmap that memvigil sees explains it", ""};
   switch (*leak_class) {
     case LeakClass::kHeap:
-      return word_heap_cause(circumstances.site);
+      return circumstances.site.origin == Origin::kReservation ? word_pool_cause(circumstances)
+                                                               : word_heap_cause(circumstances.site);
     case LeakClass::kFragmentation:
       return {cat("live bytes are flat, but malloc holds ", bytes,
                   " of free holes; the line is a guess, as the busiest"),
@@ -91,22 +115,24 @@ CauseWords word_cause(std::optional<LeakClass> leak_class, const LeakCircumstanc
 }  // namespace
 
 void word_leak_figures(Finding& finding, const Leak& leak, const std::optional<Budget>& budget) {
-  const std::string rate = finding.bytes_per_step
-                               ? cat(format_bytes(*finding.bytes_per_step), " per step")
-                               : cat(format_bytes(finding.bytes_per_second.value_or(0)), " per second");
+  const std::string rate =
+      finding.bytes_per_step
+          ? cat(format_amount(leak.unit, *finding.bytes_per_step), " per step")
+          : cat(format_amount(leak.unit, finding.bytes_per_second.value_or(0)), " per second");
   const std::string span = finding.bytes_per_step
                                ? cat("steps ", leak.since.step, '-', leak.until.step)
                                : cat("over ", format_seconds(leak.until.seconds - leak.since.seconds));
   finding.message = cat(describe_domain(finding.domain), finding.active ? " grows " : " grew ", rate,
                         finding.phase.empty() ? "" : cat(", only in ", finding.phase), " (", span, ", ",
-                        format_bytes(static_cast<double>(finding.bytes)),
+                        format_amount(leak.unit, static_cast<double>(finding.bytes)),
                         finding.active ? " so far)" : ") and then stopped");
   finding.left = finding.active && budget ? time_left_at_own_pace(finding, *budget) : "";
 }
 
 void word_leak_cause(Finding& finding, const LeakCircumstances& circumstances) {
   const bool in_cuda = finding.domain.is_device() || finding.domain == Domain::pinned();
-  const auto [why, advice] = in_cuda && finding.leak_class != LeakClass::kCache
+  const auto [why, advice] = finding.domain.counts_items() ? word_item_cause(finding.domain, circumstances)
+                             : in_cuda && finding.leak_class != LeakClass::kCache
                                  ? word_device_cause(finding.leak_class, circumstances)
                                  : word_cause(finding.leak_class, circumstances);
   finding.advice = advice;
@@ -116,9 +142,16 @@ void word_leak_cause(Finding& finding, const LeakCircumstances& circumstances) {
       !circumstances.objects_sampled) {
     finding.notes.push_back({"note", "the line is a guess: Python's heap was fullest there"});
   }
+  if (circumstances.site.origin == Origin::kReservation && !circumstances.objects_sampled && finding.blame &&
+      finding.blame->user) {
+    finding.notes.push_back({"note", circumstances.pool_watched
+                                         ? "the line is a guess: the pool grew while it ran"
+                                         : "the line is a guess: the pool was enlarged there"});
+  }
   if (circumstances.site.borrowed) {
     finding.notes.push_back(
-        {"note", "a native thread allocates it; the Python line is where the main thread was then"});
+        {"note", cat("a native thread ", finding.domain.counts_items() ? "makes them" : "allocates it",
+                     "; the Python line is where the main thread was then")});
   }
   if (!circumstances.has_steps)
     finding.notes.push_back({"note", "no steps are seen here, so this may only be loading"});

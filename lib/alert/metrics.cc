@@ -10,19 +10,20 @@
 namespace memvigil {
 namespace {
 
-enum class Metric : uint8_t { kBytes, kLimit, kSteps, kFindings, kLeakRate, kUpdated };
+enum class Metric : uint8_t { kBytes, kLimit, kSteps, kFindings, kLeakRate, kItemLeakRate, kUpdated };
 
 struct MetricName {
   std::string_view name;
   std::string_view help;
 };
 
-constexpr std::array<MetricName, 6> kMetricNames{{
+constexpr std::array<MetricName, 7> kMetricNames{{
     {"memvigil_memory_bytes", "Memory of a process, by domain and by how it is counted."},
     {"memvigil_limit_bytes", "The limit of a domain, which several processes may share."},
     {"memvigil_step", "The step that a process has reached."},
     {"memvigil_active_findings", "Findings that are active, by kind."},
     {"memvigil_leak_bytes_per_second", "The rate of the active leaks that are blamed on a line."},
+    {"memvigil_leak_items_per_second", "The same for leaks of descriptors and threads."},
     {"memvigil_updated_timestamp_seconds", "When these figures were taken."},
 }};
 
@@ -63,7 +64,8 @@ class Samples {
       const auto& [name, help] = kMetricNames[static_cast<size_t>(metric)];
       out += cat("# HELP ", name, ' ', help, "\n# TYPE ", name, " gauge\n");
       for (const auto& [labels, value] : samples)
-        out += cat(name, '{', labels, "} ", format_fixed(value, 0), '\n');
+        out +=
+            cat(name, '{', labels, "} ", format_fixed(value, metric == Metric::kItemLeakRate ? 4 : 0), '\n');
     }
     return out;
   }
@@ -78,7 +80,8 @@ class Samples {
       const Frame blame = finding.blame.value_or(Frame());
       const std::string site =
           blame.file.empty() ? blame.function : cat(base_name(blame.file), ':', blame.line);
-      at(Metric::kLeakRate, {metric_label("domain", finding.domain.name()), metric_label("site", site)}) +=
+      at(finding.domain.counts_items() ? Metric::kItemLeakRate : Metric::kLeakRate,
+         {metric_label("domain", finding.domain.name()), metric_label("site", site)}) +=
           *finding.bytes_per_second;
     }
   }

@@ -1,5 +1,8 @@
 #include "alert/names.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "base/text.h"
 #include "base/units.h"
 
@@ -33,13 +36,25 @@ std::string describe_frame(const Frame& frame) {
   return printable(cat(binary.empty() ? "unknown code" : binary, "+0x", hexadecimal(frame.offset)));
 }
 
+std::string format_amount(Unit unit, double amount) {
+  if (unit == Unit::kBytes) return format_bytes(amount);
+  if (amount >= 9.95) return format_count(std::llround(std::min(amount, 1e18)));
+  // Two significant digits, since one descriptor in a thousand steps is a leak too.
+  std::string text =
+      format_fixed(amount, 1 - static_cast<int>(std::floor(std::log10(std::max(amount, 1e-6)))));
+  while (text.ends_with('0')) text.pop_back();
+  return text.ends_with('.') ? text.substr(0, text.size() - 1) : text;
+}
+
 std::string describe_domain(Domain domain) {
+  if (domain.counts_items())
+    return domain == Domain::threads() ? "the number of threads" : "the number of open descriptors";
   if (domain.is_device()) return cat("GPU ", domain.ordinal(), " memory");
   return cat(domain == Domain::shm() ? "shared" : domain.name(), " memory");
 }
 
 std::string describe_limit(const Limit& limit) {
-  const std::string size = format_bytes(static_cast<double>(limit.bytes));
+  const std::string size = format_amount(limit.unit, static_cast<double>(limit.bytes));
   return limit.source == "RAM" ? cat("the ", size, " of RAM") : cat("the ", limit.source, " of ", size);
 }
 

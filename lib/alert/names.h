@@ -10,6 +10,9 @@ namespace memvigil {
 // "train.py:41 in fit", or "Loader::read (libdata.so)".
 std::string describe_frame(const Frame& frame);
 
+// "3.1 MiB", "1,024", "0.25"
+std::string format_amount(Unit unit, double amount);
+
 // "host memory", "GPU 0 memory"
 std::string describe_domain(Domain domain);
 

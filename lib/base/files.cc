@@ -54,12 +54,13 @@ std::string read_link(const std::string& path) {
   return target.substr(0, length < 0 ? 0 : length);
 }
 
-std::vector<std::string> list_directory(const std::string& path) {
+std::vector<std::string> list_directory(const std::string& path, size_t enough) {
   const File directory(path, O_RDONLY | O_DIRECTORY);
   std::vector<std::string> names;
   std::vector<char> buffer(16384);
   long size = 0;
-  while ((size = syscall(SYS_getdents64, directory.descriptor(), buffer.data(), buffer.size())) > 0) {
+  while (names.size() < enough &&
+         (size = syscall(SYS_getdents64, directory.descriptor(), buffer.data(), buffer.size())) > 0) {
     for (long at = 0; at < size;) {
       const auto* entry = reinterpret_cast<const dirent64*>(&buffer[at]);
       const std::string_view name = &buffer[at + offsetof(dirent64, d_name)];

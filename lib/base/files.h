@@ -28,7 +28,8 @@ class File {
 
 std::optional<std::string> read_file(const std::string& path);
 std::string read_link(const std::string& path);
-std::vector<std::string> list_directory(const std::string& path);
+// It stops reading once it has `enough` names.
+std::vector<std::string> list_directory(const std::string& path, size_t enough = SIZE_MAX);
 
 // Reads this process's own memory through the kernel, so that a bad address fails and does not crash.
 bool copy_safely(void* to, const void* from, size_t size);

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "base/units.h"
-
 namespace memvigil {
 
 Forecaster::Forecaster(bool follows_total)
@@ -76,7 +74,7 @@ bool Forecaster::is_alarming(const Track& track, const growth::PeakRise& rise) c
   if (rise.own_share > growth::kMostShare && is_promised && now.promised - now.own < headroom) return false;
   // The next tooth of a sawtooth is no news until it rises well past the last.
   const double past_survived = (forecast.job_bytes - survived_) * rise.slope / rise.job_slope;
-  if (forecast.grown < growth::kLeastGrains * kMiB ||
+  if (forecast.grown < growth::kLeastGrains * growth::grain_of(now.unit) ||
       past_survived < growth::kAlarmingShare * (past_survived + headroom))
     return false;
   if (&track == &by_step_)

@@ -45,35 +45,21 @@ LeakClass class_of_site(const Site& site) {
   return site.origin == Origin::kMapping ? LeakClass::kMapping : LeakClass::kHeap;
 }
 
-GrowthCause explain_resident_growth(double grown, std::span<const LinePages> lines, double allocator_free,
-                                    std::optional<LineId> busiest_line) {
-  const auto filling = std::ranges::max_element(lines, {}, &LinePages::touched_in_part);
-  const double touched = filling == lines.end() ? 0 : filling->touched_in_part;
-  // Where both could explain the growth, a half-filled buffer is the rarer coincidence.
-  double all_touched = 0;
-  double to_come = 0;
-  for (const LinePages& line : lines) {
-    if (line.touched_in_part < touched / 4) continue;  // several buffers may fill side by side
-    all_touched += line.touched_in_part;
-    to_come += line.untouched;
-  }
-  if (touched > 0 && all_touched >= grown / 2) return {LeakClass::kLateTouch, filling->line, to_come};
-  if (allocator_free >= grown / 2) return {LeakClass::kFragmentation, busiest_line, allocator_free};
-  return {};
-}
-
 GrowthCause explain_copied_pages(std::span<const LinePages> lines) {
   const auto most = std::ranges::max_element(lines, {}, &LinePages::exclusive);
   return {LeakClass::kCopyOnWrite,
           most == lines.end() || most->exclusive == 0 ? std::nullopt : std::optional(most->line)};
 }
 
+bool is_within_import(const Stack& stack) {
+  return std::ranges::any_of(library_frames(stack),
+                             [](const Frame& frame) { return frame.file.starts_with("<frozen importlib"); });
+}
+
 bool is_expected_growth(const Site& site, const std::vector<IgnoreRule>& rules) {
-  const auto is_import = [](const Frame& frame) { return frame.file.starts_with("<frozen importlib"); };
-  const bool jvm_heap =
-      site.origin == Origin::kMapping && !site.stack.empty() && site.stack[0].module.ends_with("/libjvm.so");
-  return jvm_heap || std::ranges::any_of(library_frames(site.stack), is_import) ||
-         std::ranges::any_of(rules, [&](const IgnoreRule& rule) {
+  const bool is_mapped = site.origin == Origin::kMapping || site.origin == Origin::kReservation;
+  const bool jvm_heap = is_mapped && !site.stack.empty() && site.stack[0].module.ends_with("/libjvm.so");
+  return jvm_heap || is_within_import(site.stack) || std::ranges::any_of(rules, [&](const IgnoreRule& rule) {
            return std::ranges::any_of(site.stack, [&](const Frame& frame) { return matches(rule, frame); });
          });
 }

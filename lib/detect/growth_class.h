@@ -14,25 +14,22 @@ namespace memvigil {
 // The class of growth in live bytes, from where they were allocated.
 LeakClass class_of_site(const Site& site);
 
-// How much of a line's live blocks the kernel has backed with pages.
+// How much of a line's live blocks a forked child has copied.
 struct LinePages {
   LineId line = 0;
-  double touched_in_part = 0;  // resident bytes of large blocks that are not yet wholly resident
-  double untouched = 0;        // the rest of those blocks
-  double exclusive = 0;        // bytes shared with no other process
+  double exclusive = 0;  // bytes shared with no other process
 };
 
 struct GrowthCause {
   std::optional<LeakClass> leak_class;
   std::optional<LineId> line;
-  double bytes = 0;  // the figure that speaks for it: free within the heap, or yet to be touched
+  double bytes = 0;  // the figure that speaks for it: free within the heap, or yet to come
 };
 
-// Why resident memory grew by `grown` while live bytes did not.
-GrowthCause explain_resident_growth(double grown, std::span<const LinePages> lines, double allocator_free,
-                                    std::optional<LineId> busiest_line);
-
 GrowthCause explain_copied_pages(std::span<const LinePages> lines);
+
+// Whether the user's innermost line is importing a module.
+bool is_within_import(const Stack& stack);
 
 // Growth that the user has listed, or that is bounded by its nature: imports, and a JVM's own heap.
 bool is_expected_growth(const Site& site, const std::vector<IgnoreRule>& rules);

@@ -7,8 +7,6 @@
 
 namespace memvigil {
 
-enum class Unit : uint8_t { kBytes, kItems };
-
 // What a series counts. The earlier kinds are closer to a leak's cause.
 enum class SeriesKind : uint8_t {
   kLine,      // what is live from one line

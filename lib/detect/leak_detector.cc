@@ -15,8 +15,8 @@ std::vector<Reading> list_readings(const Observation& observation) {
   std::vector<Reading> readings;
   for (const DomainLevel& level : observation.domains) {
     const auto add = [&](SeriesId id, std::optional<SeriesId> parent, int64_t floor, int64_t error = 0) {
-      readings.push_back(
-          {id, Unit::kBytes, parent, static_cast<double>(floor), static_cast<double>(error), level.headroom});
+      readings.push_back({id, level.domain.unit(), parent, static_cast<double>(floor),
+                          static_cast<double>(error), level.headroom});
     };
     const bool is_host = level.domain == Domain::host();
     const SeriesId total{SeriesKind::kDomain, level.domain};

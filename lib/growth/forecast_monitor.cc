@@ -6,9 +6,17 @@
 #include <utility>
 
 #include "alert/grounds_words.h"
-#include "base/units.h"
 
 namespace memvigil {
+namespace {
+
+bool has_active_leak(const FindingStore& findings, Domain domain) {
+  return std::ranges::any_of(findings.all(), [&](const Finding& finding) {
+    return finding.kind == Kind::kLeak && finding.is_active_alert() && finding.domain == domain;
+  });
+}
+
+}  // namespace
 
 Usage ForecastMonitor::usage_of(Domain domain, const Budget& budget) {
   const Round& round = context_.round;
@@ -24,7 +32,8 @@ Usage ForecastMonitor::usage_of(Domain domain, const Budget& budget) {
           .job = static_cast<double>(budget.own + surge + (counts_pages ? round.others_bytes : 0)),
           .own = static_cast<double>(budget.own + surge),
           .promised = static_cast<double>(promised),
-          .input = static_cast<double>(round.input_bytes)};
+          .input = static_cast<double>(domain.counts_items() ? 0 : round.input_bytes),
+          .unit = domain.unit()};
 }
 
 void ForecastMonitor::follow_limits(Domain domain, const std::vector<Budget>& budgets) {
@@ -45,7 +54,8 @@ void ForecastMonitor::follow_limits(Domain domain, const std::vector<Budget>& bu
     limit.forecaster.add(usage);
     if (!limit.forecaster.forecast()) limit.escalation = {};
     // Ten readings a second are too few for a job that has seconds to live.
-    if (usage.job - limit.highest > std::max<double>(static_cast<double>(budget.headroom()) / 200, kMiB))
+    if (usage.job - limit.highest >
+        std::max<double>(static_cast<double>(budget.headroom()) / 200, growth::grain_of(usage.unit)))
       context_.probes.look_closely();
     limit.highest = std::max(limit.highest, usage.job);
   }
@@ -64,7 +74,8 @@ void ForecastMonitor::review() {
   for (const auto& [domain, budgets] : round.budgets) {
     follow_limits(domain, budgets);
     WatchedLimit* first = first_limit(domain);
-    if (first == nullptr) {
+    // A job that starts up opens files and starts threads as fast as any leak, so a count needs its verdict.
+    if (first == nullptr || (domain.counts_items() && !has_active_leak(context_.findings, domain))) {
       reporter_.withdraw(domain);
       continue;
     }

@@ -49,7 +49,7 @@ void LeakMonitor::set_figures(Finding& finding, const Leak& leak) const {
     const Outlook& outlook = trend->forecast.outlook;
     const auto steps = outlook.steps_left ? std::optional(outlook.steps_left->likely) : std::nullopt;
     finding.left = describe_time_left(steps, outlook.seconds_left.likely, trend->limit);
-  } else if (!leak.domain.is_device() && context_.round.has_other_processes) {
+  } else if (leak.domain.is_in_host_memory() && context_.round.has_other_processes) {
     finding.left += ", if no other process grows";
   }
 }
@@ -133,7 +133,7 @@ std::string LeakMonitor::open_finding(const Leak& leak, const LeakCircumstances&
   }
   word_leak_cause(finding, evidence);
   finding.severity = Severity::kNote;
-  if (finding.leak_class == LeakClass::kLateTouch)
+  if (finding.leak_class == LeakClass::kLateTouch || (leak.domain.counts_items() && evidence.cause.bytes > 0))
     finding.bound_bytes = leak.bytes + static_cast<int64_t>(evidence.cause.bytes);
   // A leak may have come and gone among the observations of one round.
   Leak as_raised = leak;

@@ -72,7 +72,7 @@ class Row {
     auto bytes = static_cast<int64_t>(evidence.cause.bytes);
     (*this)(evidence.cause.leak_class, evidence.cause.line, bytes, evidence.interposed,
             evidence.glibc_allocator, evidence.objects_sampled, site.domain, site.origin, site.phase,
-            site.borrowed, site.stack, evidence.in_one_call);
+            site.borrowed, site.stack, evidence.in_one_call, evidence.pool_watched, evidence.subject);
     evidence.cause.bytes = static_cast<double>(bytes);
   }
   void list(Frame& frame) {
@@ -164,7 +164,10 @@ class Row {
     list(pairs);
     budgets = {pairs.begin(), pairs.end()};
   }
-  void list(std::pair<Domain, std::vector<Budget>>& pair) { (*this)(pair.first, pair.second); }
+  void list(std::pair<Domain, std::vector<Budget>>& pair) {
+    (*this)(pair.first, pair.second);
+    for (Budget& budget : pair.second) budget.limit.unit = pair.first.unit();
+  }
 
   template <typename T>
   void list_below(T& value, uint64_t bound) {

@@ -81,7 +81,7 @@ void set_user_limit(Round& round, int64_t limit) {
   for (Observation& observation : round.observations) {
     for (DomainLevel& level : observation.domains) {
       const auto budget = round.tightest_budget(level.domain);
-      if (budget && !level.domain.is_device()) level.headroom = budget->headroom();
+      if (budget && level.domain.is_in_host_memory()) level.headroom = budget->headroom();
     }
   }
 }

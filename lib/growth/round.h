@@ -80,7 +80,7 @@ struct GrowthContext {
 
 // Pinned and shared memory count against the host's limits too.
 inline bool counts_against(Domain domain, Domain limited) {
-  return domain == limited || (limited == Domain::host() && !domain.is_device());
+  return domain == limited || (limited == Domain::host() && domain.is_in_host_memory());
 }
 
 }  // namespace memvigil

@@ -47,9 +47,12 @@ bool may_fill_file_system(const MapRequest& request) {
 }
 
 // CPython takes its small objects from private mappings of 256 KiB, or of 1 MiB from 3.10 on.
-bool is_python_arena(const MapRequest& request) {
+Origin origin_of(const MapRequest& request) {
+  if ((request.flags & MAP_NORESERVE) != 0) return Origin::kReservation;
   const bool arena_size = request.size == 256 * kKiB || request.size == kMiB;
-  return arena_size && request.from_interpreter && request.flags == (MAP_PRIVATE | MAP_ANONYMOUS);
+  const bool is_arena =
+      arena_size && request.from_interpreter && request.flags == (MAP_PRIVATE | MAP_ANONYMOUS);
+  return is_arena ? Origin::kPythonArena : Origin::kMapping;
 }
 
 }  // namespace
@@ -83,10 +86,9 @@ void after_map(const MapRequest& request, const void* result, bool reported) noe
     }
     // A reservation counts for nothing, but is kept so that pages touched later have a line.
     const int64_t weight = (request.flags & MAP_NORESERVE) != 0 ? 0 : size;
-    track_block(*domain, is_python_arena(request) ? Origin::kPythonArena : Origin::kMapping, weight,
-                [&](const LockedTracker& tracker, SiteHandle site) {
-                  tracker->mappings.add(start, {site, size, weight});
-                });
+    track_block(*domain, origin_of(request), weight, [&](const LockedTracker& tracker, SiteHandle site) {
+      tracker->mappings.add(start, {site, size, weight});
+    });
     if (*domain == Domain::shm() && may_fill_file_system(request)) record_before_use();
   });
 }

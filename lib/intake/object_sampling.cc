@@ -1,5 +1,6 @@
 #include "intake/object_sampling.h"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <bit>
@@ -32,12 +33,15 @@ namespace {
 
 constexpr int kObjectDomain = 2;
 constexpr size_t kLargestSmallObject = 512;
+constexpr size_t kLargestPooledObject = size_t{1} << 40;
 constexpr size_t kMaxObjectSamples = 16384;
 constexpr int64_t kBytesBetweenUnwrappings = 256 << 10;
 
 constinit ObjectSamples* object_samples = nullptr;
 constinit PythonAllocator wrapped_allocator{};
 constinit std::atomic<bool> allocator_is_wrapped = false;
+constinit std::atomic<bool> allocator_is_changing = false;  // a second thread would block within Python
+constinit std::atomic<size_t> largest_object = 0;
 constinit std::atomic<int64_t> object_interval = 0;  // 0 while nothing is sampled
 constinit std::array<std::atomic<bool>, 1 << 16> object_filter{};
 __thread int64_t bytes_until_object __attribute__((tls_model("initial-exec"))) = 0;
@@ -45,6 +49,7 @@ __thread uint64_t object_random __attribute__((tls_model("initial-exec"))) = 0;
 
 const ForkReset object_sampling_reset([] {
   object_interval = 0;
+  allocator_is_changing = false;
   object_samples = nullptr;
 });
 
@@ -52,11 +57,14 @@ PythonAllocator sampling_allocator();
 
 // Whoever has wrapped the allocator since still calls ours, which then stays and only forwards.
 void unwrap_allocator() {
+  if (allocator_is_changing.exchange(true)) return;
   PythonAllocator present{};
   PyMem_GetAllocator(kObjectDomain, &present);
-  if (present.release != sampling_allocator().release) return;
-  PyMem_SetAllocator(kObjectDomain, &wrapped_allocator);
-  allocator_is_wrapped = false;
+  if (present.release == sampling_allocator().release) {
+    PyMem_SetAllocator(kObjectDomain, &wrapped_allocator);
+    allocator_is_wrapped = false;
+  }
+  allocator_is_changing = false;
 }
 
 std::atomic<bool>& object_filter_entry(const void* block) {
@@ -64,7 +72,9 @@ std::atomic<bool>& object_filter_entry(const void* block) {
 }
 
 void* note_object(void* block, size_t size) {
-  if (size > kLargestSmallObject || (bytes_until_object -= static_cast<int64_t>(size)) > 0) return block;
+  if (size > largest_object.load(std::memory_order_relaxed) ||
+      (bytes_until_object -= static_cast<int64_t>(size)) > 0)
+    return block;
   const int64_t interval = object_interval.load(std::memory_order_relaxed);
   if (interval == 0) {
     bytes_until_object = kBytesBetweenUnwrappings;
@@ -77,8 +87,9 @@ void* note_object(void* block, size_t size) {
     const StackSample stack;
     const LockedTracker lock;
     if (object_samples == nullptr || object_samples->live.size() == kMaxObjectSamples) return;
-    const Charge charge{object_samples->sites.find_site(stack, Domain::host(), Origin::kPythonArena),
-                        interval, interval};
+    const int64_t weight = std::max(interval, static_cast<int64_t>(size));
+    const Charge charge{object_samples->sites.find_site(stack, Domain::host(), Origin::kPythonArena), weight,
+                        weight};
     if (object_samples->live.emplace(block, charge).second) object_samples->sites.add(charge);
     object_filter_entry(block).store(true, std::memory_order_relaxed);
   });
@@ -114,10 +125,11 @@ PythonAllocator sampling_allocator() {
 
 }  // namespace
 
-ObjectSamples* request_object_sampling(int64_t interval) {
+ObjectSamples* request_object_sampling(int64_t interval, bool all_sizes) {
   if (PyMem_SetAllocator == nullptr || !python_frames_readable()) return nullptr;
   const LockedTracker lock;
   object_samples = new ObjectSamples;
+  largest_object = all_sizes ? kLargestPooledObject : kLargestSmallObject;
   object_interval = interval;
   return object_samples;
 }
@@ -133,10 +145,14 @@ std::unique_ptr<ObjectSamples> end_object_sampling() {
 void serve_object_sampling() {
   if (object_interval.load(std::memory_order_relaxed) == 0 || allocator_is_wrapped) return;
   if (calling_python_thread().state == nullptr || python_is_finalizing() || PyGILState_Check() == 0) return;
-  if (allocator_is_wrapped.exchange(true)) return;
-  PyMem_GetAllocator(kObjectDomain, &wrapped_allocator);
-  PythonAllocator sampling = sampling_allocator();
-  PyMem_SetAllocator(kObjectDomain, &sampling);
+  if (allocator_is_changing.exchange(true)) return;
+  if (!allocator_is_wrapped.exchange(true)) {
+    // Threads that run meanwhile may meet any mix of the two, which is safe since both have one context.
+    PyMem_GetAllocator(kObjectDomain, &wrapped_allocator);
+    PythonAllocator sampling = sampling_allocator();
+    PyMem_SetAllocator(kObjectDomain, &sampling);
+  }
+  allocator_is_changing = false;
 }
 
 }  // namespace memvigil

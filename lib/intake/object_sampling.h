@@ -6,8 +6,9 @@
 
 #include "track/site_table.h"
 
-// Samples CPython's small objects by wrapping its allocator, as tracemalloc would. Only a thread that holds
-// the GIL may change that allocator, so the job's threads put the wrapper on and take it off.
+// Samples CPython's objects by wrapping its allocator, as tracemalloc would. Only a thread that holds
+// the GIL, if there is one, may change that allocator, so the job's threads put the wrapper on and take it
+// off.
 namespace memvigil {
 
 struct ObjectSamples {
@@ -16,7 +17,8 @@ struct ObjectSamples {
 };
 
 // Null if the allocator cannot be wrapped. The samples last until they are taken.
-ObjectSamples* request_object_sampling(int64_t interval);
+// Large objects come from malloc, and are left out, unless Python has a pool for `all_sizes`.
+ObjectSamples* request_object_sampling(int64_t interval, bool all_sizes);
 bool object_sampling_has_begun();
 std::unique_ptr<ObjectSamples> end_object_sampling();
 

@@ -6,6 +6,7 @@ namespace memvigil {
 
 std::string Domain::name() const {
   if (is_device()) return cat("device:", ordinal());
+  if (counts_items()) return *this == descriptors() ? "descriptors" : "threads";
   if (*this == host()) return "host";
   return *this == shm() ? "shm" : "pinned";
 }

@@ -36,6 +36,7 @@ std::string run_tag(std::string_view run_id);
 struct Limit {
   int64_t bytes = 0;
   std::string source;  // "cgroup limit", "RAM", "--limit"
+  Unit unit = Unit::kBytes;
 
   bool operator==(const Limit&) const = default;
 };

@@ -37,9 +37,10 @@ using Stack = std::vector<Frame>;  // innermost first
 // The innermost frame of the user's own code, else the innermost named frame.
 std::optional<Frame> blame_of(const Stack& stack);
 
-// How memory was obtained.
-enum class Origin : uint8_t { kHeap, kMapping, kPythonArena };
-inline constexpr std::array<std::string_view, 3> kOriginNames{"heap", "mapping", "python_arena"};
+// How memory was obtained. A reservation is a mapping that its maker hands out in parts, or may never use.
+enum class Origin : uint8_t { kHeap, kMapping, kPythonArena, kReservation };
+inline constexpr std::array<std::string_view, 4> kOriginNames{"heap", "mapping", "python_arena",
+                                                              "reservation"};
 
 // One distinct stack that allocates.
 struct Site {

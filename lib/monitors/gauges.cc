@@ -48,6 +48,7 @@ void Gauges::read(double now, bool stepping) {
       if (budget.sharers != Sharers::kFileSystem) update_own_use(budget, marks_, memory_);
     }
   }
+  items_.read(now, memory_.threads, budgets_);
   marks_ = memory_;
 }
 
@@ -109,6 +110,7 @@ void Gauges::read_copied_pages(double now) {
 void Gauges::complete(Observation& observation) {
   observation.kernel = kernel_;
   kernel_used_ = true;
+  items_.complete(observation);
   for (DomainLevel& level : observation.domains) {
     if (const auto budget = tightest_budget(level.domain)) level.headroom = budget->headroom();
   }

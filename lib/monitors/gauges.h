@@ -6,6 +6,7 @@
 
 #include "model/budget.h"
 #include "model/observation.h"
+#include "monitors/item_gauges.h"
 #include "probe/cgroups.h"
 #include "probe/proc.h"
 #include "probe/process_tree.h"
@@ -25,7 +26,8 @@ class Gauges {
   // For a second, everything is read at every round, and rounds come faster.
   void look_closely(double now) { close_look_until_ = now + 1; }
   bool is_looking_closely() const { return now_ < close_look_until_; }
-  // Adds the kernel's figures and each domain's headroom.
+  void record_items(Domain domain, double now) { items_.record(domain, now); }
+  // Adds the kernel's figures, its counts of descriptors and threads, and each domain's headroom.
   void complete(Observation& observation);
 
   const ProcessMemory& memory() const { return memory_; }
@@ -51,6 +53,7 @@ class Gauges {
   ProcessMemory memory_;
   ProcessMemory marks_;  // as of the round before
   ProcessTree tree_;
+  ItemGauges items_;
   bool follows_tree_ = false;
   double tree_read_at_ = -1;
   double tree_cost_ = 0;

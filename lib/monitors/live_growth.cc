@@ -1,6 +1,7 @@
 #include "monitors/live_growth.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "base/files.h"
@@ -64,6 +65,8 @@ Round LiveGrowth::read_round(bool concludes) {
               .input_bytes = gauges.input_bytes(),
               .plan = steps.plan,
               .budgets = gauges.budgets()};
+  // What a pool has reserved is no promise that it will stop there.
+  if (pool_grows_) round.promised_bytes = int64_t{1} << 50;
   round.budgets.erase(Domain::pinned());
   std::erase_if(round.budgets[Domain::shm()],
                 [](const Budget& budget) { return budget.sharers != Sharers::kFileSystem; });
@@ -73,6 +76,11 @@ Round LiveGrowth::read_round(bool concludes) {
 
 std::optional<LeakCircumstances> LiveGrowth::evidence_of(const Leak& leak, bool at_once) {
   std::optional<LeakCircumstances> evidence = settled_evidence(leak, at_once);
+  if (evidence) {
+    resident_probes_.erase(leak.number);
+    item_probes_.erase(leak.number);
+    pool_grows_ = pool_grows_ || evidence->site.origin == Origin::kReservation;
+  }
   if (recorder_)
     recorder_->add(EvidenceAnswer{leak.domain, leak.line, static_cast<int>(leak.series), true, evidence});
   return evidence;
@@ -80,18 +88,36 @@ std::optional<LeakCircumstances> LiveGrowth::evidence_of(const Leak& leak, bool 
 
 // None yet while Python's objects are being sampled.
 std::optional<LeakCircumstances> LiveGrowth::settled_evidence(const Leak& leak, bool at_once) {
-  const bool has_sampled = objects_.is_running();
+  const bool has_sampled = objects_.is_running() && leak.domain == Domain::host();
   if (has_sampled && !at_once && !objects_.has_seen_enough()) return std::nullopt;
   if (auto site = has_sampled ? objects_.stop() : std::nullopt) {
     keeper_of_objects_ = context_.name_sites({std::move(*site)}, NamingEffort::kThorough).front();
   }
-  LeakCircumstances evidence = gather_evidence(leak, context_, NamingEffort::kThorough);
-  if (evidence.site.origin != Origin::kPythonArena || evidence.cause.leak_class != LeakClass::kHeap)
+  std::optional<LeakCircumstances> evidence = probed_evidence(leak, at_once);
+  if (!evidence) return evidence;
+  const bool in_pool = is_pool_of_python(evidence->site);
+  if ((evidence->site.origin != Origin::kPythonArena && !in_pool) ||
+      evidence->cause.leak_class != LeakClass::kHeap)
     return evidence;
-  if (!has_sampled && !at_once && leak.active && objects_.start(leak.bytes_per_second)) return std::nullopt;
-  evidence.objects_sampled = keeper_of_objects_.has_value();
-  if (keeper_of_objects_) evidence.site.stack = keeper_of_objects_->stack;
+  if (!has_sampled && !at_once && leak.active && objects_.start(leak.bytes_per_second, in_pool))
+    return std::nullopt;
+  evidence->objects_sampled = keeper_of_objects_.has_value();
+  if (keeper_of_objects_) evidence->site.stack = keeper_of_objects_->stack;
   return evidence;
+}
+
+std::optional<LeakCircumstances> LiveGrowth::probed_evidence(const Leak& leak, bool at_once) {
+  if (leak.domain.counts_items())
+    return item_probes_.try_emplace(leak.number, context_, leak).first->second.evidence(leak, at_once);
+  if (leak.series != SeriesKind::kResident || leak.line)
+    return gather_evidence(leak, context_, NamingEffort::kThorough);
+  return resident_probes_.try_emplace(leak.number, context_, leak).first->second.evidence(leak, at_once);
+}
+
+double LiveGrowth::poll(double now) {
+  double pause = INFINITY;
+  for (auto& [number, probe] : resident_probes_) pause = std::min(pause, probe.poll(now));
+  return pause;
 }
 
 GrowthSource LiveGrowth::source_of(Domain domain, double least_bytes) {
@@ -104,7 +130,9 @@ GrowthSource LiveGrowth::source_of(Domain domain, double least_bytes) {
   };
   auto sites = LockedTracker()->sites.leading_sites(4);
   const auto leader = std::ranges::max_element(sites, {}, weight);
-  if (leader != sites.end() && static_cast<double>(weight(*leader)) >= least_bytes)
+  // No site's live bytes explain growth that only the kernel sees.
+  if (leader != sites.end() && static_cast<double>(weight(*leader)) >= least_bytes &&
+      (domain != Domain::host() || resident_probes_.empty()))
     source.stack = context_.namer.name(leader->trace);
   if (recorder_) recorder_->add(SourceAnswer{domain, source});
   return source;

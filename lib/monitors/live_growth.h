@@ -7,7 +7,9 @@
 
 #include "growth/growth_monitors.h"
 #include "monitors/growth_recorder.h"
+#include "monitors/leak/item_probe.h"
 #include "monitors/leak/object_probe.h"
+#include "monitors/leak/resident_probe.h"
 #include "monitors/monitor.h"
 #include "peers/host_leader.h"
 
@@ -22,6 +24,10 @@ class LiveGrowth final : public Monitor, GrowthProbes {
   void review() override { run_round(false); }
   void conclude() override { run_round(true); }
 
+  // For a probe that looks more often than rounds come. Returns the seconds until it is next due, or
+  // infinity.
+  double poll(double now);
+
   LeakMonitor& leaks() { return monitors_.leaks; }
   ForecastMonitor& forecasts() { return monitors_.forecasts; }
 
@@ -34,6 +40,7 @@ class LiveGrowth final : public Monitor, GrowthProbes {
   void run_round(bool concludes);
   Round read_round(bool concludes);
   std::optional<LeakCircumstances> settled_evidence(const Leak& leak, bool at_once);
+  std::optional<LeakCircumstances> probed_evidence(const Leak& leak, bool at_once);
   bool claim(Domain domain, const Budget& budget, double job_bytes);
 
   std::optional<LeakCircumstances> evidence_of(const Leak& leak, bool at_once) override;
@@ -46,6 +53,9 @@ class LiveGrowth final : public Monitor, GrowthProbes {
   std::vector<Observation> observations_;
   ObjectProbe objects_;
   std::optional<Site> keeper_of_objects_;
+  std::map<int, ResidentProbe> resident_probes_;  // by leak, until it is explained
+  std::map<int, ItemProbe> item_probes_;
+  bool pool_grows_ = false;
   std::map<std::pair<Domain, std::string>, Speaker> speakers_;  // by limit
   std::optional<GrowthRecorder> recorder_;
   GrowthMonitors monitors_{context_.settings, context_.findings, *this};

@@ -29,7 +29,7 @@ bool has_grown(int64_t live, int64_t high) { return live > high + std::max(high 
 void Recorder::observe(const Observation& observation) {
   HistoryPoint point{observation.moment.step, observation.moment.seconds, observation.phase};
   for (const DomainLevel& level : observation.domains) {
-    point.series[level.domain.name()] = {level.floor, level.peak};
+    if (!level.domain.counts_items()) point.series[level.domain.name()] = {level.floor, level.peak};
   }
   host_peak_ = std::max(host_peak_, observation.domains.front().peak);
   point.series[kResidentSeries] = {observation.kernel.resident_floor, observation.kernel.resident_peak};

@@ -24,6 +24,7 @@ void hand_finding_to(memvigil_finding_fn function, void* context, const Finding&
   const std::string json = json_text(public_json(finding, identity));
   const std::string domain = finding.domain.name();
   const Frame blame = finding.blame.value_or(Frame());
+  const bool in_bytes = !finding.domain.counts_items();
   const memvigil_finding_t flat{
       .size = sizeof(memvigil_finding_t),
       .id = finding.id.c_str(),
@@ -33,9 +34,9 @@ void hand_finding_to(memvigil_finding_fn function, void* context, const Finding&
       .active = finding.active ? 1 : 0,
       .step = finding.step.value_or(-1),
       .seconds = finding.seconds,
-      .bytes = finding.bytes,
-      .bytes_per_step = finding.bytes_per_step.value_or(NAN),
-      .bytes_per_second = finding.bytes_per_second.value_or(NAN),
+      .bytes = in_bytes ? finding.bytes : 0,
+      .bytes_per_step = in_bytes ? finding.bytes_per_step.value_or(NAN) : NAN,
+      .bytes_per_second = in_bytes ? finding.bytes_per_second.value_or(NAN) : NAN,
       .file = text_or_null(blame.file),
       .line = blame.line,
       .function = text_or_null(blame.function),

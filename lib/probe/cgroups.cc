@@ -100,12 +100,19 @@ std::vector<MemoryCgroup> find_memory_cgroups(std::string_view memberships, std:
   return find_cgroups("memory", memberships, mounts);
 }
 
-std::vector<TaskBudget> read_cgroup_task_budgets() {
-  std::vector<TaskBudget> budgets;
+std::vector<std::string> find_own_task_cgroups() {
+  std::vector<std::string> directories;
   for (const auto& cgroup :
-       find_cgroups("pids", read_own_cgroup_memberships(), read_file("/proc/self/mountinfo").value_or(""))) {
-    if (const auto limit = read_number_file(cgroup.directory + "/pids.max"))
-      budgets.push_back({*limit, read_number_file(cgroup.directory + "/pids.current").value_or(0)});
+       find_cgroups("pids", read_own_cgroup_memberships(), read_file("/proc/self/mountinfo").value_or("")))
+    directories.push_back(cgroup.directory);
+  return directories;
+}
+
+std::vector<TaskBudget> read_cgroup_task_budgets(const std::vector<std::string>& directories) {
+  std::vector<TaskBudget> budgets;
+  for (const std::string& directory : directories) {
+    if (const auto limit = read_number_file(directory + "/pids.max"))
+      budgets.push_back({*limit, read_number_file(directory + "/pids.current").value_or(0)});
   }
   return budgets;
 }

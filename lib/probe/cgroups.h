@@ -29,7 +29,8 @@ struct TaskBudget {
   int64_t used = 0;
 };
 
-std::vector<TaskBudget> read_cgroup_task_budgets();
+std::vector<std::string> find_own_task_cgroups();
+std::vector<TaskBudget> read_cgroup_task_budgets(const std::vector<std::string>& directories);
 
 // The file in which the kernel counts OOM kills: the innermost cgroup's that has one, else the machine's.
 std::string oom_kill_counter(const std::vector<MemoryCgroup>& cgroups);

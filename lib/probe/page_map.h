@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,7 @@ struct AddressRange {
   int64_t size = 0;
 
   bool holds(uintptr_t address) const { return address - start < static_cast<uintptr_t>(size); }
+  bool operator==(const AddressRange&) const = default;
 };
 
 struct WritableMapping {
@@ -33,6 +35,9 @@ struct PageSharing {
 
 // It walks the page tables: about 5 ms for each GiB.
 std::optional<PageSharing> read_page_sharing(const std::string& folder, int64_t resident_bytes);
+
+// Of this process, exactly, and ten times quicker than the page map. The ranges are of whole pages.
+int64_t count_resident_pages(std::span<const AddressRange> ranges);
 
 // Shares of a block's pages, from 0 to 1.
 struct PageShares {

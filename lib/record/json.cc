@@ -51,13 +51,52 @@ static void list_fields(Fields& fields, Estimate& estimate) {
   fields.rounded("high", estimate.high);
 }
 
-static void list_fields(Fields& fields, Outlook& outlook) {
+static void list_times(Fields& fields, Outlook& outlook) {
   fields("step", outlook.step);
   fields.rounded("seconds", outlook.seconds);
-  fields("limit_bytes", outlook.limit_bytes);
-  fields("headroom_bytes", outlook.headroom_bytes);
   fields("steps_left", outlook.steps_left);
   fields("seconds_left", outlook.seconds_left);
+}
+
+static void list_fields(Fields& fields, Outlook& outlook) {
+  list_times(fields, outlook);
+  fields("limit_bytes", outlook.limit_bytes);
+  fields("headroom_bytes", outlook.headroom_bytes);
+}
+
+struct ItemOutlook : Outlook {};
+
+static void list_fields(Fields& fields, ItemOutlook& outlook) {
+  list_times(fields, outlook);
+  int64_t none = 0;
+  fields("limit_bytes", none);
+  fields("headroom_bytes", none);
+  fields("limit_items", outlook.limit_bytes);
+  fields("headroom_items", outlook.headroom_bytes);
+}
+
+static void list_forecast(Fields& fields, Finding& finding) {
+  if (!finding.domain.counts_items()) return fields("forecast", finding.outlook, kOmitted);
+  auto outlook = finding.outlook ? std::optional(ItemOutlook{*finding.outlook}) : std::nullopt;
+  fields("forecast", outlook, kOmitted);
+  if (fields.reading()) finding.outlook = outlook;
+}
+
+// A count has keys of its own, and leaves the byte keys empty.
+static void list_amounts(Fields& fields, Finding& finding) {
+  const bool counts_items = finding.domain.counts_items();
+  std::string unit = counts_items ? "count" : "bytes";
+  fields("unit", unit);
+  Finding empty;
+  Finding& in_bytes = counts_items ? empty : finding;
+  fields("bytes", in_bytes.bytes);
+  fields("bytes_per_step", in_bytes.bytes_per_step);
+  fields("bytes_per_second", in_bytes.bytes_per_second);
+  fields(counts_items ? "bound_items" : "bound_bytes", finding.bound_bytes, kOmitted);
+  if (!counts_items) return;
+  fields("items", finding.bytes);
+  fields("items_per_step", finding.bytes_per_step);
+  fields("items_per_second", finding.bytes_per_second);
 }
 
 void list_fields(Fields& fields, Frame& frame) {
@@ -95,10 +134,7 @@ void list_fields(Fields& fields, Finding& finding) {
   fields.named("severity", finding.severity, kSeverityNames);
   fields("step", finding.step);
   fields.rounded("seconds", finding.seconds);
-  fields("bytes", finding.bytes);
-  fields("bytes_per_step", finding.bytes_per_step);
-  fields("bytes_per_second", finding.bytes_per_second);
-  fields("bound_bytes", finding.bound_bytes, kOmitted);
+  list_amounts(fields, finding);
   fields("count", finding.count);
   fields("phase", finding.phase, kNull);
   fields("blame", finding.blame);
@@ -108,7 +144,7 @@ void list_fields(Fields& fields, Finding& finding) {
   fields("left", finding.left, kNull);
   fields("advice", finding.advice, kNull);
   fields("notes", finding.notes);
-  fields("forecast", finding.outlook, kOmitted);
+  list_forecast(fields, finding);
   fields("threads", finding.threads, kOmitted);
 }
 

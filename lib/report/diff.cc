@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "alert/names.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "report/table.h"
@@ -59,8 +60,11 @@ std::vector<FindingGroup> active_findings(const Overview& overview) {
 std::string describe_amount(const FindingGroup* group) {
   if (group == nullptr) return "-";
   const Finding& finding = group->worst();
-  if (finding.bytes_per_step) return cat(format_change(*finding.bytes_per_step), "/step");
-  if (finding.bytes_per_second) return cat(format_change(*finding.bytes_per_second), "/s");
+  const auto change = [&](double rate) {
+    return finding.domain.counts_items() ? cat('+', format_amount(Unit::kItems, rate)) : format_change(rate);
+  };
+  if (finding.bytes_per_step) return cat(change(*finding.bytes_per_step), "/step");
+  if (finding.bytes_per_second) return cat(change(*finding.bytes_per_second), "/s");
   return finding.bytes > 0 ? format_bytes(static_cast<double>(finding.bytes)) : "yes";
 }
 

@@ -95,7 +95,7 @@ std::string FindingGroup::title() const {
   if (finding.blame) return cat(kind, " at ", describe_frame(*finding.blame));
   // These have a domain even when memory is not the cause.
   if (finding.kind == Kind::kKilled || finding.kind == Kind::kStall) return std::string(kind);
-  return cat(kind, " in ", finding.domain.name(), " memory");
+  return cat(kind, " in ", finding.domain.name(), finding.domain.counts_items() ? "" : " memory");
 }
 
 Finding FindingGroup::annotated() const {

@@ -26,9 +26,12 @@ namespace memvigil {
 namespace {
 
 constexpr size_t kMaxPythonDepth = 160;
-constexpr size_t kTypeOffset = 8;
-constexpr size_t kSizeOffset = 16;
-constexpr size_t kStateOffset = 32;  // of a str
+// From the end of an object's head, which its type ends and its size follows.
+constexpr size_t kStrState = 16;
+constexpr size_t kBytesText = 16;
+// A str's state begins with its width, in three bits.
+constexpr uint32_t kIsCompact = 8;
+constexpr uint32_t kIsAscii = 16;
 
 constinit std::atomic<const PythonLayout*> known_layout = nullptr;
 constinit std::atomic<bool> python_has_run = false;
@@ -73,7 +76,7 @@ class ObjectViewer {
 
  private:
   bool direct_;
-  std::array<char, 160> copy_;
+  std::array<char, 176> copy_;
 };
 
 struct RawFrame {
@@ -93,17 +96,29 @@ struct RawFrame {
   }
 };
 
-int instruction_offset(const PythonLayout& layout, const char* frame, const char* code) {
+// Without the GIL, each thread but the first runs a copy of its own, from an array that follows its length.
+const char* instructions_of(const PythonLayout& layout, bool direct, const char* frame, const char* code) {
+  const int copy = layout.frame_copy == 0 ? 0 : field<int>(frame, layout.frame_copy);
+  if (copy <= 0) return code + layout.code_instructions;
+  ObjectViewer viewer(direct);
+  return viewer.pointer_at(viewer.pointer_at(code, layout.code_instructions - 8), 8 + size_t{8} * copy);
+}
+
+int instruction_offset(const PythonLayout& layout, bool direct, const char* frame, const char* code) {
   if (layout.minor <= 10) return field<int>(frame, layout.frame_position) * (layout.minor == 10 ? 2 : 1);
   return static_cast<int>(field<const char*>(frame, layout.frame_position) -
-                          (code + layout.code_instructions));
+                          instructions_of(layout, direct, frame, code));
+}
+
+uint32_t str_flags(const PythonLayout& layout, const char* text) {
+  return field<uint32_t>(text, layout.head + kStrState) >> layout.str_flags_shift;
 }
 
 // A notebook's cells are compiled, run and freed in turn, and can match in every address.
 uint64_t hash_file_tail(const PythonLayout& layout, const char* file) {
   constexpr size_t kTail = 16;
-  const bool is_compact_ascii = (field<uint32_t>(file, kStateOffset) & 0x60) == 0x60;
-  const size_t length = is_compact_ascii ? field<size_t>(file, kSizeOffset) : 0;
+  const bool is_compact_ascii = (~str_flags(layout, file) & (kIsCompact | kIsAscii)) == 0;
+  const size_t length = is_compact_ascii ? field<size_t>(file, layout.head) : 0;
   return hash_text(
       std::string_view(file + layout.ascii_text, length).substr(length - std::min(length, kTail)));
 }
@@ -133,9 +148,9 @@ void walk_frames(PythonThread thread, Visit visit, MarkEntry mark_entry) {
     // From 3.14 on, the low bits of the reference are tags.
     const auto* code_address =
         std::bit_cast<const char*>(field<uintptr_t>(frame, layout->frame_code) & ~uintptr_t{3});
-    const int offset = instruction_offset(*layout, frame, code_address);
+    const int offset = instruction_offset(*layout, thread.is_caller, frame, code_address);
     const char* code = viewer.view(code_address, layout->code_line_table + 8);
-    if (code == nullptr || field<const char*>(code, kTypeOffset) != &PyCode_Type) return;
+    if (code == nullptr || field<const char*>(code, layout->head - 8) != &PyCode_Type) return;
     const auto* file = field<const char*>(code, layout->code_file);
     const int first_line = field<int>(code, layout->code_first_line);
     visit(RawFrame{file, field<const char*>(code, layout->code_name),
@@ -158,13 +173,13 @@ void append_utf8(std::string& out, uint32_t code) {
 
 std::string read_str(const PythonLayout& layout, ObjectViewer& viewer, const char* object) {
   constexpr size_t kMaxLength = 1024;
-  const char* header = viewer.view(object, kStateOffset + 4);
+  const char* header = viewer.view(object, layout.head + kStrState + 4);
   if (header == nullptr) return {};
-  const auto state = field<uint32_t>(header, kStateOffset);
-  const size_t length = std::min(field<size_t>(header, kSizeOffset), kMaxLength);
-  const size_t width = (state >> 2) & 7;
-  const bool compact = (state & 0x20) != 0;
-  const bool ascii = (state & 0x40) != 0;
+  const uint32_t flags = str_flags(layout, header);
+  const size_t length = std::min(field<size_t>(header, layout.head), kMaxLength);
+  const size_t width = flags & 7;
+  const bool compact = (flags & kIsCompact) != 0;
+  const bool ascii = (flags & kIsAscii) != 0;
   if (!compact || !std::has_single_bit(width)) return {};
   if (ascii) return viewer.bytes(object + layout.ascii_text, length);
 
@@ -179,11 +194,11 @@ std::string read_str(const PythonLayout& layout, ObjectViewer& viewer, const cha
 }
 
 PythonPlace read_place(const PythonLayout& layout, bool direct, const RawFrame& frame) {
-  constexpr size_t kBytesOffset = 32;
   constexpr size_t kMaxTable = 1 << 20;
   ObjectViewer viewer(direct);
-  const auto table_size = std::bit_cast<size_t>(viewer.pointer_at(frame.line_table, kSizeOffset));
-  const std::string table = viewer.bytes(frame.line_table + kBytesOffset, std::min(table_size, kMaxTable));
+  const auto table_size = std::bit_cast<size_t>(viewer.pointer_at(frame.line_table, layout.head));
+  const std::string table =
+      viewer.bytes(frame.line_table + layout.head + kBytesText, std::min(table_size, kMaxTable));
   return {read_str(layout, viewer, frame.file), read_str(layout, viewer, frame.name),
           python_line_at(layout.minor, table, frame.first_line, frame.offset)};
 }

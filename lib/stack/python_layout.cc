@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "base/text.h"
 
@@ -16,6 +17,11 @@ constexpr std::array<PythonLayout, 7> kPythonLayouts{{
     {13, 152, 72, -1, 8, 0, 56, 70, 112, 120, 68, 136, 200, 40, 56},
     {14, 152, 72, -1, 8, 0, 56, 74, 112, 120, 68, 136, 208, 40, 56},
     {15, 176, 72, -1, 8, 0, 56, 74, 112, 120, 68, 136, 208, 40, 56},
+}};
+
+constexpr std::array<PythonLayout, 2> kFreeThreadedLayouts{{
+    {13, 152, 72, -1, 8, 0, 56, 70, 128, 136, 84, 152, 216, 56, 72, 32, 2, 0},
+    {14, 152, 72, -1, 8, 0, 56, 78, 128, 136, 84, 152, 232, 56, 72, 32, 8, 72},
 }};
 
 // 3.9 and 3.10: pairs of an offset step and a line step. They differ in which comes into force first.
@@ -60,14 +66,15 @@ int line_from_locations(std::string_view table, int line, int offset) {
 
 const PythonLayout* python_layout_for(std::string_view version) {
   const auto numbers = split(version.substr(0, version.find(' ')), ".+");
-  // Alphas, betas and free-threaded builds have layouts of their own.
+  // Alphas and betas have layouts of their own.
   if (numbers.size() != 3 || numbers[0] != "3" || numbers[2].find_first_of("ab") != std::string_view::npos ||
-      contains(version, "free-threading") || contains(version, "PyPy")) {
+      contains(version, "PyPy")) {
     return nullptr;
   }
-  const auto* layout =
-      std::ranges::find(kPythonLayouts, parse_integer(numbers[1]).value_or(0), &PythonLayout::minor);
-  return layout == kPythonLayouts.end() ? nullptr : layout;
+  std::span<const PythonLayout> layouts = kPythonLayouts;
+  if (contains(version, "free-threading")) layouts = kFreeThreadedLayouts;
+  const auto layout = std::ranges::find(layouts, parse_integer(numbers[1]).value_or(0), &PythonLayout::minor);
+  return layout == layouts.end() ? nullptr : &*layout;
 }
 
 int python_line_at(int minor, std::string_view table, int first_line, int offset) {

@@ -5,7 +5,7 @@
 
 namespace memvigil {
 
-// Byte offsets into CPython's private structs, on 64-bit Linux with the GIL.
+// Byte offsets into CPython's private structs, on 64-bit Linux.
 struct PythonLayout {
   int minor;
   uint16_t thread_id, thread_frame;  // in PyThreadState
@@ -14,6 +14,9 @@ struct PythonLayout {
   uint16_t frame_entry;  // `is_entry` in 3.11, `owner` later
   uint16_t code_file, code_name, code_first_line, code_line_table, code_instructions;
   uint16_t ascii_text, compact_text;  // where a str's characters begin
+  uint16_t head = 16;                 // the size of PyObject
+  uint16_t str_flags_shift = 2;       // the bit of a str's state at which its width begins
+  uint16_t frame_copy = 0;            // where a frame says which thread's copy of the code it runs, or 0
 };
 
 // The layout for the text of Py_GetVersion(). Null if unknown, since a wrong layout crashes.

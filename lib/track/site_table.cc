@@ -109,7 +109,11 @@ void SiteTable::attach_line(SiteSlot& site, Domain domain) {
 void SiteTable::make_room() {
   std::vector<bool> keeps_trace(sites_.size());
   trace_bytes_ = 0;
-  for (const SiteHandle handle : best_sites(SIZE_MAX, [](const SiteSlot& site) { return site.level.live; })) {
+  // A reservation weighs nothing, but its stack is all that tells whose it is.
+  const auto worth = [](const SiteSlot& site) {
+    return site.level.live + (site.origin == Origin::kReservation ? site.blocks * kMiB : 0);
+  };
+  for (const SiteHandle handle : best_sites(SIZE_MAX, worth)) {
     if (trace_bytes_ >= kMaxTraceBytes / 2) break;
     trace_bytes_ += bytes_held_for(*sites_[handle].trace);
     keeps_trace[handle] = true;
@@ -254,6 +258,10 @@ std::vector<TracedSite> SiteTable::sites_of_line(LineId line, size_t count) cons
   return describe(best_sites(count, [&](const SiteSlot& site) {
     return lines_[site.line].id == line ? 1 + std::max<int64_t>(grown(site), 0) + site.level.live / kKiB : 0;
   }));
+}
+
+std::optional<TracedSite> SiteTable::site_of(SiteHandle site) const {
+  return sites_[site].trace ? std::optional(describe({site}).front()) : std::nullopt;
 }
 
 std::optional<LineId> SiteTable::busiest_heap_line() const {

@@ -56,6 +56,7 @@ class SiteTable {
   std::vector<Domain> domains() const;  // those that have held anything, the host first
   int64_t live_bytes(Domain domain) const { return domains_[domain.index()].live; }
   LineId line_of(SiteHandle site) const { return lines_[sites_[site].line].id; }
+  Domain domain_of(SiteHandle site) const { return lines_[sites_[site].line].domain; }
 
   // The sites that hold most and that grew most, `count` of each, largest first.
   std::vector<TracedSite> leading_sites(size_t count) const;
@@ -63,6 +64,8 @@ class SiteTable {
   std::vector<TracedSite> largest_sites(Domain domain, size_t count) const;
   // Those that grew most come first.
   std::vector<TracedSite> sites_of_line(LineId line, size_t count) const;
+  // Nothing if its stack has been dropped.
+  std::optional<TracedSite> site_of(SiteHandle site) const;
   // The line that has allocated most in blocks that come from the allocator's own heap.
   std::optional<LineId> busiest_heap_line() const;
 

@@ -102,5 +102,5 @@ def test_the_alert_file_needs_nothing_of_the_jobs_heap(watched):
 
 def test_the_library_never_walks_the_jobs_heap_under_its_locks():
     imported = subprocess.check_output(["nm", "-D", "--undefined-only", LIBRARY], text=True)
-    assert "pthread_create" in imported
+    assert "pthread_join" in imported
     assert not any(name in imported for name in ("mallinfo", "malloc_info", "malloc_stats", "malloc_trim"))

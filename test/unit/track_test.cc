@@ -144,8 +144,9 @@ TEST_CASE("function names lose their types and keep their scope") {
 TEST_CASE("only a known Python's frames are read") {
   CHECK(python_layout_for("3.12.1 (main, Jan 1 2024) [GCC 12]")->minor == 12);
   CHECK(python_layout_for("3.13.0rc2+ | packaged by conda-forge |")->minor == 13);
-  for (const char* version : {"3.8.18 (x)", "3.99.0 (x)", "3.14.0a3 (x)",
-                              "3.13.1 experimental free-threading build", "2.7.18", ""}) {
+  CHECK(python_layout_for("3.14.7 free-threading build | packaged by conda-forge |")->head == 32);
+  for (const char* version :
+       {"3.8.18 (x)", "3.99.0 (x)", "3.14.0a3 (x)", "3.15.0 free-threading build", "2.7.18", ""}) {
     CHECK(python_layout_for(version) == nullptr);
   }
 }

@@ -47,6 +47,10 @@ class Finding:
     message: str
     stack: tuple[Frame, ...] = field(repr=False)
     severity: str = "alert"  # or "note", for growth that calls for no action yet
+    unit: str = "bytes"  # "count" for descriptors and threads, whose figures are the three below
+    items: int | None = None
+    items_per_step: float | None = None
+    items_per_second: float | None = None
 
     @property
     def active(self) -> bool:

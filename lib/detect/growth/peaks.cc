@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/units.h"
 #include "detect/growth/fit.h"
 
 namespace memvigil {
@@ -50,7 +49,7 @@ void PeakSearch::add(const Usage& usage) {
 }
 
 std::optional<PeakRise> PeakSearch::find_rise(Window window, double Usage::*job, double Usage::*own) const {
-  const double smallest = kMinorShare * kLeastGrains * kMiB;
+  const double smallest = kMinorShare * kLeastGrains * grain_of(latest().unit);
   const std::vector<double> all_y = history_.values(window, job);
   if (all_y.back() - std::ranges::min(all_y) < smallest) return std::nullopt;
   const std::vector<double> all_x = history_.values(window, [&](const Usage& at) { return position(at); });

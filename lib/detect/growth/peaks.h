@@ -20,6 +20,7 @@ struct Usage {
   double own = 0;       // by this process
   double promised = 0;  // what `own` can reach with no further request
   double input = 0;     // bytes read so far
+  Unit unit = Unit::kBytes;
   // Of the readings that this one stands for.
   double lowest_job = job;
   double lowest_own = own;

@@ -138,7 +138,8 @@ void LeakSearch::follow(Followed& followed) {
   const double delay = axis_ == Axis::kSteps ? kMissedIntervals : kBriefSeconds;
   // The kernel's figures are read by the clock, so over a few quick steps they stand still.
   const bool may_be_stale =
-      (followed.series.kind == SeriesKind::kResident || followed.series.kind == SeriesKind::kCopied) &&
+      (followed.series.kind == SeriesKind::kResident || followed.series.kind == SeriesKind::kCopied ||
+       followed.leak.unit == Unit::kItems) &&
       now.moment.seconds - followed.grew_at.moment.seconds < kKernelLagSeconds;
   if (now.x - followed.grew_at.x < delay || may_be_stale) return;
   followed.leak.active = false;

@@ -18,7 +18,6 @@
 #pragma GCC visibility push(default)
 extern "C" {
 [[gnu::weak]] int Py_AddPendingCall(int (*function)(void*), void* argument);
-[[gnu::weak]] const char* Py_GetVersion();
 [[gnu::weak]] int Py_IsInitialized();
 }
 #pragma GCC visibility pop
@@ -79,20 +78,11 @@ void point_out_pending_calls() {
     Py_AddPendingCall([](void* /*unused*/) { return 0; }, nullptr);
 }
 
-// A free-threaded Python keeps its objects in large mappings, which fill as a buffer does.
-bool fills_pythons_arena(const Finding& finding) {
-  if (finding.leak_class != LeakClass::kLateTouch || finding.stack.empty() || Py_GetVersion == nullptr)
-    return false;
-  const std::string_view binary = base_name(finding.stack.front().module);
-  return (binary.starts_with("python") || binary.starts_with("libpython")) &&
-         contains(Py_GetVersion(), "free-threading");
-}
-
 // The other classes add no object.
 bool may_have_holder(const Finding& finding) {
   return finding.kind == Kind::kLeak && finding.active && finding.leak_class != LeakClass::kFragmentation &&
-         finding.leak_class != LeakClass::kCopyOnWrite &&
-         (finding.leak_class != LeakClass::kLateTouch || fills_pythons_arena(finding));
+         finding.leak_class != LeakClass::kCopyOnWrite && finding.leak_class != LeakClass::kLateTouch &&
+         !finding.domain.counts_items();
 }
 
 bool is_in_compiler(const Frame& frame) {
@@ -131,11 +121,8 @@ HolderPrompter::HolderPrompter(MonitorContext& context, LeakMonitor& leaks)
 
 void HolderPrompter::review() {
   for (const HolderBoard::Answer& answer : board_.take_answers()) {
-    const Finding* finding = context_.findings.find(answer.id);
-    const bool is_heap = finding != nullptr && !answer.leak_class && fills_pythons_arena(*finding);
-    leaks_.set_holder(answer.id,
-                      {answer.holder, answer.advice, is_heap ? LeakClass::kHeap : answer.leak_class,
-                       answer.holding, answer.bytes_to_come});
+    leaks_.set_holder(
+        answer.id, {answer.holder, answer.advice, answer.leak_class, answer.holding, answer.bytes_to_come});
   }
   publish();
   prompt();

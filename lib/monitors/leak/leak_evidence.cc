@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/units.h"
+#include "detect/growth/policy.h"
 #include "detect/loop_position.h"
 #include "probe/allocator.h"
 #include "probe/page_map.h"
@@ -16,14 +17,13 @@ namespace {
 
 constexpr int64_t kLargeBuffer = 4 * kMiB;
 
-std::vector<LinePages> count_pages_by_line(int64_t smallest_block) {
+std::vector<LinePages> count_pages_by_line() {
   std::vector<TrackedBlock> blocks;
   std::vector<LineId> lines;
   {
     const LockedTracker tracker;
     tracker->heap.list(blocks);
     tracker->mappings.list(blocks);
-    std::erase_if(blocks, [&](const TrackedBlock& block) { return block.charge.size < smallest_block; });
     for (const TrackedBlock& block : blocks) lines.push_back(tracker->sites.line_of(block.charge.site));
   }
   const PageMap page_map;
@@ -34,10 +34,6 @@ std::vector<LinePages> count_pages_by_line(int64_t smallest_block) {
     const auto bytes = static_cast<double>(std::max(charge.weight, charge.size));
     LinePages& pages = by_line.try_emplace(lines[index], LinePages{lines[index]}).first->second;
     pages.exclusive += bytes * shares.exclusive;
-    if (charge.size >= kLargeBuffer && shares.resident < 0.98) {
-      pages.touched_in_part += bytes * shares.resident;
-      pages.untouched += bytes * (1 - shares.resident);
-    }
   }
   std::vector<LinePages> counted;
   for (const auto& [line, pages] : by_line) counted.push_back(pages);
@@ -74,14 +70,13 @@ GrowthCause find_cause(const Leak& leak) {
   if (leak.line || leak.series == SeriesKind::kDomain) return {LeakClass::kHeap, leak.line};
   if (leak.series == SeriesKind::kIdle)
     return {LeakClass::kFragmentation, LockedTracker()->devices.line_growing_cache(leak.domain)};
-  if (leak.series == SeriesKind::kCopied) return explain_copied_pages(count_pages_by_line(1));
+  if (leak.series == SeriesKind::kCopied) return explain_copied_pages(count_pages_by_line());
   // Unless its blocks are known, a heap's free bytes say nothing about the growth.
   if (!is_interposed()) return {};
-  const auto busiest = LockedTracker()->sites.busiest_heap_line();
   const auto counted = read_allocator_free_bytes();
-  return explain_resident_growth(static_cast<double>(leak.bytes), count_pages_by_line(kLargeBuffer),
-                                 counted ? static_cast<double>(*counted) : estimate_free_bytes_in_glibc(),
-                                 busiest);
+  const double free = counted ? static_cast<double>(*counted) : estimate_free_bytes_in_glibc();
+  if (free < static_cast<double>(leak.bytes) / 2) return {};
+  return {LeakClass::kFragmentation, LockedTracker()->sites.busiest_heap_line(), free};
 }
 
 // The site that grew most within the class that grew most. Its phase is kept only if nearly all share it.
@@ -112,6 +107,13 @@ bool is_one_call(const Stack& stack, double loaded_by) {
 }
 
 }  // namespace
+
+bool cannot_wait(const Leak& leak, const MonitorContext& context) {
+  const auto budget = context.gauges.tightest_budget(leak.domain);
+  const double soon =
+      std::max(2 * growth::kBriefSeconds * leak.bytes_per_second, static_cast<double>(leak.bytes));
+  return !leak.active || (budget && static_cast<double>(budget->headroom()) < soon);
+}
 
 LeakCircumstances gather_evidence(const Leak& leak, MonitorContext& context, NamingEffort effort) {
   constexpr size_t kSitesWeighed = 24;

@@ -7,10 +7,10 @@
 
 namespace memvigil {
 
-bool ObjectProbe::start(double leaked_bytes_per_second) {
+bool ObjectProbe::start(double leaked_bytes_per_second, bool all_sizes) {
   *this = {};
   interval_ = std::clamp(static_cast<int64_t>(leaked_bytes_per_second / 200), 4 * kKiB, 256 * kKiB);
-  samples_ = request_object_sampling(interval_);
+  samples_ = request_object_sampling(interval_, all_sizes);
   return is_running();
 }
 

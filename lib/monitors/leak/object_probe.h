@@ -14,7 +14,7 @@ namespace memvigil {
 class ObjectProbe {
  public:
   // False if the interpreter's allocator cannot be wrapped.
-  bool start(double leaked_bytes_per_second);
+  bool start(double leaked_bytes_per_second, bool all_sizes);
   bool is_running() const { return samples_ != nullptr; }
 
   void observe(const Observation& observation);
