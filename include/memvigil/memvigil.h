@@ -49,6 +49,10 @@ typedef struct memvigil_finding_t {
   const char* message;
   const char* json;     /* the whole finding, as in `memvigil report --json` */
   const char* severity; /* alert, or note for growth that calls for no action yet. Check `size` first */
+  const char* source;   /* the text of the line */
+  const char* library_package; /* the responsible call beneath that line */
+  const char* library_version;
+  const char* library_function;
 } memvigil_finding_t;
 
 typedef void (*memvigil_finding_fn)(const memvigil_finding_t* finding, void* context);

@@ -39,6 +39,10 @@ struct Finding {
   std::string message;
   std::string json;
   std::string severity;
+  std::string source;
+  std::string library_package;
+  std::string library_version;
+  std::string library_function;
 
   Finding() = default;
   explicit Finding(const memvigil_finding_t& from)
@@ -58,7 +62,14 @@ struct Finding {
         holder(text(from.holder)),
         message(text(from.message)),
         json(text(from.json)),
-        severity(from.size > offsetof(memvigil_finding_t, severity) ? text(from.severity) : "alert") {}
+        severity(from.size > offsetof(memvigil_finding_t, severity) ? text(from.severity) : "alert") {
+    // An older library hands over a shorter struct.
+    if (from.size <= offsetof(memvigil_finding_t, library_function)) return;
+    source = text(from.source);
+    library_package = text(from.library_package);
+    library_version = text(from.library_version);
+    library_function = text(from.library_function);
+  }
 
  private:
   static std::string text(const char* value) { return value == nullptr ? "" : value; }

@@ -11,6 +11,7 @@
 #include "monitors/leak/holder_prompter.h"
 #include "monitors/live_growth.h"
 #include "monitors/monitor.h"
+#include "monitors/place_monitor.h"
 #include "monitors/recorder.h"
 #include "monitors/request/request_monitor.h"
 #include "monitors/sampler_steering.h"
@@ -69,6 +70,7 @@ class Watcher {
   Gauges gauges_{settings().limit, is_forked_child()};
   Namer namer_;
   MonitorContext context_{settings(), outputs_.identity, outputs_.findings, gauges_, namer_, outputs_.peers};
+  PlaceMonitor places_{context_};
   LiveGrowth growth_{context_, outputs_.writer};
   HolderPrompter holders_{context_, growth_.leaks()};
   RequestMonitor requests_{context_};
@@ -76,8 +78,8 @@ class Watcher {
   SamplerSteering steering_{context_};
   Recorder recorder_{context_, outputs_};
   DeviceMonitor devices_{context_, requests_};
-  std::vector<Monitor*> monitors_{&devices_, &growth_,   &holders_, &requests_,
-                                  &stalls_,  &steering_, &recorder_};  // the recorder last
+  std::vector<Monitor*> monitors_{&devices_,  &places_, &growth_,   &holders_,
+                                  &requests_, &stalls_, &steering_, &recorder_};  // the recorder last
   double next_tick_ = 0;
   double next_thread_count_ = 0;
   IdleMeter idle_meter_;

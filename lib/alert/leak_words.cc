@@ -7,6 +7,7 @@
 #include "alert/names.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "model/code_roles.h"
 
 namespace memvigil {
 namespace {
@@ -23,17 +24,46 @@ struct CauseWords {
   std::string advice;
 };
 
+// Until a holder is found, the library and the caller are both suspects.
+std::string advice_for_library(const Stack& stack) {
+  const Frame* call = library_of(stack);
+  if (call == nullptr) return {};
+  if (call->package == kPythonPackage) return "see what keeps the result of this call";
+  // A library that hands out memory from its own allocator mostly does so for the caller to keep.
+  const bool is_innermost =
+      std::all_of(stack.data(), call, [](const Frame& frame) { return frame.package.empty(); });
+  if (is_innermost && allocator_depth(stack) > 0) {
+    return cat("see what keeps the result of this call; if nothing of yours does, try another version of ",
+               call->package);
+  }
+  return cat("if you keep no result of this call, ", call->package,
+             " does: close, clear or remake its object from time to time, or try another version");
+}
+
 CauseWords word_heap_cause(const Site& site) {
   if (site.origin == Origin::kPythonArena) {
+    const std::string advice = advice_for_library(site.stack);
     return {"small Python objects pile up",
-            "flush or bound the container that keeps them, or store numbers in an array"};
+            advice.empty() ? "see what keeps the objects that this line makes" : advice};
   }
   const bool through_ffi =
       std::ranges::any_of(site.stack, [](const Frame& frame) { return frame.function == "ffi_call"; });
   if (through_ffi)
     return {"a C library allocates it",
             "check that each handle it returns is passed to its close or free function"};
-  return {};
+  return {"", advice_for_library(site.stack)};
+}
+
+// Most mappings are an allocator's, which the user can neither see nor unmap.
+CauseWords word_mapping_cause(const Stack& stack) {
+  const auto is_users_mapping = [](const Frame& frame) {
+    return base_name(frame.module).starts_with("mmap.") || contains(frame.function, "mmap_object") ||
+           contains(frame.source, "mmap(");
+  };
+  if (stack.empty() || stack.front().user || std::ranges::any_of(stack, is_users_mapping))
+    return {"mappings are made and never unmapped", "close or munmap each mapping when it is done with"};
+  return {"code beneath this line maps ever more memory, as a library's own allocator does",
+          advice_for_library(stack)};
 }
 
 CauseWords word_item_cause(Domain domain, const LeakCircumstances& circumstances) {
@@ -94,7 +124,7 @@ CauseWords word_cause(std::optional<LeakClass> leak_class, const LeakCircumstanc
                   ? "memvigil run --allocator tcmalloc, or copy small results out of large temporary buffers"
                   : "pad to a few fixed sizes, or copy small results out of large temporary buffers"};
     case LeakClass::kMapping:
-      return {"mappings are made and never unmapped", "close or munmap each mapping when it is done with"};
+      return word_mapping_cause(circumstances.site.stack);
     case LeakClass::kLateTouch:
       return {
           cat("a buffer allocated earlier takes memory as it is written; ", bytes, " of it is still to come"),

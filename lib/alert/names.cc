@@ -22,6 +22,15 @@ std::string short_name(const std::string& function) {
   return function.size() <= kMaxNameLength ? function : cat(function.substr(0, kMaxNameLength), "...");
 }
 
+// A function and its class. The package's name stands for the scopes around them.
+std::string_view last_two_scopes(std::string_view name) {
+  const std::string_view separator = contains(name, "::") ? "::" : ".";
+  const size_t last = name.rfind(separator);
+  const size_t before =
+      last == std::string_view::npos || last == 0 ? std::string_view::npos : name.rfind(separator, last - 1);
+  return before == std::string_view::npos ? name : name.substr(before + separator.size());
+}
+
 }  // namespace
 
 std::string describe_frame(const Frame& frame) {
@@ -44,6 +53,16 @@ std::string format_amount(Unit unit, double amount) {
       format_fixed(amount, 1 - static_cast<int>(std::floor(std::log10(std::max(amount, 1e-6)))));
   while (text.ends_with('0')) text.pop_back();
   return text.ends_with('.') ? text.substr(0, text.size() - 1) : text;
+}
+
+std::string describe_package(const Frame& frame) {
+  return printable(cat(frame.package, frame.version.empty() ? "" : " ", frame.version));
+}
+
+std::string describe_library_call(const Frame& frame) {
+  if (frame.function.empty()) return describe_frame(frame);
+  return printable(cat(short_name(std::string(last_two_scopes(frame.function))),
+                       frame.file.empty() ? "" : cat(" (", short_path(frame), ':', frame.line, ')')));
 }
 
 std::string describe_domain(Domain domain) {

@@ -13,6 +13,12 @@ std::string describe_frame(const Frame& frame);
 // "3.1 MiB", "1,024", "0.25"
 std::string format_amount(Unit unit, double amount);
 
+// "tokenizers 0.20.1"
+std::string describe_package(const Frame& frame);
+
+// "BPE::merge_word", or "cartesian_product (pandas/core/reshape/util.py:63)".
+std::string describe_library_call(const Frame& frame);
+
 // "host memory", "GPU 0 memory"
 std::string describe_domain(Domain domain);
 

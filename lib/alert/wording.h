@@ -11,6 +11,9 @@ namespace memvigil {
 // The labelled, indented lines under an alert's first. Each ends in a newline.
 std::string describe_details(const Finding& finding);
 
+// Of those, only the user's line and the library beneath it.
+std::string describe_place(const Finding& finding);
+
 // A whole alert, starting "memvigil: KIND:" and ending in a newline.
 std::string describe_alert(const Finding& finding, const std::string& process);
 

@@ -69,6 +69,13 @@ bool set_ignore(std::string_view value, Settings& settings) {
   return true;
 }
 
+bool set_mine(std::string_view value, Settings& settings) {
+  const std::vector<std::string_view> packages = split(value, ", ");
+  if (value.find_first_of("/*?[:=") != std::string_view::npos) return false;
+  settings.mine.assign(packages.begin(), packages.end());
+  return true;
+}
+
 bool set_device_source(std::string_view value, Settings& settings) {
   const auto known = split("driver cupti off", " ");
   const auto chosen = std::ranges::find(known, lowercase(value));
@@ -140,10 +147,16 @@ constexpr std::array kOptions{
            "The least growth that is a leak: a size, or a share of the free memory such as 5%. Default: 2%, "
            "but at most 64 MiB.",
            "a size of at least 1M, such as 512M, or a share such as 5%", set_leak_min},
-    Option{"ignore", "PLACES",
-           "Growth that is expected: a FILE, FILE:LINE or FUNCTION anywhere in its stack. It still counts in "
-           "the forecast.",
-           "places such as replay.py:40, replay.py or fill_cache", set_ignore, true},
+    Option{
+        "ignore", "PLACES",
+        "Growth that is expected: a FILE, FILE:LINE or FUNCTION anywhere in its stack, or a glob for one. It "
+        "still counts in the forecast.",
+        "places such as replay.py:40, replay.py or fill_cache", set_ignore, true},
+    Option{
+        "mine", "PACKAGES",
+        "Installed Python packages whose lines are blamed as your own. Default: the one that python -m or a "
+        "console script starts.",
+        "packages as they are imported, such as acme or acme.models", set_mine, true},
     Option{"holders", "SWITCH",
            "Whether to look for the Python variable that keeps a leak alive. Default: on.", "on or off",
            [](std::string_view value, Settings& to) { return set_switch(value, to.holders); }},

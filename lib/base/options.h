@@ -9,7 +9,7 @@
 
 namespace memvigil {
 
-// A file, with or without a line, or a function.
+// A file, with or without a line, or a function. The name may be a glob.
 struct IgnoreRule {
   std::string name;
   int line = 0;
@@ -33,6 +33,7 @@ struct Settings {
   LeakMinimum leak_min;
   std::optional<double> stall_after;
   std::vector<IgnoreRule> ignore;
+  std::vector<std::string> mine;  // installed packages, as they are imported
   bool holders = true;
   std::vector<std::string> fail_on;
   std::optional<int64_t> cap;

@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -29,6 +30,8 @@ std::string_view base_name(std::string_view path);
 inline bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
+
+bool starts_with_any(std::string_view text, std::initializer_list<std::string_view> starts);
 
 // The non-empty, trimmed pieces between any of the separators.
 std::vector<std::string_view> split(std::string_view text, std::string_view separators);

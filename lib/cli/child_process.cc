@@ -9,7 +9,7 @@
 #include <array>
 #include <csignal>
 
-#include "probe/command_line.h"
+#include "base/masking.h"
 
 namespace memvigil {
 namespace {

@@ -19,6 +19,8 @@
 #include "cli/launch_record.h"
 #include "cli/local_host_probe.h"
 #include "cli/terminal.h"
+#include "model/places.h"
+#include "peers/place_matches.h"
 #include "probe/cluster.h"
 #include "report/closing_summary.h"
 #include "report/post_mortem.h"
@@ -93,6 +95,22 @@ int exit_status(int job_status, const Run& run, const Settings& settings) {
                                                                                                : job_status;
 }
 
+PlaceMatches matches_of(const Settings& settings) {
+  return {settings.directory, settings.run_id, read_cluster_place(getpid()).job};
+}
+
+// Of the launchers of one job, that of rank 0 speaks.
+void warn_of_unmatched_places(const Settings& settings, const Run& run) {
+  const auto has_rank = [](const ProcessRecord& process) { return process.identity.rank.has_value(); };
+  const auto is_first = [](const ProcessRecord& process) { return process.identity.rank == 0; };
+  const auto was_watched = [](const ProcessRecord& process) { return !process.progress.bytes.empty(); };
+  if (std::ranges::none_of(run.processes, was_watched) ||
+      (std::ranges::any_of(run.processes, has_rank) && std::ranges::none_of(run.processes, is_first)))
+    return;
+  for (const std::string& warning : matches_of(settings).warnings(listed_places(settings)))
+    say_after_job(warning_line(warning));
+}
+
 // A job that is launched once for each rank or host gets one summary, from the launcher of rank 0.
 // A launcher with a terminal was started by hand, and gives it too.
 std::string summary_for_launcher(const Run& launch) {
@@ -130,6 +148,7 @@ int conclude(const Launch& launch, LaunchRecord& record, const std::vector<std::
   if (!run.ok()) return job_status;
   add_post_mortems(*run, host_probe);
   tell_of_deaths(*run);
+  warn_of_unmatched_places(settings, *run);
   if (!launch.quiet) say_after_job(summary_for_launcher(*run));
   return exit_status(job_status, *run, settings);
 }
@@ -151,6 +170,7 @@ int launch_job(Launch launch) {
   changes["MEMVIGIL_DIR"] = settings.directory;
   changes["MEMVIGIL_FAIL_ON"] = std::nullopt;  // judged here, over all processes
 
+  if (!listed_places(settings).empty()) matches_of(settings).leave_to_launcher();
   const auto earlier = list_launch_files(settings.directory, settings.run_id);
   LaunchRecord record(launch.command, settings);
   auto job = ChildProcess::start(launch.command, changes);

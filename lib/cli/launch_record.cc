@@ -1,9 +1,9 @@
 #include "cli/launch_record.h"
 
 #include "base/files.h"
+#include "base/masking.h"
 #include "base/text.h"
 #include "probe/cgroups.h"
-#include "probe/command_line.h"
 #include "probe/identity.h"
 #include "record/run_file.h"
 

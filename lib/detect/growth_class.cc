@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/text.h"
+#include "model/places.h"
 
 namespace memvigil {
 namespace {
@@ -29,14 +30,6 @@ bool is_compiler_frame(const Frame& frame) {
          std::ranges::any_of(kCompilers, [&](std::string_view file) { return contains(frame.file, file); });
 }
 
-bool matches(const IgnoreRule& rule, const Frame& frame) {
-  const auto is_named = [&](const std::string& path) {
-    return path == rule.name || path.ends_with(cat('/', rule.name));
-  };
-  if (rule.line != 0) return rule.line == frame.line && is_named(frame.file);
-  return is_named(frame.file) || is_named(frame.module) || frame.function == rule.name;
-}
-
 }  // namespace
 
 LeakClass class_of_site(const Site& site) {
@@ -60,7 +53,9 @@ bool is_expected_growth(const Site& site, const std::vector<IgnoreRule>& rules) 
   const bool is_mapped = site.origin == Origin::kMapping || site.origin == Origin::kReservation;
   const bool jvm_heap = is_mapped && !site.stack.empty() && site.stack[0].module.ends_with("/libjvm.so");
   return jvm_heap || is_within_import(site.stack) || std::ranges::any_of(rules, [&](const IgnoreRule& rule) {
-           return std::ranges::any_of(site.stack, [&](const Frame& frame) { return matches(rule, frame); });
+           return std::ranges::any_of(site.stack, [&](const Frame& frame) {
+             return matches_place(rule, frame.file, frame.line, frame.function, frame.module);
+           });
          });
 }
 

@@ -66,6 +66,7 @@ class Row {
   }
   void list(EvidenceAnswer& answer) {
     (*this)(answer.domain, answer.line, answer.series, answer.was_asked, answer.evidence);
+    if (answer.evidence) list_annotations(answer.evidence->site.stack);
   }
   void list(LeakCircumstances& evidence) {
     Site& site = evidence.site;
@@ -81,6 +82,7 @@ class Row {
   void list(SourceAnswer& answer) {
     GrowthSource& source = answer.source;
     (*this)(answer.domain, source.processes, source.other_pid, source.other_bytes, source.stack);
+    list_annotations(source.stack);
   }
   void list(SpeakerAnswer& answer) { (*this)(answer.domain, answer.speaks); }
   void list(NamedHolder& named) {
@@ -100,6 +102,19 @@ class Row {
     int index = domain.index();
     list_below(index, Domain::kCount);
     domain = Domain::from_index(index);
+  }
+
+  // Apart from the frames, since older recordings have none, and few frames do.
+  void list_annotations(Stack& stack) {
+    std::vector<size_t> annotated;
+    for (size_t index = 0; index < stack.size(); ++index) {
+      if (!stack[index].source.empty() || !stack[index].package.empty()) annotated.push_back(index);
+    }
+    list(annotated);
+    for (const size_t index : annotated) {
+      Frame& frame = stack.at(index);
+      (*this)(frame.source, frame.package, frame.version, frame.responsible);
+    }
   }
 
   // Most lines stay as they were, and come in no fixed place. One whose floor falls to 0 is gone.

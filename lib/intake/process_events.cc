@@ -17,8 +17,10 @@
 #include "probe/proc.h"
 #include "runtime/process_state.h"
 #include "runtime/service_thread.h"
+#include "stack/listed_places.h"
 #include "stack/loader_gate.h"
 #include "stack/modules.h"
+#include "stack/ownership.h"
 #include "stack/trace.h"
 #include "track/sampler.h"
 
@@ -104,6 +106,8 @@ void after_fork_in_child() {
 void on_library_load(Interposition interposition, const char* hider) noexcept {
   guarded([&] {
     if (settings().cap) fit_sampler_to_limit(*settings().cap);
+    set_listed_places(settings());
+    learn_python_program();
     set_interposed(interposition == Interposition::kInterposed);
     make_calling_thread_the_training_thread();
     prepare_for_end_of_main_thread();

@@ -24,6 +24,12 @@ struct Frame {
   bool user = false;    // the job's own code, not a package or a system library
   Language language = Language::kPython;
 
+  // Only the few frames that a finding shows have these.
+  std::string source;   // the text of the user's line
+  std::string package;  // of a frame beneath that line
+  std::string version;
+  bool responsible = false;  // the library call that the memory or the wait is owed to
+
   bool operator==(const Frame&) const = default;
 };
 
@@ -34,8 +40,11 @@ inline bool is_same_place(const Frame& one, const Frame& other) {
 
 using Stack = std::vector<Frame>;  // innermost first
 
-// The innermost frame of the user's own code, else the innermost named frame.
+// The innermost frame of the user's own code, else the responsible call, else the innermost named frame.
 std::optional<Frame> blame_of(const Stack& stack);
+
+// The responsible call, within the stack. Null if there is none.
+const Frame* library_of(const Stack& stack);
 
 // How memory was obtained. A reservation is a mapping that its maker hands out in parts, or may never use.
 enum class Origin : uint8_t { kHeap, kMapping, kPythonArena, kReservation };

@@ -25,6 +25,8 @@ void hand_finding_to(memvigil_finding_fn function, void* context, const Finding&
   const std::string domain = finding.domain.name();
   const Frame blame = finding.blame.value_or(Frame());
   const bool in_bytes = !finding.domain.counts_items();
+  const Frame* call = library_of(finding.stack);
+  const Frame library = call != nullptr ? *call : Frame();
   const memvigil_finding_t flat{
       .size = sizeof(memvigil_finding_t),
       .id = finding.id.c_str(),
@@ -43,7 +45,11 @@ void hand_finding_to(memvigil_finding_fn function, void* context, const Finding&
       .holder = text_or_null(finding.holder),
       .message = finding.message.c_str(),
       .json = json.c_str(),
-      .severity = name_of(finding.severity).data()};
+      .severity = name_of(finding.severity).data(),
+      .source = text_or_null(blame.source),
+      .library_package = text_or_null(library.package),
+      .library_version = text_or_null(library.version),
+      .library_function = text_or_null(library.function)};
   const OutsideMemvigil outside;
   function(&flat, context);
 }

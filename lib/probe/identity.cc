@@ -11,9 +11,9 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/hash.h"
+#include "base/masking.h"
 #include "base/text.h"
 #include "probe/cluster.h"
-#include "probe/command_line.h"
 #include "probe/proc.h"
 
 namespace memvigil {

@@ -106,9 +106,24 @@ void list_fields(Fields& fields, Frame& frame) {
   fields("module", frame.module, kOmitted);
   fields("offset", frame.offset, frame.module.empty() ? kOmitted : kAsItIs);
   fields("user", frame.user, kOmitted);
+  fields("source", frame.source, kOmitted);
+  fields("package", frame.package, kOmitted);
+  fields("version", frame.version, kOmitted);
+  fields("responsible", frame.responsible, kOmitted);
   // Files of the first release name no language.
   if (fields.reading()) frame.language = frame.module.empty() ? Language::kPython : Language::kNative;
   fields.named("language", frame.language, kLanguageNames);
+}
+
+Json library_json(const Stack& stack) {
+  const Frame* call = library_of(stack);
+  if (call == nullptr) return nullptr;
+  const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
+  return {{"package", call->package},
+          {"version", or_null(call->version)},
+          {"function", or_null(call->function)},
+          {"file", or_null(call->file.empty() ? call->module : call->file)},
+          {"line", call->line > 0 ? Json(call->line) : Json()}};
 }
 
 void list_fields(Fields& fields, Site& site) {
@@ -139,6 +154,8 @@ void list_fields(Fields& fields, Finding& finding) {
   fields("phase", finding.phase, kNull);
   fields("blame", finding.blame);
   fields("stack", finding.stack);
+  // It is read from the stack.
+  if (Json library = library_json(finding.stack); !fields.reading()) fields("library", library);
   fields("message", finding.message);
   fields("holder", finding.holder, kNull);
   fields("left", finding.left, kNull);

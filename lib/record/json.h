@@ -36,4 +36,7 @@ Json public_json(const Finding& finding, const Identity& identity);
 // Invalid UTF-8 in users' text becomes U+FFFD. A negative indent gives one line.
 std::string json_text(const Json& json, int indent = -1);
 
+// The responsible call beneath the user's line, or null.
+Json library_json(const Stack& stack);
+
 }  // namespace memvigil

@@ -32,6 +32,7 @@ Json group_json(const FindingGroup& group) {
           {"status", group.active() ? "active" : "ended"},
           {"severity", name_of(worst.severity)},
           {"blame", worst.blame ? Json(*worst.blame) : Json()},
+          {"library", library_json(worst.stack)},
           {"message", worst.message},
           {"findings", group.members.size()},
           {"ranks", group.ranks},

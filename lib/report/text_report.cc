@@ -67,7 +67,7 @@ class TextReport {
       text += cat(in_full || position == 0 ? "\n" : "",
                   style_.paint(group.is_active_alert() ? Tone::kBad : Tone::kWarning, kind), ' ',
                   printable(group.worst().message), " [", group.who, "]\n");
-      text += describe_details(in_full ? group.annotated() : Finding{.blame = group.worst().blame});
+      text += in_full ? describe_details(group.annotated()) : describe_place(group.worst());
       ++position;
     }
     return text;

@@ -1,14 +1,11 @@
 #include "stack/namer.h"
 
-#include <cxxabi.h>
-
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
-#include <memory>
 
 #include "base/text.h"
 #include "base/units.h"
+#include "stack/demangle.h"
 #include "stack/elf_file.h"
 #include "stack/ownership.h"
 #include "stack/source_lines.h"
@@ -19,55 +16,22 @@ namespace {
 constexpr size_t kMaxNamedCode = 2048;
 constexpr uint64_t kRoutineDebugBytes = 2 * kMiB;
 
-// Keeps what lies outside all brackets, up to the parameters.
-std::string without_arguments(std::string_view name) {
-  constexpr std::string_view kAnonymous = "(anonymous namespace)::";
-  std::string out;
-  int depth = 0;
-  for (size_t at = 0; at < name.size(); ++at) {
-    const char letter = name[at];
-    if (name.substr(at).starts_with(kAnonymous)) {
-      at += kAnonymous.size() - 1;
-    } else if (depth == 0 && out.ends_with("operator")) {
-      return cat(out, name.substr(at, name.find('(', at + 1) - at));
-    } else if (contains("<({[", {&letter, 1})) {
-      if (depth++ == 0 && letter == '{') out += "lambda";
-    } else if (contains(">)}]", {&letter, 1})) {
-      depth = std::max(depth - 1, 0);
-      if (depth == 0 && name.substr(at + 1).starts_with(" const")) at += 6;
-    } else if (depth == 0 && letter == ' ') {
-      if (name.substr(at + 1).starts_with('[') || name.substr(at + 1).starts_with('&')) break;
-      out.clear();  // that was the return type
-    } else if (depth == 0) {
-      out += letter;
-    }
-  }
-  return out;
-}
-
 bool is_interpreter_loop(const Frame& frame) {
   return frame.function.starts_with("_PyEval_EvalFrameDefault") || frame.function.starts_with("_TAIL_CALL_");
 }
 
 }  // namespace
 
-std::string short_function_name(const std::string& symbol) {
-  // Versions follow an at sign, and the compiler's clones a dot.
-  std::string plain = symbol.substr(0, symbol.find_first_of(symbol.starts_with("_GLOBAL_") ? "@" : "@."));
-  if (!plain.starts_with("_Z")) return plain;
-  const std::unique_ptr<char, decltype(&std::free)> name(
-      abi::__cxa_demangle(plain.c_str(), nullptr, nullptr, nullptr), std::free);
-  return name ? without_arguments(name.get()) : plain;
-}
-
 Stack name_python_frames(const PythonTrace& trace) {
+  const ClaimedFrame blamed = strongest_claim(trace);
   Stack stack;
   for (size_t index = 0; index < trace.size(); ++index) {
     const PythonPlace& place = *trace[index].place;
     stack.push_back({.file = place.file,
                      .line = place.line,
                      .function = place.function,
-                     .user = is_user_python(trace, index)});
+                     .user = blamed.claim != Claim::kNone && index >= blamed.index &&
+                             claim_on(trace, index) == blamed.claim});
   }
   return stack;
 }
@@ -178,7 +142,7 @@ std::vector<Stack> Namer::name(std::span<const Trace> traces, NamingEffort effor
 
   std::vector<Stack> stacks;
   for (size_t index = 0; index < traces.size(); ++index)
-    stacks.push_back(merge(traces[index], located[index]));
+    annotator_.annotate(stacks.emplace_back(merge(traces[index], located[index])));
   return stacks;
 }
 

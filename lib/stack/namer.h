@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "model/site.h"
+#include "stack/annotator.h"
 #include "stack/modules.h"
 #include "stack/trace.h"
 
@@ -24,6 +25,9 @@ class Namer {
  public:
   std::vector<Stack> name(std::span<const Trace> traces, NamingEffort effort);
   Stack name(const Trace& trace) { return name({&trace, 1}, NamingEffort::kThorough).front(); }
+
+  // The stacks above have been through it.
+  Annotator& annotator() { return annotator_; }
 
  private:
   using CodePlace = std::pair<const std::string*, uint64_t>;  // a path among `paths_`, and a file offset
@@ -43,11 +47,9 @@ class Namer {
   bool modules_fresh_ = false;
   std::set<std::string> paths_;
   std::map<CodePlace, NamedCode> code_;
+  Annotator annotator_;
 };
 
 Stack name_python_frames(const PythonTrace& trace);
-
-// "ns::Loader<T>::read" for a mangled name: no return type or parameters.
-std::string short_function_name(const std::string& symbol);
 
 }  // namespace memvigil

@@ -3,9 +3,13 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <initializer_list>
 
 #include "base/text.h"
+#include "model/code_roles.h"
+#include "stack/listed_places.h"
+#include "stack/python_program.h"
 
 namespace memvigil {
 namespace {
@@ -16,13 +20,17 @@ bool has_any(std::string_view text, Patterns parts) {
   return std::ranges::any_of(parts, [&](std::string_view part) { return contains(text, part); });
 }
 
-bool starts_with_any(std::string_view text, Patterns starts) {
-  return std::ranges::any_of(starts, [&](std::string_view start) { return text.starts_with(start); });
-}
+constinit std::atomic<const PythonProgram*> started_program = nullptr;
 
 bool is_installed_python(std::string_view path) {
   return has_any(path, {"/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3",
                         "/python/memvigil/", "/torchinductor_"});
+}
+
+// Some pools start their workers with `python -m`, and that package is then only the pool's.
+bool starts_a_pools_worker(const PythonPlace& place) {
+  return place.function == "_bootstrap" && place.file.ends_with("/process.py") &&
+         started_program.load()->pid == getpid();
 }
 
 // A lib/ beside conda-meta/ belongs to a conda environment, and one beside bin/python3 to a Python.
@@ -36,12 +44,46 @@ bool is_in_environment(const std::string& path) {
 
 }  // namespace
 
-bool is_user_python(const PythonTrace& trace, size_t index) {
+void learn_python_program() {
+  if (python_interpreter_address() != 0) started_program = new PythonProgram(read_python_program());
+}
+
+Claim claim_on_installed(std::string_view path) {
+  if (is_listed_as_mine(path)) return Claim::kOwn;
+  const PythonProgram* program = started_program.load(std::memory_order_acquire);
+  const auto holds_it = [&](const std::string& package) { return is_in_package(path, package); };
+  return program != nullptr && std::ranges::any_of(program->packages, holds_it) ? Claim::kStarted
+                                                                                : Claim::kNone;
+}
+
+Claim claim_on(const PythonTrace& trace, size_t index) {
   const std::string& file = trace[index].place->file;
-  if (!file.starts_with('<')) return !file.empty() && !is_installed_python(file);
-  if (starts_with_any(file, {"<stdin", "<ipython-input", "<python-input"})) return true;
+  if (const std::string_view installed = path_among_packages(file); !installed.empty())
+    return claim_on_installed(installed);
+  const PythonProgram* program = started_program.load(std::memory_order_acquire);
+  if (file.empty() || (program != nullptr && base_name(file) == program->launcher)) return Claim::kNone;
   // "<string>" is the program under `python -c`, and otherwise generated code such as a dataclass's.
-  return file == "<string>" && trace.back().place->file == file;
+  const bool is_own = file.starts_with('<')
+                          ? starts_with_any(file, {"<stdin", "<ipython-input", "<python-input"}) ||
+                                (file == "<string>" && trace.back().place->file == file)
+                          : !is_installed_python(file);
+  return is_own ? Claim::kOwn : Claim::kNone;
+}
+
+ClaimedFrame strongest_claim(const PythonTrace& trace) {
+  ClaimedFrame strongest;
+  for (size_t index = 0; index < trace.size() && strongest.claim != Claim::kOwn; ++index) {
+    if (const Claim claim = claim_on(trace, index); claim > strongest.claim) strongest = {claim, index};
+    // A package that imports its own parts is only starting up.
+    if (trace[index].place->file.starts_with("<frozen importlib")) strongest = {};
+    if (strongest.claim == Claim::kStarted && starts_a_pools_worker(*trace[index].place)) return {};
+  }
+  return strongest;
+}
+
+bool is_standard_library(std::string_view path) {
+  return path.starts_with("<frozen ") ||
+         (has_any(path, {"/lib/python3", "/lib64/python3"}) && path_among_packages(path).empty());
 }
 
 bool is_user_binary(const std::string& path) {

@@ -6,6 +6,7 @@
 
 #include "base/hash.h"
 #include "base/units.h"
+#include "stack/listed_places.h"
 #include "stack/ownership.h"
 
 namespace memvigil {
@@ -23,11 +24,11 @@ size_t bytes_held_for(const Trace& trace) {
   return kBookkeeping + std::span(trace.native).size_bytes() + std::span(trace.python).size_bytes();
 }
 
+uint64_t id_of(uint64_t site_key) { return site_key >> 12; }  // exact as a JSON number
+
 uint64_t line_key(const Trace& trace) {
-  for (size_t index = 0; index < trace.python.size(); ++index) {
-    const PythonPlace& place = *trace.python[index].place;
-    if (is_user_python(trace.python, index)) return hash_text(place.file, place.line);
-  }
+  if (const auto [claim, index] = strongest_claim(trace.python); claim != Claim::kNone)
+    return hash_text(trace.python[index].place->file, trace.python[index].place->line);
   // Deep enough to get past memvigil's own frames and an unoptimised container's.
   constexpr size_t kNativeLineDepth = 20;
   uint64_t key =
@@ -89,19 +90,44 @@ SiteHandle SiteTable::find_site(const StackSample& stack, Domain domain, Origin 
     site.key = key;
     site.phase = phase_;
     site.origin = origin;
+    site.is_examined = site.is_apart = is_ignored(site.trace->python);
     attach_line(site, domain);
   }
   return handle;
 }
 
 void SiteTable::attach_line(SiteSlot& site, Domain domain) {
-  const LineId id = mix(line_key(*site.trace), domain.index());
+  const LineId id = mix(line_key(*site.trace), domain.index() + (site.is_apart ? Domain::kCount : 0));
   site.line = lines_.find_or_add(id);
   LineSlot& line = lines_[site.line];
   line.id = id;
   line.domain = domain;
   ++line.sites;
   domain_seen_[domain.index()] = true;
+}
+
+void SiteTable::detach_line(const SiteSlot& site) {
+  LineSlot& line = lines_[site.line];
+  if (--line.sites > 0) return;
+  if (line.is_large) std::erase(large_lines_, site.line);
+  lines_.release(line.id, site.line);
+}
+
+void SiteTable::change_line(const SiteSlot& site, int64_t bytes, double variance) {
+  LineSlot& line = lines_[site.line];
+  line.level.change(period_, bytes, variance);
+  if (line.level.live >= kSmallestObservedLine && !std::exchange(line.is_large, true))
+    large_lines_.push_back(site.line);
+}
+
+void SiteTable::set_apart(uint64_t site_id) {
+  const auto site = std::ranges::find(sites_, site_id, [](const SiteSlot& slot) { return id_of(slot.key); });
+  if (site == sites_.end() || !site->trace || std::exchange(site->is_apart, true)) return;
+  const Domain domain = lines_[site->line].domain;
+  change_line(*site, -site->level.live, -site->level.variance);
+  detach_line(*site);
+  attach_line(*site, domain);
+  change_line(*site, site->level.live, site->level.variance);
 }
 
 // Frees the sites with no live block, and the stacks of all but the largest others. A site that goes on
@@ -123,10 +149,7 @@ void SiteTable::make_room() {
     if (site.key == 0 || keeps_trace[handle]) continue;
     site.trace.reset();
     if (site.blocks > 0) continue;
-    if (LineSlot& line = lines_[site.line]; --line.sites == 0) {
-      if (line.is_large) std::erase(large_lines_, site.line);
-      lines_.release(line.id, site.line);
-    }
+    detach_line(site);
     sites_.release(site.key, handle);
   }
 }
@@ -160,10 +183,8 @@ double SiteTable::apply_to_line(const Charge& charge, int sign) {
   const int64_t bytes = sign * charge.weight;
   const double variance = static_cast<double>(bytes) * static_cast<double>(charge.weight - charge.size);
   site.blocks += sign;
-  site.level.change(period_, bytes, 0);
-  line.level.change(period_, bytes, variance);
-  if (line.level.live >= kSmallestObservedLine && !std::exchange(line.is_large, true))
-    large_lines_.push_back(site.line);
+  site.level.change(period_, bytes, variance);
+  change_line(site, bytes, variance);
   if (sign > 0 && line.domain == Domain::host() && site.origin == Origin::kHeap &&
       charge.size <= kLargestHeapBlock)
     line.heap_traffic += bytes;
@@ -223,7 +244,7 @@ std::vector<TracedSite> SiteTable::describe(const std::vector<SiteHandle>& handl
   for (const SiteHandle handle : handles) {
     const SiteSlot& site = sites_[handle];
     const LineSlot& line = lines_[site.line];
-    described.push_back({{.id = site.key >> 12,  // exact as a JSON number
+    described.push_back({{.id = id_of(site.key),
                           .domain = line.domain,
                           .origin = site.origin,
                           .phase = phases_[site.phase],
@@ -262,6 +283,14 @@ std::vector<TracedSite> SiteTable::sites_of_line(LineId line, size_t count) cons
 
 std::optional<TracedSite> SiteTable::site_of(SiteHandle site) const {
   return sites_[site].trace ? std::optional(describe({site}).front()) : std::nullopt;
+}
+
+std::vector<TracedSite> SiteTable::take_unexamined_sites(size_t count) {
+  const auto handles = best_sites(count, [](const SiteSlot& site) {
+    return site.is_examined ? 0 : site.level.live - kSmallestObservedLine + 1;
+  });
+  for (const SiteHandle handle : handles) sites_[handle].is_examined = true;
+  return describe(handles);
 }
 
 std::optional<LineId> SiteTable::busiest_heap_line() const {

@@ -69,6 +69,12 @@ class SiteTable {
   // The line that has allocated most in blocks that come from the allocator's own heap.
   std::optional<LineId> busiest_heap_line() const;
 
+  // The sites that --ignore names count in a line of their own, so that they hide no other growth. One that
+  // it names by a Python frame does so from the start. Any other is handed out once, to have its frames
+  // named.
+  std::vector<TracedSite> take_unexamined_sites(size_t count);
+  void set_apart(uint64_t site_id);
+
  private:
   // A period lasts from one observation to the next. A level catches up when it changes, so that an
   // observation need not visit it.
@@ -101,6 +107,8 @@ class SiteTable {
     uint32_t line = 0;
     uint16_t phase = 0;
     Origin origin = Origin::kHeap;
+    bool is_examined = false;
+    bool is_apart = false;
     std::unique_ptr<Trace> trace;  // dropped from small sites when there are too many
   };
 
@@ -118,6 +126,8 @@ class SiteTable {
   void apply(const Charge& charge, int sign);
   double apply_to_line(const Charge& charge, int sign);
   void attach_line(SiteSlot& site, Domain domain);
+  void detach_line(const SiteSlot& site);
+  void change_line(const SiteSlot& site, int64_t bytes, double variance);
   void make_room();
   template <typename Score>
   std::vector<SiteHandle> best_sites(size_t count, Score score) const;

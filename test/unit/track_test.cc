@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "base/units.h"
+#include "stack/demangle.h"
 #include "stack/namer.h"
 #include "stack/python_layout.h"
 #include "track/sampler.h"
@@ -139,6 +140,32 @@ TEST_CASE("function names lose their types and keep their scope") {
   CHECK(short_function_name("_ZNK12_GLOBAL__N_15Model4stepEi.cold") == "Model::step");
   CHECK(short_function_name("_Znam") == "operator new[]");
   CHECK(short_function_name("deflateInit_@@ZLIB_1.2") == "deflateInit_");
+}
+
+TEST_CASE("Rust's and Cython's names are demangled") {
+  const auto [symbol, name] = GENERATE(table<std::string, std::string>({
+      {"_ZN10tokenizers6models3bpe5model3BPE10merge_word17hace0fd7f4374e093E.llvm.1020128",
+       "tokenizers::models::bpe::model::BPE::merge_word"},
+      {"_ZN77_$LT$aho_corasick..dfa..DFA$u20$as$u20$aho_corasick..automaton..Automaton$GT$7is_"
+       "dead17hd2ded66a33be79bbE",
+       "aho_corasick::dfa::DFA::is_dead"},
+      {"_ZN42_$LT$$RF$T$u20$as$u20$core..fmt..Debug$GT$3fmt17h5cb5a9d4ebac741dE", "core::fmt::Debug::fmt"},
+      {"_ZN5alloc7raw_vec19RawVec$LT$T$C$A$GT$7reserve17h140017ca628315bcE",
+       "alloc::raw_vec::RawVec::reserve"},
+      {"_RNvXCs7vMX1m2rlk2_5cacheINtB2_5StoreThReEKj4_ENtB2_4Fill4fillB2_", "cache::Store::fill"},
+      {"_RINvMs_Cs7vMX1m2rlk2_5cacheINtB5_5StoreThReEKj4_E5visitFG_RL0_hEuEB5_", "cache::Store::visit"},
+      {"_RNCNvCs7vMX1m2rlk2_5cache4main0B3_", "cache::main"},
+      {"_RNvB_4loop", "_RNvB_4loop"},
+      {"_ZL50__pyx_f_5spacy_7strings_11StringStore__intern_utf8P7_object.cold",
+       "spacy.strings.StringStore._intern_utf8"},
+      {"__pyx_pw_5spacy_9tokenizer_9Tokenizer_5__call__", "spacy.tokenizer.Tokenizer.__call__"},
+      {"__pyx_pw_4acme_3get_item", "acme.get_item"},
+      {"__pyx_fuse_1__pyx_f_6pandas_5_libs_5algos_rank", "pandas._libs.algos.rank"},
+  }));
+  CHECK(short_function_name(symbol) == name);
+  // A damaged symbol gives some text too.
+  for (size_t size = 1; size < symbol.size(); ++size)
+    CHECK_NOTHROW(short_function_name(symbol.substr(0, size)));
 }
 
 TEST_CASE("only a known Python's frames are read") {

@@ -7,12 +7,13 @@ from . import _hooks
 from ._api import arm, disarm, findings, flush, history, on_finding, phase, plan, snapshot, step, watch
 from ._callbacks import Subscription
 from ._native import MemvigilError
-from ._records import Finding, Frame, HistoryPoint, Range, Snapshot
+from ._records import Finding, Frame, HistoryPoint, Library, Range, Snapshot
 
 __all__ = [
     "Finding",
     "Frame",
     "HistoryPoint",
+    "Library",
     "MemvigilError",
     "Range",
     "Snapshot",

@@ -19,10 +19,26 @@ class Frame:
     file: str | None
     line: int | None
     function: str | None
+    source: str | None = None  # the text of the blamed line
 
     def __str__(self) -> str:
         place = ":".join(str(part) for part in (self.file, self.line) if part)
         return " in ".join(part for part in (place, self.function) if part) or "an unknown place"
+
+
+@dataclass(frozen=True)
+class Library:
+    """The responsible call beneath the blamed line."""
+
+    package: str
+    version: str | None
+    function: str | None
+    file: str | None
+    line: int | None
+
+    def __str__(self) -> str:
+        package = " ".join(part for part in (self.package, self.version) if part)
+        return f"{package}: {self.function}" if self.function else package
 
 
 @dataclass(frozen=True)
@@ -51,6 +67,7 @@ class Finding:
     items: int | None = None
     items_per_step: float | None = None
     items_per_second: float | None = None
+    library: Library | None = None
 
     @property
     def active(self) -> bool:
@@ -58,7 +75,8 @@ class Finding:
 
     def __str__(self) -> str:
         held = self.holder and f"by {self.holder}"
-        details = {"at": self.blame, "held": held, "left": self.left, "try": self.advice}
+        place = f"{self.blame}: {self.blame.source}" if self.blame and self.blame.source else self.blame
+        details = {"at": place, "in": self.library, "held": held, "left": self.left, "try": self.advice}
         lines = [f"  {label:<6}{text}" for label, text in details.items() if text]
         kind = f"{self.kind} (note)" if self.severity == "note" else self.kind
         return "\n".join([f"{kind}: {self.message}", *lines])
@@ -126,6 +144,7 @@ def finding_from(json: dict[str, Any]) -> Finding:
     nested = {
         "leak_class": json["class"],
         "blame": json["blame"] and _frame_from(json["blame"]),
+        "library": json.get("library") and Library(**_known_fields(Library, json["library"])),
         "stack": tuple(map(_frame_from, json["stack"])),
     }
     return Finding(**_known_fields(Finding, json) | nested)

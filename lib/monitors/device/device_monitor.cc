@@ -167,7 +167,7 @@ bool DeviceMonitor::report(RefusalScene scene) {
   const Limit limit = in_pool ? pool_limit(scene.totals.pool) : Limit{capacity(refusal.device), "capacity"};
   const bool oversized = limit.bytes > 0 && refusal.bytes > static_cast<uint64_t>(limit.bytes);
   const auto word = [&](Finding& finding) {
-    if (refusal.place) finding.blame = refusal.place;
+    if (refusal.place) context_.namer.annotator().add_source(finding.blame.emplace(*refusal.place));
     const std::vector<Site> sites = context_.name_sites(std::move(scene.sites), NamingEffort::kThorough);
     const DeviceShortage shortage = measure(scene, sites);
     word_shortage(finding, limit, shortage, judge_shortage(shortage), sites);

@@ -6,6 +6,8 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "model/code_roles.h"
+#include "stack/ownership.h"
 
 namespace memvigil::python {
 namespace {
@@ -126,8 +128,9 @@ void HeapWalk::enter(Stage stage) {
 }
 
 bool HeapWalk::is_users_file(std::string_view file) const {
-  return !file.empty() && !file.starts_with("<frozen") && !file.starts_with(plan_.standard_library) &&
-         !contains(file, "/site-packages/") && !contains(file, "/dist-packages/");
+  if (const std::string_view installed = path_among_packages(file); !installed.empty())
+    return claim_on_installed(installed) != Claim::kNone;
+  return !file.empty() && !file.starts_with("<frozen") && !file.starts_with(plan_.standard_library);
 }
 
 bool HeapWalk::add_next_module() {

@@ -52,7 +52,7 @@ function findingCard(finding, at) {
   let section = "";
   const details = finding.details.map(([label, text]) => {
     section = label || section;
-    const look = { at: "code", from: "code", stack: "code", try: "try", odd: "odd" };
+    const look = { at: "code", in: "code", from: "code", stack: "code", try: "try", odd: "odd" };
     return [html("dt", {}, label), html("dd", { class: Object.hasOwn(look, section) && look[section] }, withCode(text))];
   });
   const place = html("code", {}, finding.details.find(([label]) => label === "at")?.[1]);

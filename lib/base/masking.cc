@@ -1,6 +1,7 @@
-#include "probe/command_line.h"
+#include "base/masking.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/text.h"
 
@@ -133,7 +134,103 @@ void append_masked(std::string& out, std::string_view text, bool is_script) {
   }
 }
 
+// Has a long run that mixes letters with digits, or changes case more often than words do.
+bool looks_generated(std::string_view text) {
+  constexpr size_t kShortestKey = 16;
+  size_t run = 0;
+  size_t changes = 0;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const bool goes_on = is_lower(text[at]) || is_upper(text[at]) || is_digit(text[at]);
+    run = goes_on ? run + 1 : 0;
+    if (run <= 1) {
+      changes = 0;
+    } else if (is_digit(text[at]) != is_digit(text[at - 1]) ||
+               (is_upper(text[at]) && is_lower(text[at - 1]))) {
+      ++changes;
+    }
+    if (run >= kShortestKey && changes >= 4) return true;
+  }
+  return false;
+}
+
+// Of a literal that starts with its quote, up to the one that closes it.
+size_t literal_size(std::string_view text) {
+  size_t at = 1;
+  while (at < text.size() && text[at] != text.front()) at += text[at] == '\\' ? 2 : 1;
+  return std::min(at, text.size());
+}
+
+// Code computes keys and tokens all the time, and only a literal can give one away. So the rest stays.
+class SourceMasker {
+ public:
+  std::string mask(std::string_view text, std::string_view comment_sign) && {
+    while (!text.empty() && !text.starts_with(comment_sign)) {
+      if (is_among(text.front(), "'\"")) {
+        add_literal(text);
+      } else if (is_of_name(text.front())) {
+        add_word(text);
+      } else {
+        add_sign(take_prefix(text, 1).front());
+      }
+    }
+    return std::move(out_);
+  }
+
+ private:
+  void add_literal(std::string_view& text) {
+    const std::string_view literal = take_prefix(text, literal_size(text));
+    const std::string_view content = literal.substr(1);
+    out_ += literal.front();
+    if (!content.empty() && (secret_depth_ || looks_generated(content))) {
+      out_ += kMask;
+    } else {
+      append_masked(out_, content, false);
+    }
+    out_ += take_prefix(text, 1);
+    // As in {"token": x}, environ["TOKEN"] = x and getenv("TOKEN", x).
+    if (std::ranges::all_of(content, is_of_name)) note_name(content, text, "] ", "=:,");
+  }
+
+  void add_word(std::string_view& text) {
+    constexpr size_t kShortestPin = 4;
+    const std::string_view word =
+        take_prefix(text, std::ranges::find_if_not(text, is_of_name) - text.begin());
+    const bool is_pin = is_digit(word.front()) && word.size() >= kShortestPin;
+    out_ += is_pin && secret_depth_ && secrecy_ == Secrecy::kSecret ? kMask : word;
+    note_name(word.substr(word.rfind('.') + 1), text, " ", "=:({+");
+  }
+
+  void note_name(std::string_view name, std::string_view rest, std::string_view skipped,
+                 std::string_view signs) {
+    const size_t sign = rest.find_first_not_of(skipped);
+    if (secret_depth_ || sign == std::string_view::npos || !is_among(rest[sign], signs)) return;
+    secrecy_ = secrecy_of(name);
+    if (secrecy_ == Secrecy::kPublic) return;
+    secret_depth_ = depth_ - static_cast<int>(std::ranges::count(rest.substr(0, sign), ']'));
+    skips_comma_ = rest[sign] == ',';
+  }
+
+  void add_sign(char sign) {
+    out_ += sign;
+    depth_ += (is_among(sign, "([{") ? 1 : 0) - (is_among(sign, ")]}") ? 1 : 0);
+    // Outside all brackets a comma makes a tuple, which is still the value.
+    const bool ends_item = sign == ',' && !std::exchange(skips_comma_, false) && depth_ > 0;
+    if (secret_depth_ && (depth_ < *secret_depth_ || (ends_item && depth_ == *secret_depth_)))
+      secret_depth_.reset();
+  }
+
+  std::string out_;
+  int depth_ = 0;
+  std::optional<int> secret_depth_;  // set within the value of a telling name
+  Secrecy secrecy_ = Secrecy::kPublic;
+  bool skips_comma_ = false;
+};
+
 }  // namespace
+
+std::string masked_source(std::string_view line, std::string_view comment_sign) {
+  return SourceMasker().mask(line, comment_sign);
+}
 
 std::string masked_command(std::span<const std::string> words) {
   std::string line;

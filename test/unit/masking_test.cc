@@ -1,4 +1,4 @@
-#include "probe/command_line.h"
+#include "base/masking.h"
 
 #include <catch2/catch.hpp>
 
@@ -70,6 +70,28 @@ TEST_CASE("no word before a credential's flag exposes its value") {
     for (int piece = 0; piece < 8; ++piece) words[random() % 2] += kPieces[random() % kPieces.size()];
     REQUIRE_THAT(masked_command(words), Catch::EndsWith("--token ***"));
   }
+}
+
+TEST_CASE("source text loses the literals that may be a credential") {
+  const auto [line, shown] = GENERATE(table<std::string, std::string>({
+      {R"(api_key = "a#b"  # or "c")", R"(api_key = "***"  )"},
+      {R"(load("bert", token='a\'b', size="s"))", R"(load("bert", token='***', size="s"))"},
+      {R"(self.password: str = f"""abc""")", R"(self.password: str = f"""***""")"},
+      {R"(os.environ["HF_TOKEN"] = pick("a", "b"))", R"(os.environ["HF_TOKEN"] = pick("***", "***"))"},
+      {R"(get({"Authorization": "abc", "n": "m"}))", R"(get({"Authorization": "***", "n": "m"}))"},
+      {R"(f(getenv("SECRET", "abc"), "m"))", R"(f(getenv("SECRET", "***"), "m"))"},
+      {R"(password = 123456)", R"(password = ***)"},
+      {R"(db.set_password("abc)", R"(db.set_password("***)"},
+      {R"(login("hf_Qx7Qx7Qx7Qx7Qx7Qx7"))", R"(login("***"))"},
+      {R"(open("db://ann:abc@host/x"))", R"(open("db://***@host/x"))"},
+  }));
+  CHECK(masked_source(line, "#") == shown);
+}
+
+TEST_CASE("source text keeps the code that computes keys and tokens") {
+  const std::string line = GENERATE("tokens = tokenizer.encode(text, max_tokens=4096)", "key = split(key, 2)",
+                                    R"(cache[key] = load("bert-base-uncased"))", "sorted(rows, key=len)");
+  CHECK(masked_source(line, "#") == line);
 }
 
 }  // namespace

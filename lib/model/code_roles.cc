@@ -1,0 +1,60 @@
+#include "model/code_roles.h"
+
+#include "base/text.h"
+
+namespace memvigil {
+
+std::string_view path_among_packages(std::string_view path) {
+  constexpr std::string_view kSuffix = "-packages/";
+  for (size_t at = path.rfind(kSuffix); at != std::string_view::npos && at > 0;
+       at = path.rfind(kSuffix, at - 1)) {
+    const std::string_view before = path.substr(0, at);
+    if (before.ends_with("/site") || before.ends_with("/dist")) return path.substr(at + kSuffix.size());
+  }
+  return {};
+}
+
+bool is_memvigils_file(std::string_view path) {
+  const std::string_view installed = path_among_packages(path);
+  return installed.empty() ? contains(path, "/python/memvigil/") : installed.starts_with("memvigil/");
+}
+
+bool is_plumbing(const Frame& frame) {
+  if (frame.user) return false;
+  if (frame.language == Language::kPython)
+    return is_memvigils_file(frame.file) || frame.file.starts_with("<frozen runpy");
+  return starts_with_any(base_name(frame.module),
+                         {"python", "libpython3", "libc.so", "libc-2", "ld-linux", "libpthread", "libstdc++",
+                          "libc++", "libgcc_s", "libgomp", "libffi", "libtcmalloc", "libjemalloc",
+                          "libmimalloc", "libcuda.", "libcudart"}) ||
+         starts_with_any(
+             frame.function,
+             {"std::", "__gnu_cxx::", "operator new", "core::", "alloc::", "hashbrown::", "__rust", "__rdl_",
+              "pyo3::", "pybind11::", "nanobind::", "__Pyx_", "__pyx_", "__cudart", "libcudart_static"}) ||
+         contains(frame.function, "__pymethod_") || frame.function == "_start";
+}
+
+size_t allocator_depth(const Stack& stack) {
+  // A function further out that has the word in its name is the allocator's customer.
+  constexpr size_t kLongestGap = 4;
+  size_t depth = 0;
+  size_t gap = 0;
+  for (size_t index = 0; index < stack.size() && gap <= kLongestGap; ++index) {
+    const Frame& frame = stack[index];
+    if (frame.user || frame.language == Language::kPython) break;
+    if (is_plumbing(frame)) continue;
+    const std::string name = lowercase(frame.function);
+    const bool allocates = contains(name, "alloc") || contains(name, "memalign");
+    gap = allocates ? 0 : gap + 1;
+    if (allocates) depth = index + 1;
+  }
+  return depth;
+}
+
+bool has_telling_name(const Frame& frame) {
+  const std::string_view name = frame.function;
+  return !name.empty() && !name.starts_with('<') &&
+         (frame.language == Language::kPython || !contains(name, "::lambda"));
+}
+
+}  // namespace memvigil

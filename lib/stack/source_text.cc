@@ -1,0 +1,56 @@
+#include "stack/source_text.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <ctime>
+
+#include "base/files.h"
+#include "base/masking.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace memvigil {
+namespace {
+
+constexpr off_t kLargestSourceFile = 4 * kMiB;
+constexpr size_t kLongestReadLine = 2000;
+constexpr size_t kLongestShownLine = 120;
+constexpr time_t kFileClockSkew = 5;
+
+const time_t library_loaded_at = time(nullptr);  // forked children keep it, as they keep the code
+
+std::string read_raw_line(const File& file, int wanted) {
+  std::string chunk(16 * kKiB, '\0');
+  std::string text;
+  int line = 1;
+  for (off_t offset = 0; line <= wanted && offset < kLargestSourceFile;) {
+    const size_t size = file.read_at(offset, chunk.data(), chunk.size());
+    if (size == 0) break;
+    offset += static_cast<off_t>(size);
+    for (const char letter : std::string_view(chunk).substr(0, size)) {
+      if (line == wanted && text.size() < kLongestReadLine) text += letter == '\t' ? ' ' : letter;
+      if (letter == '\n') ++line;
+    }
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string read_source_text(const std::string& path, int line) {
+  struct stat status {};
+  if (line <= 0 || !path.starts_with('/') || starts_with_any(path, {"/dev/fd/", "/dev/std", "/proc/"}) ||
+      stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) ||
+      status.st_mtime > library_loaded_at + kFileClockSkew) {
+    return {};
+  }
+  const std::string raw = read_raw_line(File(path, O_RDONLY | O_NONBLOCK), line);
+  std::string text = printable(trim(masked_source(trim(raw), path.ends_with(".py") ? "#" : "//")));
+  if (text.size() <= kLongestShownLine) return text;
+  size_t end = kLongestShownLine - 3;
+  while ((static_cast<unsigned char>(text[end]) & 0xc0) == 0x80) --end;  // within a character
+  return cat(text.substr(0, end), "...");
+}
+
+}  // namespace memvigil
