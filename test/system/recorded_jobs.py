@@ -1,4 +1,4 @@
-"""The recordings in test/recordings, and the jobs that they were made of."""
+"""The recordings in test/recordings, and the incidents that they were made of. The rest are of field cases."""
 
 import lzma
 
@@ -7,8 +7,7 @@ from harness import ROOT
 RECORDINGS = ROOT / "test/recordings"
 SCRIPTS = {
     script.stem: script
-    for folder in (ROOT / "test/incidents", RECORDINGS / "jobs")
-    for script in sorted(folder.rglob("*.py"))
+    for script in sorted((ROOT / "test/incidents").rglob("*.py"))
     if script.name.startswith(("leak_", "healthy_"))
 }
 RECORDED = sorted(path.name.split(".")[0] for path in RECORDINGS.glob("*.recording.xz"))

@@ -4,6 +4,7 @@ import json
 import sys
 
 import pytest
+from field.score import CASES, finding_faults
 from harness import MIB, Harness, marked_lines, memvigil
 from recorded_jobs import RECORDED, SCRIPTS, unpack
 from test_incidents import LEAKS
@@ -132,7 +133,17 @@ def test_a_damaged_recording_is_replayed_up_to_the_damage(leaky, tmp_path):
     assert report["findings"] == leaky.findings()
 
 
-@pytest.mark.parametrize("name", RECORDED)
+@pytest.mark.parametrize("name", [name for name in RECORDED if name in CASES])
+def test_the_verdict_on_a_recorded_field_case(tmp_path, name):
+    report, case = replayed(unpack(name, tmp_path)), CASES[name]
+    assert (report["problems"], report["processes"][0]["seconds"] > 0) == ([], True)
+    if case.get("finds") not in (None, "leak"):  # a recording alone holds no stall and no request
+        case = {"finds": "anything"}
+    alerts = [finding["kind"] for finding in report["findings"] if finding["severity"] == "alert"]
+    assert finding_faults(case, report["findings"], alerts) == []
+
+
+@pytest.mark.parametrize("name", [name for name in RECORDED if name not in CASES])
 def test_the_verdict_on_a_recorded_job(tmp_path, name):
     report = replayed(unpack(name, tmp_path))
     assert (report["problems"], report["processes"][0]["seconds"] > 0) == ([], True)
