@@ -18,6 +18,7 @@
 #pragma GCC visibility push(default)
 extern "C" {
 [[gnu::weak]] int Py_AddPendingCall(int (*function)(void*), void* argument);
+[[gnu::weak]] const char* Py_GetVersion();
 [[gnu::weak]] int Py_IsInitialized();
 }
 #pragma GCC visibility pop

@@ -29,9 +29,8 @@ void TouchProfile::credit(int64_t pages_after) {
   const auto pages =
       static_cast<double>(pages_before_ + pages_after + 4 * std::min(pages_before_, pages_after));
   for (PythonTrace& trace : traces_) {
-    size_t index = 0;
-    while (index < trace.size() && !is_user_python(trace, index)) ++index;
-    if (index == trace.size()) continue;
+    const auto [claim, index] = strongest_claim(trace);
+    if (claim == Claim::kNone) continue;
     Line& line = lines_[{trace[index].place->file, trace[index].place->line}];
     ++line.samples;
     line.pages += pages;
