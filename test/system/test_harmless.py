@@ -133,7 +133,8 @@ def test_the_library_needs_only_glibc_and_exports_only_its_list():
     )
     assert "libc" in needed
     assert all(
-        name in {"libc", "libm", "libdl", "libpthread"} or name.startswith("ld-linux") for name in needed
+        name in {"libc", "libm", "libdl", "libpthread", "librt"} or name.startswith("ld-linux")
+        for name in needed
     )
     exported = set(subprocess.check_output(["nm", "-D", "--defined-only", "-j", LIBRARY], text=True).split())
     listed = {
