@@ -149,9 +149,9 @@ def test_the_verdict_on_a_recorded_job(tmp_path, name):
     assert (report["problems"], report["processes"][0]["seconds"] > 0) == ([], True)
     active = [finding for finding in report["findings"] if finding["status"] == "active"]
     if name.startswith("healthy_"):
-        assert active == []
+        assert [finding for finding in report["findings"] if finding["severity"] == "alert"] == []
         return
-    leaks = [finding for finding in active if finding["kind"] == "leak"]
+    leaks = [finding for finding in active if (finding["kind"], finding["severity"]) == ("leak", "alert")]
     leak_class = CLASSES.get(name, "heap")
     assert {leak["class"] for leak in leaks} == {leak_class}
     if leak_class not in ("fragmentation", "copy_on_write"):  # there no allocation grows

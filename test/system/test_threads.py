@@ -10,6 +10,7 @@ from harness import JOBS, LIBRARY, memvigil
 from limits import required_task_limit
 
 JOB = JOBS / "linked_threads"
+EAGER = {"MEMVIGIL_LEAK_MIN": "32M"}
 
 
 @pytest.mark.parametrize(
@@ -26,11 +27,11 @@ def test_an_idle_worker_seldom_wakes(watched):
 
 
 def test_a_worker_that_never_allocates_still_speaks_on_a_pipe(watched):
-    assert "memvigil: leak:" in watched.bare(JOB, "leaking_worker").stderr
+    assert "memvigil: leak:" in watched.bare(JOB, "leaking_worker", env=EAGER).stderr
 
 
 def test_a_worker_speaks_in_a_log_file(watched):
-    watched.bare("sh", "-c", '"$0" leaking_worker 2>log', JOB, env={"ALLOCATES": 1})
+    watched.bare("sh", "-c", '"$0" leaking_worker 2>log', JOB, env={"ALLOCATES": 1, **EAGER})
     assert "memvigil: leak:" in (watched.folder / "log").read_text()
 
 

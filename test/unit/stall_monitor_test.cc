@@ -12,7 +12,9 @@ namespace {
 
 // A monitor on a clock that the test turns. Its training thread is the main one, which really is blocked.
 struct StalledProcess {
-  StalledProcess() { REQUIRE(has_directory); }
+  explicit StalledProcess(std::optional<double> stall_after = 20) : settings{.stall_after = stall_after} {
+    REQUIRE(has_directory);
+  }
   ~StalledProcess() { std::filesystem::remove_all(directory); }
 
   void while_blocked(const std::function<void()>& scenario) const {
@@ -45,7 +47,7 @@ struct StalledProcess {
   std::string directory = std::filesystem::temp_directory_path() / "memvigil-stall-XXXXXX";
   std::shared_ptr<const StepLocation> main_thread =
       std::make_shared<StepLocation>(StepLocation{.tid = getpid(), .pthread = pthread_self(), .key = 1});
-  Settings settings{.stall_after = 20};
+  Settings settings;
   Identity identity{.host = "host", .pid = getpid()};
   FindingStore findings{identity};
   Gauges gauges{{}, false};
@@ -55,6 +57,10 @@ struct StalledProcess {
   MonitorContext context{settings, identity, findings,
                          gauges,   namer,    {identity, directory, queue, [this] { return has_directory; }}};
   StallMonitor monitor{context};
+};
+
+struct ProcessWithDefaults : StalledProcess {
+  ProcessWithDefaults() : StalledProcess(std::nullopt) {}
 };
 
 }  // namespace
@@ -82,9 +88,8 @@ TEST_CASE_METHOD(StalledProcess, "a stall is raised when patience runs out, and 
   CHECK(std::filesystem::is_empty(directory));
 }
 
-TEST_CASE_METHOD(StalledProcess, "time before arming, or while suspended, is no stall") {
+TEST_CASE_METHOD(StalledProcess, "time while suspended is no stall") {
   while_blocked([&] {
-    pass(60);
     arm();
     pass(15);
     context.now += 3600;
@@ -96,7 +101,15 @@ TEST_CASE_METHOD(StalledProcess, "time before arming, or while suspended, is no 
   CHECK_THAT(findings.all()[0].message, Catch::StartsWith("no first step after 20"));
 }
 
-TEST_CASE_METHOD(StalledProcess, "a process that takes no steps answers a request, and takes the blame") {
+TEST_CASE("without steps, a wait is a stall only if a patience was given") {
+  const bool is_given = GENERATE(false, true);
+  StalledProcess process(is_given ? std::optional(20.0) : std::nullopt);
+  process.while_blocked([&] { process.pass(900); });
+  CHECK(process.findings.all().size() == (is_given ? 1 : 0));
+}
+
+TEST_CASE_METHOD(ProcessWithDefaults,
+                 "a process that takes no steps answers a request, and takes the blame") {
   StackExchange asker(directory);
   while_blocked([&] {
     pass(1);
@@ -105,7 +118,7 @@ TEST_CASE_METHOD(StalledProcess, "a process that takes no steps answers a reques
     asker.attention().raise();
     pass(PeerChannel::kLongestPollInterval);
     CHECK(asker.read_answers(asker.list_answers(), request).size() == 1);
-    pass(20);
+    pass(60);
     CHECK_FALSE(monitor.is_busy());
     asker.blame(StackExchange::name_for("host", identity.pid), "pid 1");
     asker.attention().raise();
