@@ -22,6 +22,8 @@ std::string_view describe_grounds(growth::Grounds grounds) {
       return "not yet: it fits until the epoch ends, and may end with it";
     case kJobEndsFirst:
       return "not yet: it fits until the job ends";
+    case kSideEffect:
+      return "not yet: it follows from another leak on this line";
     case kOutlivesEpoch:
       return "because it has gone on past the end of an epoch";
     default:

@@ -64,6 +64,16 @@ double LeakMonitor::unbounded_growth(Domain domain) const {
   return sum;
 }
 
+// A kept segment of shared memory holds a descriptor too.
+bool LeakMonitor::is_side_effect(const Finding& finding) const {
+  return finding.domain.counts_items() && finding.blame &&
+         std::ranges::any_of(context_.findings.all(), [&](const Finding& other) {
+           return other.kind == Kind::kLeak && other.is_active_alert() && other.domain == Domain::shm() &&
+                  other.leak_class == finding.leak_class && other.blame &&
+                  is_same_place(*other.blame, *finding.blame);
+         });
+}
+
 growth::Prospect LeakMonitor::prospect_of(const Finding& finding, const Leak& leak,
                                           const Followed& followed) const {
   const Round& round = context_.round;
@@ -92,6 +102,7 @@ growth::Prospect LeakMonitor::prospect_of(const Finding& finding, const Leak& le
           .bound = finding.bound_bytes,
           .awaits_holder = round.may_find_holder && finding.holder.empty() && search_is_young,
           .in_one_call = followed.in_one_call,
+          .is_side_effect = is_side_effect(finding),
           .is_slight = leak.is_slight,
           .is_asked_for = minimum.bytes || minimum.share_of_headroom,
           .at_exit = round.concludes};
@@ -101,14 +112,20 @@ growth::Prospect LeakMonitor::prospect_of(const Finding& finding, const Leak& le
 void LeakMonitor::publish(bool exact) {
   std::map<std::string, Leak> sums;
   for (const Leak& leak : detector_.leaks()) {
+    // When expected growth has ended, what grows next on its line may be anything.
+    const std::pair key{leak.number, leak.since.seconds};
+    if (expected_.contains(key)) continue;
     auto known = finding_of_leak_.find(leak.number);
     if (known == finding_of_leak_.end()) {
       auto evidence = context_.probes.evidence_of(leak, exact);
       if (!evidence) continue;
+      if (is_expected_growth(evidence->site, context_.settings.ignore)) {
+        expected_.insert(key);
+        continue;
+      }
       evidence->has_steps = leak.bytes_per_step.has_value();
       known = finding_of_leak_.emplace(leak.number, open_finding(leak, *evidence)).first;
     }
-    if (known->second.empty()) continue;
     if (const auto [sum, is_first] = sums.try_emplace(known->second, leak); !is_first)
       add_up(sum->second, leak);
   }
@@ -117,7 +134,6 @@ void LeakMonitor::publish(bool exact) {
 }
 
 std::string LeakMonitor::open_finding(const Leak& leak, const LeakCircumstances& evidence) {
-  if (is_expected_growth(evidence.site, context_.settings.ignore)) return {};
   Finding finding{.kind = Kind::kLeak, .domain = leak.domain, .seconds = leak.raised.seconds};
   if (context_.round.finding_step) finding.step = leak.raised.step;
   finding.leak_class = evidence.cause.leak_class;

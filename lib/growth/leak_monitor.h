@@ -2,7 +2,9 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
+#include <utility>
 
 #include "alert/leak_words.h"
 #include "detect/leak_detector.h"
@@ -38,6 +40,7 @@ class LeakMonitor {
   };
 
   double unbounded_growth(Domain domain) const;
+  bool is_side_effect(const Finding& finding) const;
   growth::Prospect prospect_of(const Finding& finding, const Leak& leak, const Followed& followed) const;
   void publish(bool exact);
   std::string open_finding(const Leak& leak, const LeakCircumstances& evidence);
@@ -47,8 +50,9 @@ class LeakMonitor {
   GrowthContext& context_;
   const ForecastMonitor& forecasts_;
   LeakDetector detector_;
-  std::map<int, std::string> finding_of_leak_;  // empty for growth that is expected
-  std::map<std::string, Followed> followed_;    // by finding
+  std::map<int, std::string> finding_of_leak_;
+  std::set<std::pair<int, double>> expected_;  // by number and onset
+  std::map<std::string, Followed> followed_;   // by finding
 };
 
 }  // namespace memvigil

@@ -14,7 +14,10 @@ namespace memvigil {
 namespace {
 
 constexpr size_t kSitesExaminedAtOnce = 32;
-constexpr double kExaminingShare = 0.02;  // of the watch thread's time, until all large sites are known
+// Of a core, until all large sites are known. A site that is set apart late has hidden others by then, so the
+// first ones do not wait.
+constexpr double kExaminingShare = 0.02;
+constexpr double kFirstExaminingSeconds = 0.5;
 constexpr double kMatchesPatience = 1;
 
 PlaceMatches matches_of_run(const MonitorContext& context) {
@@ -30,7 +33,7 @@ PlaceMonitor::PlaceMonitor(MonitorContext& context)
           context.settings.ignore, [](const IgnoreRule& rule) { return !rule.name.ends_with(".py"); })) {}
 
 void PlaceMonitor::review() {
-  if (context_.now >= examination_due_) examine_sites();
+  if (examining_seconds_ <= kFirstExaminingSeconds + kExaminingShare * context_.now) examine_sites();
   publish();
 }
 
@@ -41,12 +44,12 @@ void PlaceMonitor::conclude() {
 
 void PlaceMonitor::examine_sites() {
   if (!may_name_native_code_) return;
-  const double start = monotonic_seconds();
+  const int64_t start = thread_cpu_nanoseconds();
   auto traced = LockedTracker()->sites.take_unexamined_sites(kSitesExaminedAtOnce);
   for (const Site& site : context_.name_sites(std::move(traced), NamingEffort::kThorough)) {
     if (is_ignored(site.stack)) LockedTracker()->sites.set_apart(site.id);
   }
-  examination_due_ = context_.now + (monotonic_seconds() - start) / kExaminingShare;
+  examining_seconds_ += static_cast<double>(thread_cpu_nanoseconds() - start) * 1e-9;
 }
 
 void PlaceMonitor::publish() {

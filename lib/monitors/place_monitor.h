@@ -29,7 +29,7 @@ class PlaceMonitor final : public Monitor {
   const std::vector<std::string> places_;
   const bool may_name_native_code_;
   std::set<std::string> published_;
-  double examination_due_ = 0;
+  double examining_seconds_ = 0;
 };
 
 }  // namespace memvigil

@@ -103,7 +103,7 @@ void leaking_worker() {
   const pid_t child = fork();
   if (child == 0) {
     auto* buffer = static_cast<char*>(std::malloc(allocates ? 1 : 1024 * kMiB));
-    for (size_t round = 0; round < 300; ++round) {
+    for (size_t round = 0; round < 450; ++round) {
       filled(allocates ? std::malloc(kMiB) : buffer + round * kMiB, kMiB);
       sleep_ms(20);
     }

@@ -29,13 +29,14 @@ def by_line(findings):
 )
 def test_one_finding_with_line_class_and_rate(watched, scenario, mark, leak_class, mib_per_step):
     outcome = watched.bare(JOB, scenario)
-    (finding,) = outcome.findings("leak")
+    is_bounded = leak_class == "late_touch"
+    (finding,) = outcome.findings("leak", severity="note" if is_bounded else "alert")
     assert (finding["status"], finding["class"]) == ("active", leak_class)
     assert by_line([finding]).keys() == {line_of(mark)}
     assert finding["bytes_per_step"] == pytest.approx(mib_per_step * MIB, rel=0.2)
     assert finding["phase"] == ("eval" if scenario == "in_evaluation" else None)
     assert (finding["step"] > 5000) == (scenario == "resumed")
-    assert outcome.stderr.count("memvigil: leak:") == 1
+    assert outcome.stderr.count("memvigil: leak:") == (0 if is_bounded else 1)
     assert (outcome.status, outcome.stdout) == (0, "")
 
 
@@ -53,12 +54,17 @@ def test_two_leaks_are_told_apart(watched):
 
 
 def test_a_finding_ends_when_growth_stops(watched):
-    outcome = watched.bare(JOB, "buffer_fills")
+    outcome = watched.bare(JOB, "buffer_fills", env={"MEMVIGIL_LEAK_MIN": "64M"})
     (finding,) = outcome.findings("leak")
     assert finding["status"] == "ended"
     assert finding["step"] < 150
     assert finding["bytes"] == pytest.approx(300 * MIB, rel=0.2)
     assert "memvigil: ended: leak at linked_growth.cc" in outcome.stderr
+
+
+def test_a_buffer_that_fills_far_from_the_limit_is_only_a_note(watched):
+    outcome = watched.bare(JOB, "buffer_fills")
+    assert (outcome.stderr, outcome.findings(), len(outcome.notes("ended"))) == ("", [], 1)
 
 
 @pytest.mark.parametrize("scenario", ["sawtooth", "steady_pool"])

@@ -179,7 +179,7 @@ def test_a_dataset_that_did_not_grow_is_not_blamed_at_exit(watched):
 
         dataset, libc = [bytes(2**20) for _ in range(200)], ctypes.CDLL(None)
         for _ in memvigil.watch(range(300)):
-            libc.calloc(1, 2**20)
+            libc.strdup(b"x" * 2**20)
             memvigil.findings()
     """
     (leak,) = run(watched, source).findings("leak")

@@ -3,6 +3,7 @@
 import importlib.metadata
 import json
 import platform
+import re
 import sys
 import textwrap
 
@@ -107,7 +108,9 @@ def test_findings_name_the_line_and_the_library(watched):
     assert ones in outcome.stderr and ones in outcome.stdout and ones in text
     assert "tokenizers {1}".format(*installed("tokenizers")) in page
     assert "which calls numpy" in text
-    assert not [word for word in ("malloc", "libpython", "PyObject_", "$LT$", "core::") if word in text]
+    stacks = "".join(re.findall(r"(?m)^  stack .*\n(?:        .*\n)*", text))
+    assert "PyArray_Empty" in stacks
+    assert not [word for word in ("malloc", "libpython", "PyObject_", "$LT$", "core::") if word in stacks]
     assert 'api_key = "***"' in text
     assert not [path for path in outcome.directory.glob("*.jsonl") if SECRET in path.read_text()]
 

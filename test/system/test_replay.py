@@ -14,7 +14,7 @@ LEAKY = """
     kept, small = [], []
     def keep():
         kept.append(b"x" * (1 << 20))  # BLAME
-    for step in memvigil.watch(range(150)):
+    for step in memvigil.watch(iter(range(150))):  # of unknown length, so it may not finish
         keep()
         small.append(b"x" * (1 << 16))  # SMALL
         time.sleep(0.02)
@@ -42,7 +42,8 @@ def replayed(path, *flags):
 
 
 def of_kind(kind, path, *flags):
-    return [finding for finding in replayed(path, *flags)["findings"] if finding["kind"] == kind]
+    findings = replayed(path, *flags)["findings"]
+    return [finding for finding in findings if (finding["kind"], finding["severity"]) == (kind, "alert")]
 
 
 def refusal(*arguments):
@@ -66,7 +67,9 @@ def test_a_replay_gives_the_report_of_the_live_run(leaky):
 def test_a_recording_alone_holds_the_leak_and_the_forecast(leaky):
     (recording,) = leaky.directory.glob("*.recording")
     assert "`kept`" in leaky.findings("leak")[0]["holder"]
-    assert replayed(recording)["findings"] == [one for one in leaky.findings() if one["kind"] != "oversized"]
+    assert replayed(recording)["findings"] == [
+        one for one in leaky.findings(severity=None) if one["kind"] != "oversized"
+    ]
 
 
 def test_a_forked_child_whose_objects_were_sampled(watched):
@@ -130,7 +133,7 @@ def test_a_damaged_recording_is_replayed_up_to_the_damage(leaky, tmp_path):
     report = replayed(tmp_path, "--leak-min", "1G")
     (problem,) = report["problems"]
     assert "is damaged, so the replay ends after" in problem
-    assert report["findings"] == leaky.findings()
+    assert report["findings"] == leaky.findings(severity=None)
 
 
 @pytest.mark.parametrize("name", [name for name in RECORDED if name in CASES])

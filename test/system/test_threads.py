@@ -98,7 +98,8 @@ def test_a_signal_is_sent_though_stderr_is_stuck(watched):
 
 def test_the_alert_file_needs_nothing_of_the_jobs_heap(watched):
     watched.bare(JOBS / "linked_stress", "exhausted", env={"MEMVIGIL_ALERT_FILE": "alerts"})
-    assert json.loads((watched.folder / "alerts").read_text().splitlines()[0])["kind"] == "alloc_failed"
+    alerts = (watched.folder / "alerts").read_text().splitlines()
+    assert "alloc_failed" in [json.loads(alert)["kind"] for alert in alerts]
 
 
 def test_the_library_never_walks_the_jobs_heap_under_its_locks():

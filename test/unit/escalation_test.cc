@@ -45,6 +45,13 @@ TEST_CASE("a bound that fits excuses growth, at exit too, until it is passed") {
   CHECK(calls_for_alert(judged(growth)));
 }
 
+TEST_CASE("a side effect of another leak gets an alert only for its own limit") {
+  const bool is_large = GENERATE(false, true);
+  Prospect growth = is_large ? large_growth() : small_growth();
+  growth.is_side_effect = growth.at_exit = true;
+  CHECK(calls_for_alert(judged(growth)) == is_large);
+}
+
 TEST_CASE("a planned end that comes first excuses growth until then") {
   Prospect growth = large_growth();
   growth.plan.last_step = 500;

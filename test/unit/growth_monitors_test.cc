@@ -173,6 +173,16 @@ TEST_CASE("ignored growth is no leak, and still counts in the forecast") {
   CHECK(job.replayed().findings == job.findings.all());
 }
 
+TEST_CASE("ignored growth that has ended does not excuse the next on its line") {
+  SteppedJob job({.ignore = {{"keep"}}});
+  job.take_steps(200, 2 * kMiB);
+  job.take_steps(200, 0);
+  job.stack[0].function = "lose";
+  job.take_steps(800, 2 * kMiB);
+  CHECK(job.found(Kind::kLeak).size() == 1);
+  CHECK(job.replayed().findings == job.findings.all());
+}
+
 TEST_CASE("the forecast monitor counts the steps to the limit, and withdraws when growth ends") {
   SteppedJob job({.limit = 601 * kMiB});
   job.take_steps(200, 2 * kMiB);

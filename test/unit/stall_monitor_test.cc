@@ -27,6 +27,7 @@ struct StalledProcess {
 
   void arm() {
     context.steps.armed_at = main_thread;
+    context.steps.armed_seconds = context.now;
     context.steps.arming = Arming::kPromised;
     ++context.steps.milestones;
   }

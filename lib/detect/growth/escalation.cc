@@ -62,6 +62,7 @@ Grounds Escalation::judge(const Prospect& growth) {
 
   const bool will_be_reset = growth.holding == Holding::kUntilReset;
   if (growth.is_slight) return kSlight;
+  if (growth.is_side_effect && !nears_limit(growth)) return kSideEffect;
   if (growth.is_asked_for) return kAskedFor;
   if (fits(growth, until_full(growth))) return kBounded;
   if (growth.holding == Holding::kGraph) return kConclusive;

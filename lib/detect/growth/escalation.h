@@ -18,6 +18,7 @@ enum class Grounds : uint8_t {
   kPeak,  // it is being built within one call, or within a pass that ends in a reset
   kEpochEndsFirst,
   kJobEndsFirst,
+  kSideEffect,
   // For an alert.
   kAskedFor,
   kConclusive,
@@ -44,6 +45,7 @@ struct Prospect {
   std::optional<double> bound;  // the size at which it will end
   bool awaits_holder = false;
   bool in_one_call = false;
+  bool is_side_effect = false;  // of a leak that has an alert
   bool is_slight = false;
   bool is_asked_for = false;  // the user has named the size that matters
   bool at_exit = false;
