@@ -89,6 +89,9 @@ growth::Prospect LeakMonitor::prospect_of(const Finding& finding, const Leak& le
       round.moment.seconds - followed.found_at_seconds < growth::kBriefSeconds ||
       (leak.bytes_per_step &&
        static_cast<double>(round.steps_taken - followed.found_at_step) < growth::kWarmUpSteps);
+  // Growth by the clock in a job that trains is within one step, an evaluation or the set-up.
+  const bool is_within_step = round.is_training && !round.concludes &&
+                              leak.until.seconds - leak.since.seconds < growth::kSetUpSeconds;
   const LeakMinimum& minimum = context_.settings.leak_min;
   return {.grown = static_cast<double>(leak.bytes),
           .room = room,
@@ -101,7 +104,7 @@ growth::Prospect LeakMonitor::prospect_of(const Finding& finding, const Leak& le
           .holding = finding.holding,
           .bound = finding.bound_bytes,
           .awaits_holder = round.may_find_holder && finding.holder.empty() && search_is_young,
-          .in_one_call = followed.in_one_call,
+          .in_one_call = followed.in_one_call || is_within_step,
           .is_side_effect = is_side_effect(finding),
           .is_slight = leak.is_slight,
           .is_asked_for = minimum.bytes || minimum.share_of_headroom,

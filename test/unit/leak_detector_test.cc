@@ -295,6 +295,12 @@ TEST_CASE("simulated jobs: leaks are found, and healthy ones are seldom alerted 
   CHECK(passing <= 1);  // of 36
 }
 
+TEST_CASE("a peak that stays in the kernel's count adds nothing to growth that ended with it") {
+  CurveJob job({rising(0)});
+  job.unseen = [](double x) { return rising(1, 0, 400)(x) + (x > 400 ? 300 * kMebi : 0); };
+  CHECK(job.run(600).leaks().at(0).bytes == Approx(400 * kMebi).epsilon(0.03));
+}
+
 TEST_CASE("growth is expected where the user says so, and in imports") {
   const Frame user{.file = "/src/replay.py", .line = 40, .function = "push", .user = true};
   const Site site{.stack = {{.file = "/lib/python3.11/copy.py", .line = 1}, user}};

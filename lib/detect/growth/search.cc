@@ -8,6 +8,16 @@ namespace {
 constexpr size_t kMaxLeaks = 64;  // followed at once
 constexpr int kMaxNumbers = 500;  // in a whole run, on each axis
 
+// The kernel's count keeps the mark of any peak, such as an evaluation's. That is no part of the growth.
+double foreign_jump(const Series& series, const Leak& leak, const Growth& growth, double stride) {
+  const double change = series.gain({0, 2});
+  const double largest_lump = kMissedIntervals * growth.slope * std::max(growth.longest_pause, stride);
+  const bool is_foreign =
+      series.latest.id.kind == SeriesKind::kResident &&
+      std::abs(change) > std::max(kMinorShare * static_cast<double>(leak.bytes), largest_lump);
+  return is_foreign ? change : 0;
+}
+
 }  // namespace
 
 LeakSearch::LeakSearch(Axis axis, LeakMinimum minimum)
@@ -46,8 +56,11 @@ void LeakSearch::examine(const Series& series, Window window, const Situation& s
   if (window.scale > 0 && window.size < kFewestBuckets && !situation.at_exit) return;
   Evidence evidence = weigh(series, window, growth->amount);
   evidence.slows = growth->slows;
-  const int64_t input = tree_.times().latest().input - tree_.times().front(window).input;
-  if (series.latest.unit == Unit::kBytes) evidence.share_read = static_cast<double>(input) / growth->amount;
+  const Timestamp& onset = tree_.times().front(window);
+  const Timestamp& now = tree_.times().latest();
+  // A worker that reads while its parent takes many steps is past loading.
+  if (series.latest.unit == Unit::kBytes && static_cast<double>(now.steps - onset.steps) < kEnoughSteps)
+    evidence.share_read = static_cast<double>(now.input - onset.input) / growth->amount;
   if (!matters(evidence, situation)) return;
   if (const auto owner = attribute(tree_, series, window, *growth))
     raise(*owner, window, situation.takes_slight);
@@ -132,9 +145,11 @@ bool LeakSearch::goes_on(const Followed& followed, const Series& series) const {
 
 void LeakSearch::follow(Followed& followed) {
   Series& series = tree_.at(followed.series);
+  const Timestamp& now = tree_.times().latest();
+  followed.growth.start +=
+      foreign_jump(series, followed.leak, followed.growth, now.x - tree_.times().front({0, 2}).x);
   if (goes_on(followed, series))
     return measure(followed, tree_.times().since(followed.onset_x, &Timestamp::x));
-  const Timestamp& now = tree_.times().latest();
   const double delay = axis_ == Axis::kSteps ? kMissedIntervals : kBriefSeconds;
   // The kernel's figures are read by the clock, so over a few quick steps they stand still.
   const bool may_be_stale =

@@ -96,17 +96,17 @@ Site leading_site(const std::vector<Site>& sites) {
   return leader;
 }
 
-bool is_one_call(const Stack& stack, double loaded_by) {
+}  // namespace
+
+bool is_one_call(const Stack& stack, const MonitorContext& context) {
   LoopIndexes indexes;
   for (const Frame& frame : stack) {
     if (!frame.user || frame.language != Language::kPython || indexes.contains(frame.file)) continue;
-    if (const auto source = read_python_source(frame.file, loaded_by))
+    if (const auto source = read_python_source(frame.file, context.identity.started + context.now))
       indexes.emplace(frame.file, PythonLoopIndex(*source));
   }
   return runs_only_once(stack, indexes);
 }
-
-}  // namespace
 
 bool cannot_wait(const Leak& leak, const MonitorContext& context) {
   const auto budget = context.gauges.tightest_budget(leak.domain);
@@ -125,8 +125,7 @@ LeakCircumstances gather_evidence(const Leak& leak, MonitorContext& context, Nam
   evidence.site = leading_site(context.name_sites(std::move(traced), effort));
   if (leak.line) {
     evidence.cause.leak_class = class_of_site(evidence.site);
-    evidence.in_one_call =
-        !leak.bytes_per_step && is_one_call(evidence.site.stack, context.identity.started + context.now);
+    evidence.in_one_call = !leak.bytes_per_step && is_one_call(evidence.site.stack, context);
   } else {
     evidence.site.phase.clear();  // that is when the memory was allocated, not when it grows
   }

@@ -173,6 +173,9 @@ LeakCircumstances ResidentProbe::blame_pool(const BlockPages& pool) {
     site.stack.resize(1);
     site.stack.insert(site.stack.end(), watched.begin(), watched.end());
     site.borrowed = false;
+    site.stack.front().responsible = false;
+    context_.namer.annotator().annotate(site.stack);
+    evidence.in_one_call = is_one_call(watched, context_);
   }
   return evidence;
 }
