@@ -30,8 +30,9 @@ bool is_plumbing(const Frame& frame) {
          starts_with_any(
              frame.function,
              {"std::", "__gnu_cxx::", "operator new", "core::", "alloc::", "hashbrown::", "__rust", "__rdl_",
-              "pyo3::", "pybind11::", "nanobind::", "__Pyx_", "__pyx_", "__cudart", "libcudart_static"}) ||
-         contains(frame.function, "__pymethod_") || frame.function == "_start";
+              "pyo3::", "pybind11", "nanobind::", "__Pyx_", "__pyx_", "__cudart", "libcudart_static"}) ||
+         contains(frame.function, "__pymethod_") || frame.function.ends_with("_vectorcall") ||
+         frame.function == "_start";
 }
 
 size_t allocator_depth(const Stack& stack) {

@@ -105,7 +105,8 @@ const Package* PackageFinder::find_distribution(const std::string& root, std::st
     const std::string stem = name.substr(0, std::min(name.find('-'), name.rfind('.')));
     if (normalised_name(stem) == wanted) return by_place_[top_place] = add(read_distribution(root + name));
   }
-  std::ranges::partition(names, [&](const std::string& name) { return contains(lowercase(name), wanted); });
+  std::partition(names.begin(), names.end(),
+                 [&](const std::string& name) { return contains(lowercase(name), wanted); });
   for (const std::string& name : names) {
     if (is_owner(root + name)) return by_place_[inner_place] = add(read_distribution(root + name));
   }

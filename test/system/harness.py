@@ -88,3 +88,12 @@ def system_library(name):
     listed = subprocess.check_output(["/sbin/ldconfig", "-p"], text=True)
     paths = [line.split(" => ")[1] for line in listed.splitlines() if line.strip().startswith(name + " ")]
     return paths[0] if paths else pytest.skip(f"{name} is not installed")
+
+
+def pythons():
+    """This one, pyenv's from 3.9 on, and the interpreters in $MEMVIGIL_TEST_PYTHONS."""
+    pyenv = sorted(Path.home().glob(".pyenv/versions/3.*/bin/python"))
+    found = [path for path in pyenv if int(path.parts[-3].split(".")[1].rstrip("t")) >= 9]
+    found += map(Path, filter(None, os.environ.get("MEMVIGIL_TEST_PYTHONS", "").split(":")))
+    own = Path(sys.executable).resolve()
+    return [sys.executable, *(str(path) for path in found if path.resolve() != own)]

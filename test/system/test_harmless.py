@@ -148,3 +148,17 @@ def test_the_library_needs_only_glibc_and_exports_only_its_list():
         for name in re.findall(r"MEMVIGIL_API .*?(memvigil_\w+)\(", path.read_text())
     }
     assert exported == listed | declared
+
+
+def test_all_of_the_librarys_data_can_be_read_as_a_collector_reads_it(watched):
+    source = """
+        import sys, memvigil
+        memvigil.step()
+        memvigil.flush()
+        maps = [line.split() for line in open("/proc/self/maps")]
+        data = max(index for index, one in enumerate(maps) if one[-1].endswith("libmemvigil.so"))
+        end = int(maps[data][0].split("-")[0], 16) + int(sys.argv[1])
+        print(*{one[1][0] for one in maps[data:] if int(one[0].split("-")[0], 16) < end})
+    """
+    zeroed = subprocess.check_output(["size", LIBRARY], text=True).splitlines()[1].split()[2]
+    assert watched.run(sys.executable, watched.script(source), zeroed).stdout == "r\n"

@@ -1,11 +1,11 @@
 """The search for holders within real jobs: what it must leave as it was."""
 
-import os
 import re
 import sys
 from pathlib import Path
 
 import pytest
+from harness import pythons
 
 FLAGS = ["--leak-min", "16M"]
 # Jobs go on until their leak has a holder, so that no verdict depends on this machine's speed.
@@ -24,18 +24,6 @@ def until_named(most=1500):
         yield count
         time.sleep(0.01)
 """
-
-
-def pythons():
-    """This one, pyenv's, and those in $MEMVIGIL_TEST_PYTHONS, such as a free-threaded one."""
-    found = [path for path in Path.home().glob(".pyenv/versions/3.*/bin/python") if is_supported(path)]
-    others = [*sorted(found), *filter(None, os.environ.get("MEMVIGIL_TEST_PYTHONS", "").split(":"))]
-    own = Path(sys.executable).resolve()
-    return [sys.executable, *(str(path) for path in others if Path(path).resolve() != own)]
-
-
-def is_supported(python):
-    return int(python.parts[-3].split(".")[1].rstrip("t")) >= 9
 
 
 def run(watched, source, python=sys.executable, flags=FLAGS, **options):

@@ -1,13 +1,11 @@
 """Allocators within libraries, whose blocks pass no malloc."""
 
-import glob
 import os
 import shutil
 import subprocess
-import sys
 
 import pytest
-from harness import JOBS, MIB, marked_lines
+from harness import JOBS, MIB, marked_lines, pythons
 
 POOL = JOBS / "libpool.so"
 FLAGS = ["--leak-min", "32M"]
@@ -96,13 +94,11 @@ def test_cpu_tensors_count_once_wherever_they_come_from(watched, env):
 
 
 def pythons_with_mimalloc():
-    """Those in $MEMVIGIL_TEST_PYTHONS, such as a free-threaded one, and any other from 3.13 on."""
-    named = filter(None, os.environ.get("MEMVIGIL_TEST_PYTHONS", "").split(":"))
-    others = glob.glob(os.path.expanduser("~/.pyenv/versions/3.1[3-9].*/bin/python"))
     env = {**os.environ, "PYTHONMALLOC": "mimalloc"}
-    found = [sys.executable, *named, *others]
     return [
-        one for one in found if subprocess.run([one, "-Sc", ""], env=env, capture_output=True).returncode == 0
+        one
+        for one in pythons()
+        if subprocess.run([one, "-Sc", ""], env=env, capture_output=True).returncode == 0
     ]
 
 

@@ -1,32 +1,17 @@
 """Oversized requests, from C++ and from every Python that is installed."""
 
 import ast
-import os
-import shutil
 import signal
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from harness import JOBS, LIBRARY, MIB, ROOT, marked_lines, system_library
+from harness import JOBS, LIBRARY, MIB, ROOT, marked_lines, pythons, system_library
 
 
-def find_python(version):
-    """Looks on PATH, among pyenv's versions, and in the folders of $MEMVIGIL_TEST_PYTHONS."""
-    folders = [
-        *os.environ.get("MEMVIGIL_TEST_PYTHONS", "").split(":"),
-        *Path.home().glob(".pyenv/versions/*/bin"),
-    ]
-    path = shutil.which(f"python{version}", path=os.pathsep.join(map(str, [*folders, os.environ["PATH"]])))
-    if path is None or subprocess.run([path, "-V"], capture_output=True).returncode != 0:
-        pytest.skip(f"Python {version} is not installed")
-    return path
-
-
-@pytest.fixture(params=["3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.15"])
+@pytest.fixture(params=pythons())
 def python(request):
-    return find_python(request.param)
+    return request.param
 
 
 @pytest.mark.parametrize("allocator", [None, "libtcmalloc.so.4"])
@@ -216,7 +201,8 @@ def test_a_privately_loaded_library_keeps_its_own_operator_new(watched):
 
 
 def test_an_unknown_python_gets_native_frames_only(watched):
-    outcome = watched.run(find_python("3.8"), "-c", "bytearray(2**50)")
+    old = next(Path.home().glob(".pyenv/versions/3.8.*/bin/python"), None) or pytest.skip("pyenv has no 3.8")
+    outcome = watched.run(old, "-c", "bytearray(2**50)")
     assert outcome.status == 1
     stack = outcome.findings("oversized")[0]["stack"]
     assert stack and all(frame["module"] for frame in stack)

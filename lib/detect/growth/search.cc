@@ -99,14 +99,12 @@ void LeakSearch::raise(const Attribution& owner, Window window, bool is_slight) 
                                                    .line = line,
                                                    .raised = now.moment,
                                                    .unit = tree_.at(id).latest.unit}});
-  } else if (is_slight) {
+  } else if (is_slight || (!followed->leak.active && !may_return(*followed, now.x - onset.x, growth))) {
     return;
   } else if (followed->leak.active) {
     followed->leak.is_slight = false;
     if (id.kind >= followed->series.kind) return;  // only a closer series takes a leak over
     tree_.at(followed->series).leak_slope.reset();
-  } else if (!may_return(*followed, now.x - onset.x, growth)) {
-    return;
   }
   followed->leak.series = id.kind;
   followed->leak.active = true;
