@@ -52,7 +52,10 @@ void ForecastMonitor::follow_limits(Domain domain, const std::vector<Budget>& bu
     limit.last = usage;
     if (context_.round.is_training) limit.forecaster.expect_steps();
     limit.forecaster.add(usage);
-    if (!limit.forecaster.forecast()) limit.escalation = {};
+    if (!limit.forecaster.forecast()) {
+      limit.escalation = {};
+      limit.excused_at.reset();
+    }
     // Ten readings a second are too few for a job that has seconds to live.
     if (usage.job - limit.highest >
         std::max<double>(static_cast<double>(budget.headroom()) / 200, growth::grain_of(usage.unit)))
@@ -81,12 +84,23 @@ void ForecastMonitor::review() {
     }
     const Forecast& forecast = *first->forecaster.forecast();
     const growth::Prospect prospect = prospect_of(domain, forecast);
-    if ((first->escalation.judges_forecast_due(prospect) || reporter_.is_warning(domain)) &&
+    if ((is_due(*first, domain, prospect) || reporter_.is_warning(domain)) &&
         context_.probes.speaks_for(domain, first->budget, first->last.job)) {
       reporter_.warn(domain, forecast, first->budget.limit, describe_plan(prospect));
     }
   }
   publish_room();
+}
+
+// An excuse also ends when its growth does, which the forecaster may notice later. So more must be gained.
+bool ForecastMonitor::is_due(WatchedLimit& limit, Domain domain, const growth::Prospect& prospect) {
+  if (!limit.escalation.judges_forecast_due(prospect)) {
+    if (!prospect.in_one_call) limit.excused_at = limit.last.job;
+    return false;
+  }
+  return !limit.excused_at || has_active_leak(context_.findings, domain) ||
+         limit.last.job - *limit.excused_at >=
+             growth::kMinorShare * std::min(prospect.grown, prospect.room.value_or(0));
 }
 
 ForecastMonitor::WatchedLimit* ForecastMonitor::first_limit(Domain domain) {

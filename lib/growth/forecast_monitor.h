@@ -36,6 +36,7 @@ class ForecastMonitor {
     Usage last;
     double highest = 0;
     growth::Escalation escalation;
+    std::optional<double> excused_at;  // the job's use when this forecast was last held back
   };
 
   struct Room {
@@ -49,6 +50,7 @@ class ForecastMonitor {
 
   Usage usage_of(Domain domain, const Budget& budget);
   void follow_limits(Domain domain, const std::vector<Budget>& budgets);
+  bool is_due(WatchedLimit& limit, Domain domain, const growth::Prospect& prospect);
   WatchedLimit* first_limit(Domain domain);
   growth::Prospect prospect_of(Domain domain, const Forecast& forecast) const;
   void publish_room();

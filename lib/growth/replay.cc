@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <stdexcept>
+#include <utility>
 
 #include "base/text.h"
 #include "growth/growth_monitors.h"
@@ -87,21 +88,23 @@ void set_user_limit(Round& round, int64_t limit) {
 }
 
 // Of several leaks in one place, the one of the same class.
-void give_holder(FindingStore& findings, const Finding& named) {
+std::optional<Finding> find_leak_like(const FindingStore& findings, const Finding& named) {
   std::optional<Finding> chosen;
   for (const Finding& leak : findings.all()) {
     const bool fits = leak.kind == Kind::kLeak && leak.domain == named.domain &&
                       is_same_place(leak.blame.value_or(Frame()), named.blame.value_or(Frame()));
     if (fits && (!chosen || leak.leak_class == named.leak_class)) chosen = leak;
   }
-  if (!chosen) return;
-  chosen->leak_class = named.leak_class;
-  chosen->holder = named.holder;
-  chosen->advice = named.advice;
-  chosen->notes = named.notes;
-  chosen->holding = named.holding;
-  chosen->bound_bytes = named.bound_bytes;
-  findings.put(*chosen);
+  return chosen;
+}
+
+void give_holder(FindingStore& findings, Finding leak, const Finding& named) {
+  if (std::exchange(leak.leak_class, named.leak_class) != named.leak_class) leak.notes = named.notes;
+  leak.holder = named.holder;
+  leak.advice = named.advice;
+  leak.holding = named.holding;
+  leak.bound_bytes = named.bound_bytes;
+  findings.put(leak);
 }
 
 }  // namespace
@@ -138,13 +141,17 @@ Replay replay(std::string_view recording, const std::function<void(Settings&)>& 
       probes.next_round();
       monitors.run(std::move(*round));
     } else if (const auto* named = std::get_if<NamedHolder>(&*entry)) {
-      give_holder(findings, named_leaks.emplace_back(named->leak));
+      named_leaks.push_back(named->leak);
+      if (const auto leak = find_leak_like(findings, named->leak)) give_holder(findings, *leak, named->leak);
     } else if (std::holds_alternative<RecordingIsFull>(*entry)) {
       result.cut_short = "the recording is full";
     }
   }
   // For leaks that other settings raise later.
-  for (const Finding& named : named_leaks) give_holder(findings, named);
+  for (const Finding& named : named_leaks) {
+    if (const auto leak = find_leak_like(findings, named); leak && leak->holder.empty())
+      give_holder(findings, *leak, named);
+  }
   result.findings = findings.all();
   return result;
 }
