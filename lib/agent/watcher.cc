@@ -46,8 +46,10 @@ Identity own_identity() {
 
 void tell_of_fault(const std::string& warning) {
   Outputs& outputs = Watcher::if_made()->outputs();
-  outputs.console.warn_first(warning);
+  // The file comes first, since the job may exit as soon as someone has read the warning.
   outputs.writer.record_fault(warning);
+  outputs.writer.queue().flush(0.5);
+  outputs.console.warn_first(warning);
   outputs.flush(1);
 }
 

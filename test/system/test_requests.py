@@ -32,17 +32,16 @@ def test_python_and_native_frames_merge_in_calling_order(watched, python):
     script = watched.script(
         """
         import ctypes, traceback
+        malloc = ctypes.CDLL(None).malloc
 
         def größe():
-            yield [(f.name, f.lineno) for f in traceback.extract_stack()], bytearray(2**50 if armed else 1)
+            yield [(f.name, f.lineno) for f in traceback.extract_stack()], malloc(ctypes.c_size_t(2**50 if armed else 1))
 
         def compare(left, right):
-            try:
-                print(next(
-                    größe()
-                )[0])
-            except MemoryError:
-                pass
+            frames = next(
+                größe()
+            )[0]
+            armed or print(frames)
             return 0
 
         for armed in (False, True):
@@ -74,7 +73,7 @@ def test_threads_that_allocate_through_shutdown_and_fork_are_unharmed(watched, p
         packed = zlib.compress(bytes(4 << 20))
         deadline = time.monotonic() + 1.7
         while time.monotonic() < deadline:
-            bytes(4 << 20), time.sleep(0.05)
+            zlib.compress(bytes(4 << 20)), time.sleep(0.05)
         watched = len(os.listdir("/proc/self/task")) > 1
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")

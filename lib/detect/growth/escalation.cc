@@ -76,7 +76,9 @@ Grounds Escalation::judge(const Prospect& growth) {
   if (outlives_epoch(growth)) return kOutlivesEpoch;
   // No variable holds a library's native cache either, so this comes before that verdict.
   if (waits_for_epoch(growth)) return kEpochEndsFirst;
-  if (growth.holding == Holding::kNothing) return kConclusive;
+  // Without an epoch to wait for, such a cache still gets the time to fill.
+  if (growth.holding == Holding::kNothing && growth.grown >= kEnoughSeconds * growth.per_second)
+    return kConclusive;
   if (fits(growth, growth.until_job_ends())) return kJobEndsFirst;
   return nears_limit(growth) ? kNearsLimit : kFarFromLimit;
 }

@@ -46,7 +46,7 @@ bool matters_at_exit(const Evidence& growth) {
 // As at exit, whatever its size.
 bool is_worth_a_mention(Evidence growth) {
   growth.size = 1;
-  return growth.kind <= SeriesKind::kDomain && growth.grains >= kMinorShare * kLeastGrains && !growth.slows &&
+  return growth.kind <= SeriesKind::kDomain && growth.grains >= kMinorShare * kLeastGrains &&
          (growth.axis == Axis::kSeconds || growth.span >= kWarmUpSteps) && matters_at_exit(growth);
 }
 

@@ -33,9 +33,15 @@ std::vector<MadeItem> find_survivors(const Leak& leak, double now, bool takes_ne
     return item.seconds < leak.since.seconds || !still_exists(leak.domain, item);
   });
   if (items.empty()) return items;
-  const double middle = (std::ranges::min(items, {}, &MadeItem::seconds).seconds + now) / 2;
+  const double oldest = std::ranges::min(items, {}, &MadeItem::seconds).seconds;
+  const double middle = (oldest + now) / 2;
   std::map<LineId, size_t> counts;
   for (const MadeItem& item : items) counts[item.line] += takes_newest || item.seconds <= middle ? 1 : 0;
+  // More than have leaked meanwhile must be in use, and only a longer look can tell them from the rest.
+  const double gained = leak.bytes_per_second * (now - oldest);
+  if (!takes_newest &&
+      std::ranges::any_of(counts, [&](auto& entry) { return entry.second > gained + kEnoughItems; }))
+    return {};
   const auto [line, count] = *std::ranges::max_element(counts, {}, [](auto& entry) { return entry.second; });
   std::erase_if(items, [&, leader = line, enough = takes_newest || count >= kEnoughItems](
                            const MadeItem& item) { return item.line != leader || !enough; });
