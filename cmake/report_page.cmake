@@ -2,7 +2,7 @@
 set(page_folder ${PROJECT_SOURCE_DIR}/lib/report/html)
 file(READ ${page_folder}/page.css page_style)
 set(page_script "")
-foreach(script widgets chart flame page)
+foreach(script widgets chart flame peak page)
   file(READ ${page_folder}/${script}.js text)
   string(APPEND page_script "${text}\n")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page_folder}/${script}.js)

@@ -193,10 +193,7 @@ void ReportTensor::told(void* address, int64_t bytes, size_t allocated, size_t r
                             static_cast<int64_t>(reserved),
                             bytes > 0 && std::exchange(has_allocated, false)};
   const int64_t weight = LockedTracker()->devices.report_tensor(report);
-  if (weight > 0) {
-    const StackSample stack;
-    LockedTracker()->devices.attribute_tensor(report, weight, stack);
-  }
+  if (weight > 0) attribute_tensor(report, weight);
   if (bytes > 0) note_device_allocation(*domain);
 }
 

@@ -39,6 +39,18 @@ MEMVIGIL_API void memvigil_note_import(const char* module);
 /* Says what this process is, such as "loader worker 2". */
 MEMVIGIL_API void memvigil_set_label(const char* label);
 
+/* Gives the bytes that the model takes in `domain`, such as "host" or "device:0". Gradients and optimizer
+ * state are counted as they will be once all exist. `optimizer` is a name, or NULL. Returns 0, or EINVAL. */
+MEMVIGIL_API int memvigil_set_model(const char* domain, int64_t weights, int64_t gradients,
+                                    int64_t optimizer_state, int64_t optimizer_state_present,
+                                    const char* optimizer);
+
+/* Tells of a forward pass that is under way: the shape of its input with the batch first, how many of its
+ * layers are done (0 of 0 if unknown), whether it keeps activations for a backward pass, and whether it is
+ * for training. */
+MEMVIGIL_API void memvigil_note_forward(const int64_t* inputs, size_t dimensions, int layers_done, int layers,
+                                        int keeps_graph, int trains);
+
 /* Adds to a leak what keeps its memory alive. `advice` and `leak_class` may be NULL, to leave them as
  * they are. Returns 0, or EINVAL. */
 MEMVIGIL_API int memvigil_set_holder(const char* finding_id, const char* holder, const char* advice,
@@ -68,10 +80,9 @@ MEMVIGIL_API double memvigil_action_timeout(void);
 MEMVIGIL_API int64_t memvigil_steps_of_room(int64_t reserve_bytes);
 
 /* Calls `receive` once, on this thread, with JSON text. Returns 0, or an errno value. Topics:
- *   "snapshot"  the run file's progress record, with "active_findings", "interposed" and "plan"
- *   "history"   an array of its points
- *   "findings"  an array of findings
- *   "verdict"   the same, judged as at exit, when less growth suffices for a leak */
+ *   "snapshot"  the run file's progress record, with "active_findings", "interposed", "plan", "peak" and
+ * "peaks" "history"   an array of its points "findings"  an array of findings "verdict"   the same, judged as
+ * at exit, when less growth suffices for a leak */
 MEMVIGIL_API int memvigil_query(const char* topic, void (*receive)(const char* json, void* context),
                                 void* context);
 

@@ -84,6 +84,7 @@ Json answer(Watcher& watcher, std::string_view topic) {
                         {"epoch_end", or_null(plan.epoch_end)},
                         {"epochs_ended", plan.epochs_ended},
                         {"last_second", or_null(plan.last_second)}};
+    add_peaks(snapshot, watcher.peaks().read_all(true));
     return snapshot;
   }
   if (topic == "history") {
@@ -164,6 +165,30 @@ void memvigil_set_label(const char* label) {
   guarded([&] { step_clock().set_label(label == nullptr ? "" : label); });
 }
 
+int memvigil_set_model(const char* domain, int64_t weights, int64_t gradients, int64_t optimizer_state,
+                       int64_t optimizer_state_present, const char* optimizer) {
+  constexpr size_t kLongestName = 100;
+  const auto parsed = domain == nullptr ? std::nullopt : Domain::parse(domain);
+  const auto [least, most] = std::minmax({weights, gradients, optimizer_state, optimizer_state_present});
+  if (!parsed || least < 0 || most > int64_t{1} << 56) return EINVAL;
+  guarded([&] {
+    const std::string name(std::string_view(optimizer == nullptr ? "" : optimizer).substr(0, kLongestName));
+    LockedTracker()->sites.peaks().set_model(
+        *parsed, {weights, gradients, optimizer_state, optimizer_state_present, name});
+  });
+  return 0;
+}
+
+void memvigil_note_forward(const int64_t* inputs, size_t dimensions, int layers_done, int layers,
+                           int keeps_graph, int trains) {
+  constexpr size_t kMostDimensions = 8;
+  guarded([&] {
+    const Shape shape(inputs, inputs + (inputs == nullptr ? 0 : std::min(dimensions, kMostDimensions)));
+    LockedTracker()->sites.peaks().see_pass({shape, layers_done, layers, keeps_graph != 0, trains != 0});
+    if (trains != 0) begin_watching();
+  });
+}
+
 int memvigil_snapshot(memvigil_snapshot_t* snapshot) {
   if (snapshot == nullptr || snapshot->size < sizeof snapshot->size) return EINVAL;
   return when_caught_up([&](Watcher& watcher) {
@@ -221,7 +246,9 @@ int memvigil_set_holder(const char* finding_id, const char* holder, const char* 
                         const char* leak_class) {
   const auto known_class =
       leak_class == nullptr ? std::nullopt : enum_named<LeakClass>(kLeakClassNames, leak_class);
-  if (finding_id == nullptr || holder == nullptr || (leak_class != nullptr && !known_class)) return EINVAL;
+  if (finding_id == nullptr || holder == nullptr || (leak_class != nullptr && !known_class) ||
+      known_class == LeakClass::kDoesNotFit)
+    return EINVAL;
   bool found = false;
   when_caught_up([&](Watcher& watcher) {
     const auto new_advice = advice == nullptr ? std::nullopt : std::optional<std::string>(advice);

@@ -6,6 +6,7 @@
 #include "agent/watcher.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "monitors/peak/forward_look.h"
 #include "runtime/scoped_signal_block.h"
 
 namespace memvigil {
@@ -27,6 +28,8 @@ class WatcherListener final : public IntakeListener {
   bool pause_threads() override { return is_watching() && Watcher::instance().threads().pause(); }
 
   void on_burst(double seconds) override { Watcher::instance().record_burst(seconds); }
+
+  void on_forward_pass() override { ask_for_forward_look(); }
 
   void on_host_refusal(const HostRefusal& refusal, const StackSample& stack) override {
     const bool is_told = Watcher::instance().run_locked([&](Watcher& watcher) {

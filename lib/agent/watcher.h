@@ -11,6 +11,7 @@
 #include "monitors/leak/holder_prompter.h"
 #include "monitors/live_growth.h"
 #include "monitors/monitor.h"
+#include "monitors/peak/peak_monitor.h"
 #include "monitors/place_monitor.h"
 #include "monitors/recorder.h"
 #include "monitors/request/request_monitor.h"
@@ -44,6 +45,7 @@ class Watcher {
   ForecastMonitor& forecasts() { return growth_.forecasts(); }
   LeakMonitor& leaks() { return growth_.leaks(); }
   RequestMonitor& requests() { return requests_; }
+  PeakReader& peaks() { return peak_reader_; }
   Recorder& recorder() { return recorder_; }
 
   // These say which of their calls need no lock.
@@ -73,12 +75,14 @@ class Watcher {
   PlaceMonitor places_{context_};
   LiveGrowth growth_{context_, outputs_.writer};
   HolderPrompter holders_{context_, growth_.leaks()};
-  RequestMonitor requests_{context_};
+  PeakReader peak_reader_{context_, outputs_.writer.record()};
+  PeakMonitor peaks_{context_, peak_reader_, growth_.forecasts()};
+  RequestMonitor requests_{context_, peak_reader_};
   StallMonitor stalls_{context_};
   SamplerSteering steering_{context_};
-  Recorder recorder_{context_, outputs_};
-  DeviceMonitor devices_{context_, requests_};
-  std::vector<Monitor*> monitors_{&devices_,  &places_, &growth_,   &holders_,
+  Recorder recorder_{context_, outputs_, peak_reader_};
+  DeviceMonitor devices_{context_, requests_, peak_reader_};
+  std::vector<Monitor*> monitors_{&devices_,  &places_, &growth_,   &holders_, &peaks_,
                                   &requests_, &stalls_, &steering_, &recorder_};  // the recorder last
   double next_tick_ = 0;
   double next_thread_count_ = 0;

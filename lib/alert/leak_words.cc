@@ -1,6 +1,7 @@
 #include "alert/leak_words.h"
 
 #include <algorithm>
+#include <cctype>
 
 #include "alert/device_words.h"
 #include "alert/forecast_words.h"
@@ -138,6 +139,8 @@ CauseWords word_cause(std::optional<LeakClass> leak_class, const LeakCircumstanc
     case LeakClass::kCache:
       return {"new code is compiled and cached again and again, as happens for each new shape",
               "pad inputs to a few fixed shapes, and compile each function once, outside the loop"};
+    case LeakClass::kDoesNotFit:
+      break;
   }
   return {};
 }
@@ -157,6 +160,16 @@ void word_leak_figures(Finding& finding, const Leak& leak, const std::optional<B
                         format_amount(leak.unit, static_cast<double>(finding.bytes)),
                         finding.active ? " so far)" : ") and then stopped");
   finding.left = finding.active && budget ? time_left_at_own_pace(finding, *budget) : "";
+}
+
+std::string without_size(std::string holder) {
+  // The size comes between the holder's name and its rate.
+  const size_t rate = holder.find(", +");
+  const size_t of = rate == std::string::npos ? rate : holder.rfind(" of ", rate);
+  if (of == std::string::npos || std::isdigit(static_cast<unsigned char>(holder[of + 4])) == 0) return holder;
+  const size_t number_end = std::min(holder.find(' ', of + 4), rate);
+  const bool is_bytes = parse_bytes(holder.substr(of + 4, rate - of - 4)).has_value();
+  return is_bytes ? holder.erase(of, rate - of) : holder.erase(of + 3, number_end - of - 3);
 }
 
 void word_leak_cause(Finding& finding, const LeakCircumstances& circumstances) {

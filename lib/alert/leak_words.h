@@ -27,4 +27,7 @@ struct LeakCircumstances {
 // Fills in the notes and advice that the finding's class calls for.
 void word_leak_cause(Finding& finding, const LeakCircumstances& circumstances);
 
+// "list of tensors, +1 per step" of "list of 71 tensors, +1 per step", for when the leak has outgrown that.
+std::string without_size(std::string holder);
+
 }  // namespace memvigil

@@ -54,7 +54,8 @@ Stack telling_frames(const Finding& finding) {
 void add_stack(std::string& out, const Finding& finding) {
   const Stack stack = telling_frames(finding);
   const auto blamed = finding.blame ? std::ranges::find(stack, *finding.blame) : stack.end();
-  if (finding.kind == Kind::kLeak || finding.kind == Kind::kOomForecast || finding.kind == Kind::kKilled) {
+  if (finding.kind == Kind::kLeak || finding.kind == Kind::kOomForecast || finding.kind == Kind::kKilled ||
+      finding.peak) {
     if (blamed == stack.end()) return;
     const auto caller = std::find_if(blamed + 1, stack.end(), [](const Frame& frame) { return frame.user; });
     if (caller != stack.end()) add_detail(out, "from", describe_frame(*caller));

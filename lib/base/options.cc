@@ -38,7 +38,7 @@ bool set_duration(std::string_view value, auto& duration) {
 }
 
 bool set_kinds(std::string_view value, std::vector<std::string>& kinds) {
-  const auto known = split("leak oversized alloc_failed oom_forecast stall killed", " ");
+  const auto known = split("leak oversized alloc_failed oom_forecast stall killed over_limit", " ");
   std::vector<std::string> chosen;
   for (const std::string_view word : split(value, ", ")) {
     std::string kind = lowercase(word);
@@ -130,7 +130,7 @@ bool set_syslog(std::string_view value, Settings& settings) {
 constexpr std::string_view kExpectedSize = "a size of at least 1M, such as 512M, 4G or 1.5 GiB";
 constexpr std::string_view kExpectedDuration = "a time above zero, such as 10, 90s or 5 min";
 constexpr std::string_view kExpectedKinds =
-    "some of leak, oversized, alloc_failed, oom_forecast, stall and killed, or any";
+    "some of leak, oversized, alloc_failed, oom_forecast, over_limit, stall and killed, or any";
 
 constexpr std::array kOptions{
     Option{"dir", "DIR",

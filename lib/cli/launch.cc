@@ -8,13 +8,13 @@
 
 #include "alert/log.h"
 #include "alert/terminal.h"
-#include "alert/wording.h"
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/hash.h"
 #include "base/text.h"
 #include "cli/child_process.h"
 #include "cli/commands.h"
+#include "cli/death_alerts.h"
 #include "cli/job_environment.h"
 #include "cli/launch_record.h"
 #include "cli/local_host_probe.h"
@@ -63,23 +63,6 @@ std::filesystem::path usable_directory(const Settings& settings) {
   std::cerr << warning_line(
       cat("cannot write run files in ", wanted.string(), ": ", cause, ". Using ", temporary));
   return temporary;
-}
-
-void say_after_job(const std::string& lines) {
-  if (lines.empty()) return;
-  keep_unfinished_line();
-  write_log(lines);
-}
-
-void tell_of_deaths(const Run& run) {
-  constexpr int kMostTold = 3;
-  int told = 0;
-  for (const ProcessRecord& process : run.processes) {
-    for (const Finding& finding : process.findings) {
-      if (finding.kind == Kind::kKilled && told++ < kMostTold)
-        say_after_job(describe_alert(finding, describe_process(process.identity, process.progress.label)));
-    }
-  }
 }
 
 int exit_status(int job_status, const Run& run, const Settings& settings) {
@@ -147,7 +130,7 @@ int conclude(const Launch& launch, LaunchRecord& record, const std::vector<std::
     run = load_files(settings.directory, files, settings.run_id);
   if (!run.ok()) return job_status;
   add_post_mortems(*run, host_probe);
-  tell_of_deaths(*run);
+  tell_of_deaths(*run, settings);
   warn_of_unmatched_places(settings, *run);
   if (!launch.quiet) say_after_job(summary_for_launcher(*run));
   return exit_status(job_status, *run, settings);

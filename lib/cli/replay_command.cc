@@ -70,7 +70,8 @@ void replace_findings(ProcessRecord& process, const std::vector<Replay>& replays
       findings.push_back(*again);
       findings.back().id = live.id;
       replayed.erase(again);
-    } else if ((live.kind != Kind::kLeak && live.kind != Kind::kOomForecast) || live.seconds > judged_until) {
+    } else if ((live.kind != Kind::kLeak && live.kind != Kind::kOomForecast) || live.peak ||
+               live.seconds > judged_until) {
       findings.push_back(live);
     }
   }

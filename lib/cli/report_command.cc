@@ -9,7 +9,9 @@
 
 #include "alert/metrics.h"
 #include "base/files.h"
+#include "base/options.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "cli/commands.h"
 #include "cli/load.h"
 #include "cli/terminal.h"
@@ -51,6 +53,9 @@ struct DiffRequest {
   std::string after;
   std::string before_run;
   std::string after_run;
+  bool json = false;
+  bool fail_on_new = false;
+  std::optional<std::string> most_peak_rise;
 };
 
 void write_report(const ReportRequest& request, const Run& run, const Style& style, std::ostream& out) {
@@ -110,11 +115,18 @@ int report(ReportRequest& request) {
 }
 
 int diff(const DiffRequest& request) {
+  const DiffGate gate{request.fail_on_new, parse_percentage(request.most_peak_rise.value_or(""))};
+  if (request.most_peak_rise && !gate.most_peak_rise)
+    return usage_error(
+        cat("--max-peak-rise \"", *request.most_peak_rise, "\": expected a share, such as 10%"));
   const auto before = load_for_command(request.before, request.before_run, "--run-a");
   const auto after = before ? load_for_command(request.after, request.after_run, "--run-b") : std::nullopt;
   if (!before || !after) return kExitUsage;
-  std::cout << diff_report(Overview(*before), Overview(*after), stdout_style());
-  return 0;
+  const Diff result = diff_runs(Overview(*before), Overview(*after), gate,
+                                request.json ? std::nullopt : std::optional(stdout_style()));
+  std::cout << result.output << std::flush;
+  for (const std::string& failure : result.failures) std::cerr << "memvigil: " << failure << '\n';
+  return result.failures.empty() ? 0 : kExitFinding;
 }
 
 }  // namespace
@@ -148,6 +160,13 @@ void add_diff_command(CLI::App& app, int& exit_code) {
   command->add_option("B", request->after, "The run directory from after.")->required();
   command->add_option("--run-a", request->before_run, "Which run, when A holds several.")->type_name("ID");
   command->add_option("--run-b", request->after_run, "Which run, when B holds several.")->type_name("ID");
+  command->add_flag("--json", request->json, "One JSON object, for scripts.");
+  command->add_flag("--fail-on-new", request->fail_on_new,
+                    "Exit with status 3 if B has an alert that A has not.");
+  command
+      ->add_option("--max-peak-rise", request->most_peak_rise,
+                   "Exit with status 3 if a peak has risen by more than this, such as 10%.")
+      ->type_name("SHARE");
   command->callback([request, &exit_code] { exit_code = diff(*request); });
 }
 

@@ -5,6 +5,7 @@
 
 #include <iostream>
 
+#include "alert/log.h"
 #include "alert/terminal.h"
 
 namespace memvigil {
@@ -47,6 +48,12 @@ void ProgressLine::show(std::string_view text) {
   next_ = now + 100ms;
   shown_ = true;
   std::cerr << kEraseLine << text;
+}
+
+void say_after_job(const std::string& lines) {
+  if (lines.empty()) return;
+  keep_unfinished_line();
+  write_log(lines);
 }
 
 }  // namespace memvigil

@@ -31,4 +31,7 @@ class ProgressLine {
   std::chrono::steady_clock::time_point next_;
 };
 
+// On stderr, below whatever the job left there.
+void say_after_job(const std::string& lines);
+
 }  // namespace memvigil

@@ -1,9 +1,8 @@
 #include "detect/growth_class.h"
 
 #include <algorithm>
-#include <array>
 
-#include "base/text.h"
+#include "model/code_roles.h"
 #include "model/places.h"
 
 namespace memvigil {
@@ -14,21 +13,7 @@ std::span<const Frame> library_frames(const Stack& stack) {
   return {stack.begin(), std::ranges::find_if(stack, &Frame::user)};
 }
 
-bool is_compiler_frame(const Frame& frame) {
-  constexpr std::array<std::string_view, 7> kCompilers{"/jax/_src/compiler.py",
-                                                       "/jax/_src/interpreters/pxla.py",
-                                                       "/jax/_src/interpreters/mlir.py",
-                                                       "/torch/_dynamo/convert_frame.py",
-                                                       "/torch/_inductor/compile_fx.py",
-                                                       "/numba/core/compiler.py",
-                                                       "/triton/compiler/"};
-  // pxla.py also runs what it has compiled.
-  if (contains(frame.file, "pxla.py") && !contains(frame.function, "compil") &&
-      !contains(frame.function, "lower"))
-    return false;
-  return frame.function == "trace_to_jaxpr_dynamic" || frame.function == "trace_to_jaxpr" ||
-         std::ranges::any_of(kCompilers, [&](std::string_view file) { return contains(frame.file, file); });
-}
+bool is_compiler_frame(const Frame& frame) { return is_in_a_compiler(frame.file, frame.function); }
 
 }  // namespace
 

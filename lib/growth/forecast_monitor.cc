@@ -74,6 +74,7 @@ void ForecastMonitor::review() {
     }
   }
   if (round.steps_taken > 0 && !std::exchange(has_stepped_, true)) context_.probes.look_closely();
+  peaks_being_built_.clear();
   for (const auto& [domain, budgets] : round.budgets) {
     follow_limits(domain, budgets);
     WatchedLimit* first = first_limit(domain);
@@ -86,10 +87,23 @@ void ForecastMonitor::review() {
     const growth::Prospect prospect = prospect_of(domain, forecast);
     if ((is_due(*first, domain, prospect) || reporter_.is_warning(domain)) &&
         context_.probes.speaks_for(domain, first->budget, first->last.job)) {
-      reporter_.warn(domain, forecast, first->budget.limit, describe_plan(prospect));
+      if (is_peak(domain, forecast)) {
+        peaks_being_built_[domain] = {forecast, first->budget.limit};
+      } else {
+        reporter_.warn(domain, forecast, first->budget.limit, describe_plan(prospect));
+      }
     }
   }
   publish_room();
+}
+
+bool ForecastMonitor::is_peak(Domain domain, const Forecast& forecast) const {
+  const auto is_in_one_call = [&](const ExcusedGrowth& growth) {
+    return growth.grounds == growth::Grounds::kPeak && counts_against(growth.domain, domain);
+  };
+  return !forecast.bytes_per_step && !reporter_.is_warning(domain) &&
+         !has_active_leak(context_.findings, domain) &&
+         (context_.round.is_training || std::ranges::any_of(context_.excused, is_in_one_call));
 }
 
 // An excuse also ends when its growth does, which the forecaster may notice later. So more must be gained.

@@ -25,6 +25,10 @@ class ForecastMonitor {
   // Towards the domain's first limit at the job's present pace, if it has a steady one.
   std::optional<Trend> first_trend(Domain domain, double least_bytes_per_second) const;
 
+  // Forecasts that are due, but of a peak within one piece of work. They are left to whoever can look into
+  // it.
+  const std::map<Domain, Trend>& peaks_being_built() const { return peaks_being_built_; }
+
   // Any thread may ask: the fewest steps until a limit is near, or until `reserve` bytes of the host's are
   // left. Nothing while there is no forecast.
   std::optional<double> steps_of_room(int64_t steps_taken, int64_t reserve);
@@ -50,6 +54,7 @@ class ForecastMonitor {
 
   Usage usage_of(Domain domain, const Budget& budget);
   void follow_limits(Domain domain, const std::vector<Budget>& budgets);
+  bool is_peak(Domain domain, const Forecast& forecast) const;
   bool is_due(WatchedLimit& limit, Domain domain, const growth::Prospect& prospect);
   WatchedLimit* first_limit(Domain domain);
   growth::Prospect prospect_of(Domain domain, const Forecast& forecast) const;
@@ -59,6 +64,7 @@ class ForecastMonitor {
   std::map<Domain, std::map<LimitKey, WatchedLimit>> limits_;
   ForecastReporter reporter_{context_};
   std::map<Domain, int64_t> device_peaks_;
+  std::map<Domain, Trend> peaks_being_built_;
   bool has_stepped_ = false;
   Mutex room_mutex_;
   std::vector<Room> rooms_;

@@ -6,6 +6,7 @@
 #include "alert/forecast_words.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "detect/growth/policy.h"
 
 namespace memvigil {
 namespace {
@@ -22,8 +23,9 @@ void ForecastReporter::warn(Domain domain, const Forecast& forecast, const Limit
   const Finding* known = context_.findings.find(warning.finding_id);
   const auto headroom = static_cast<double>(forecast.outlook.headroom_bytes);
   const bool is_new = known == nullptr || !known->active;
-  const bool draws_near =
-      warning.reminders < kMostReminders && headroom * kReminderFactor < warning.announced_headroom;
+  const bool draws_near = warning.reminders < kMostReminders &&
+                          round.moment.seconds - warning.announced_at >= growth::kBriefSeconds &&
+                          headroom * kReminderFactor < warning.announced_headroom;
   if (!is_new && !draws_near) {
     // A finding is a long record, so it is written again only for a change that one would notice.
     const double change =
@@ -46,14 +48,17 @@ void ForecastReporter::warn(Domain domain, const Forecast& forecast, const Limit
   if (is_new || draws_near) {
     add_cause(finding, forecast);
     warning.announced_headroom = headroom;
+    warning.announced_at = round.moment.seconds;
     warning.reminders += is_new ? 0 : 1;
   }
   warning.finding_id =
       context_.findings.put(finding, is_new || draws_near ? Publish::kAgain : Publish::kOnChange);
 }
 
-bool ForecastReporter::is_warning(Domain domain) {
-  const Finding* known = context_.findings.find(warnings_[domain].finding_id);
+bool ForecastReporter::is_warning(Domain domain) const {
+  const auto warning = warnings_.find(domain);
+  const Finding* known =
+      warning == warnings_.end() ? nullptr : context_.findings.find(warning->second.finding_id);
   return known != nullptr && known->active;
 }
 

@@ -15,13 +15,14 @@ class ForecastReporter {
 
   void warn(Domain domain, const Forecast& forecast, const Limit& limit, const std::string& plan);
   void withdraw(Domain domain);
-  bool is_warning(Domain domain);
+  bool is_warning(Domain domain) const;
 
  private:
   struct Warning {
     std::string finding_id;
     Limit limit;
     double announced_headroom = 0;
+    double announced_at = 0;
     int reminders = 0;
     double written_at = 0;
   };

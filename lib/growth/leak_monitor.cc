@@ -64,6 +64,17 @@ double LeakMonitor::unbounded_growth(Domain domain) const {
   return sum;
 }
 
+bool LeakMonitor::is_asked_for() const {
+  return context_.settings.leak_min.bytes || context_.settings.leak_min.share_of_headroom;
+}
+
+// Growth by the clock in a job that trains is within one step, an evaluation or the set-up.
+bool LeakMonitor::is_within_step(const Leak& leak) const {
+  return context_.round.is_training && !leak.bytes_per_step && !is_asked_for() &&
+         (!context_.round.concludes || !leak.active || context_.round.steps_taken > 0) &&
+         leak.until.seconds - leak.since.seconds < growth::kSetUpSeconds;
+}
+
 // A kept segment of shared memory holds a descriptor too.
 bool LeakMonitor::is_side_effect(const Finding& finding) const {
   return finding.domain.counts_items() && finding.blame &&
@@ -89,10 +100,6 @@ growth::Prospect LeakMonitor::prospect_of(const Finding& finding, const Leak& le
       round.moment.seconds - followed.found_at_seconds < growth::kBriefSeconds ||
       (leak.bytes_per_step &&
        static_cast<double>(round.steps_taken - followed.found_at_step) < growth::kWarmUpSteps);
-  // Growth by the clock in a job that trains is within one step, an evaluation or the set-up.
-  const bool is_within_step = round.is_training && !round.concludes &&
-                              leak.until.seconds - leak.since.seconds < growth::kSetUpSeconds;
-  const LeakMinimum& minimum = context_.settings.leak_min;
   return {.grown = static_cast<double>(leak.bytes),
           .room = room,
           .per_step = leak.bytes_per_step,
@@ -104,22 +111,28 @@ growth::Prospect LeakMonitor::prospect_of(const Finding& finding, const Leak& le
           .holding = finding.holding,
           .bound = finding.bound_bytes,
           .awaits_holder = round.may_find_holder && finding.holder.empty() && search_is_young,
-          .in_one_call = followed.in_one_call || is_within_step,
+          .in_one_call = followed.in_one_call,
           .is_side_effect = is_side_effect(finding),
           .is_slight = leak.is_slight,
-          .is_asked_for = minimum.bytes || minimum.share_of_headroom,
+          .is_asked_for = is_asked_for(),
           .at_exit = round.concludes};
 }
 
 // Leaks that are blamed on one place are one finding, however many stacks lead there.
 void LeakMonitor::publish(bool exact) {
   std::map<std::string, Leak> sums;
+  context_.excused.clear();
   for (const Leak& leak : detector_.leaks()) {
     // When expected growth has ended, what grows next on its line may be anything.
     const std::pair key{leak.number, leak.since.seconds};
     if (expected_.contains(key)) continue;
     auto known = finding_of_leak_.find(leak.number);
     if (known == finding_of_leak_.end()) {
+      if (is_within_step(leak)) {
+        if (leak.active)
+          context_.excused.push_back({leak.domain, growth::Grounds::kPeak, static_cast<double>(leak.bytes)});
+        continue;
+      }
       auto evidence = context_.probes.evidence_of(leak, exact);
       if (!evidence) continue;
       if (is_expected_growth(evidence->site, context_.settings.ignore)) {
@@ -132,7 +145,6 @@ void LeakMonitor::publish(bool exact) {
     if (const auto [sum, is_first] = sums.try_emplace(known->second, leak); !is_first)
       add_up(sum->second, leak);
   }
-  context_.excused.clear();
   for (const auto& [id, sum] : sums) update(*context_.findings.find(id), sum, followed_.at(id), exact);
 }
 
@@ -168,6 +180,7 @@ void LeakMonitor::update(Finding finding, const Leak& leak, Followed& followed, 
   using growth::Grounds;
   if (!leak.active && !finding.active) return;
   if (!finding.active) followed.escalation = {};
+  if (!finding.holder.empty() && followed.bytes_when_named == 0) followed.bytes_when_named = leak.bytes;
   followed.latest = leak;
   const growth::Prospect prospect = prospect_of(finding, leak, followed);
   const Grounds grounds = followed.escalation.judge(prospect);
@@ -186,6 +199,8 @@ void LeakMonitor::update(Finding finding, const Leak& leak, Followed& followed, 
   if (has_new_grounds) followed.grounds = grounds;
   finding.severity = is_note ? Severity::kNote : Severity::kAlert;
   set_figures(finding, leak);
+  if (leak.bytes > followed.bytes_when_named + followed.bytes_when_named / 4)
+    finding.holder = without_size(finding.holder);
   if (!finding.left.empty()) finding.left += describe_plan(prospect);
   word_grounds(finding, followed.grounds.value_or(grounds));
   context_.findings.put(finding, context_.round.may_find_holder ? Publish::kAfterHolder : Publish::kOnChange);

@@ -37,9 +37,12 @@ class LeakMonitor {
     bool in_one_call = false;
     int64_t found_at_step = 0;
     double found_at_seconds = 0;
+    int64_t bytes_when_named = 0;
   };
 
   double unbounded_growth(Domain domain) const;
+  bool is_asked_for() const;
+  bool is_within_step(const Leak& leak) const;
   bool is_side_effect(const Finding& finding) const;
   growth::Prospect prospect_of(const Finding& finding, const Leak& leak, const Followed& followed) const;
   void publish(bool exact);

@@ -78,9 +78,4 @@ struct GrowthContext {
   std::vector<ExcusedGrowth> excused;  // as of this round
 };
 
-// Pinned and shared memory count against the host's limits too.
-inline bool counts_against(Domain domain, Domain limited) {
-  return domain == limited || (limited == Domain::host() && domain.is_in_host_memory());
-}
-
 }  // namespace memvigil

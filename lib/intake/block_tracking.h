@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "intake/listener.h"
 #include "stack/trace.h"
 #include "track/tracker.h"
 
@@ -16,11 +17,14 @@ template <typename Keep>
 void track_block(Domain domain, Origin origin, int64_t weight, Keep keep) {
   const StackSample stack;
   int64_t live = 0;
+  bool wants_look = false;
   {
     const LockedTracker tracker;
     keep(tracker, tracker->sites.find_site(stack, domain, origin));
     live = tracker->sites.live_bytes(Domain::host());
+    wants_look = tracker->sites.peaks().take_wish_for_look();
   }
+  if (wants_look) intake_listener().on_forward_pass();
   after_tracking(stack, live, weight);
 }
 

@@ -29,6 +29,17 @@ void note_device_allocation(Domain domain) {
   if (domain.is_device()) intake_listener().on_device_allocation(domain);
 }
 
+void attribute_tensor(const TensorReport& report, int64_t weight) {
+  const StackSample stack;
+  bool wants_look = false;
+  {
+    const LockedTracker tracker;
+    tracker->devices.attribute_tensor(report, weight, stack);
+    wants_look = tracker->sites.peaks().take_wish_for_look();
+  }
+  if (wants_look) intake_listener().on_forward_pass();
+}
+
 bool exceeds_device(Domain device, uint64_t bytes) {
   const int64_t capacity = intake_listener().device_capacity(device);
   return capacity > 0 && bytes > static_cast<uint64_t>(capacity);

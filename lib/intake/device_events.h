@@ -6,6 +6,7 @@
 #include "model/device.h"
 #include "model/domain.h"
 #include "runtime/process_state.h"
+#include "track/device_memory.h"
 
 // What the device hooks tell of. Call the rest within watch_devices().
 namespace memvigil {
@@ -22,6 +23,9 @@ void introduce_device(Domain device, int64_t capacity, const DeviceUuid& uuid);
 
 // After each that succeeds. It cancels a refusal that is waiting for a retry.
 void note_device_allocation(Domain domain);
+
+// Charges a tensor that the sampler has chosen to the caller's stack.
+void attribute_tensor(const TensorReport& report, int64_t weight);
 
 bool exceeds_device(Domain device, uint64_t bytes);
 

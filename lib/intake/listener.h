@@ -38,6 +38,8 @@ class IntakeListener {
 
   // Live bytes have leapt. Waits at most so long for their sites to be on the disk.
   virtual void on_burst(double seconds) = 0;
+  // A forward pass on this thread is worth a look, as soon as the interpreter can give one.
+  virtual void on_forward_pass() = 0;
   // These return once the alert is out, since the process may not live another millisecond.
   virtual void on_host_refusal(const HostRefusal& refusal, const StackSample& stack) = 0;
   virtual void on_device_refusal(const DeviceRefusal& refusal, const StackSample& stack,

@@ -1,5 +1,8 @@
 #include "model/code_roles.h"
 
+#include <algorithm>
+#include <array>
+
 #include "base/text.h"
 
 namespace memvigil {
@@ -33,6 +36,21 @@ bool is_plumbing(const Frame& frame) {
               "pyo3::", "pybind11", "nanobind::", "__Pyx_", "__pyx_", "__cudart", "libcudart_static"}) ||
          contains(frame.function, "__pymethod_") || frame.function.ends_with("_vectorcall") ||
          frame.function == "_start";
+}
+
+bool is_in_a_compiler(std::string_view file, std::string_view function) {
+  constexpr std::array<std::string_view, 7> kCompilers{"/jax/_src/compiler.py",
+                                                       "/jax/_src/interpreters/pxla.py",
+                                                       "/jax/_src/interpreters/mlir.py",
+                                                       "/torch/_dynamo/convert_frame.py",
+                                                       "/torch/_inductor/compile_fx.py",
+                                                       "/numba/core/compiler.py",
+                                                       "/triton/compiler/"};
+  // pxla.py also runs what it has compiled.
+  if (file.ends_with("pxla.py") && !contains(function, "compil") && !contains(function, "lower"))
+    return false;
+  return function == "trace_to_jaxpr_dynamic" || function == "trace_to_jaxpr" ||
+         std::ranges::any_of(kCompilers, [&](std::string_view part) { return contains(file, part); });
 }
 
 size_t allocator_depth(const Stack& stack) {

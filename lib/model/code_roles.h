@@ -19,6 +19,9 @@ bool is_memvigils_file(std::string_view path);
 // The interpreter, a language's runtime, generated bindings, and memvigil's own hooks.
 bool is_plumbing(const Frame& frame);
 
+// A function of one of the compilers that Python jobs run within themselves.
+bool is_in_a_compiler(std::string_view file, std::string_view function);
+
 // How many of the innermost frames belong to an allocator, be it a library's own.
 size_t allocator_depth(const Stack& stack);
 

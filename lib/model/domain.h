@@ -42,4 +42,9 @@ class Domain {
   uint8_t index_ = 0;
 };
 
+// Pinned and shared memory count against the host's limits too.
+constexpr bool counts_against(Domain domain, Domain limited) {
+  return domain == limited || (limited == Domain::host() && domain.is_in_host_memory());
+}
+
 }  // namespace memvigil

@@ -10,18 +10,28 @@
 #include "model/domain.h"
 #include "model/holding.h"
 #include "model/outlook.h"
+#include "model/peak.h"
 #include "model/site.h"
 #include "model/threads.h"
 
 namespace memvigil {
 
-enum class Kind : uint8_t { kLeak, kOversized, kAllocFailed, kOomForecast, kStall, kKilled };
-inline constexpr std::array<std::string_view, 6> kKindNames{"leak",         "oversized", "alloc_failed",
-                                                            "oom_forecast", "stall",     "killed"};
+enum class Kind : uint8_t { kLeak, kOversized, kAllocFailed, kOomForecast, kStall, kKilled, kOverLimit };
+inline constexpr std::array<std::string_view, 7> kKindNames{
+    "leak", "oversized", "alloc_failed", "oom_forecast", "stall", "killed", "over_limit"};
 
-enum class LeakClass : uint8_t { kHeap, kFragmentation, kMapping, kLateTouch, kCopyOnWrite, kShared, kCache };
-inline constexpr std::array<std::string_view, 7> kLeakClassNames{
-    "heap", "fragmentation", "mapping", "late_touch", "copy_on_write", "shared", "cache"};
+enum class LeakClass : uint8_t {
+  kHeap,
+  kFragmentation,
+  kMapping,
+  kLateTouch,
+  kCopyOnWrite,
+  kShared,
+  kCache,
+  kDoesNotFit
+};
+inline constexpr std::array<std::string_view, 8> kLeakClassNames{
+    "heap", "fragmentation", "mapping", "late_touch", "copy_on_write", "shared", "cache", "does_not_fit"};
 
 // A note is recorded, but is not printed, starts no action and fails no job.
 enum class Severity : uint8_t { kAlert, kNote };
@@ -69,6 +79,7 @@ struct Finding {
   std::optional<Frame> blame;
   Stack stack;
   std::optional<Outlook> outlook;  // of an active forecast
+  std::optional<Peak> peak;        // of a job that does not fit
   Holding holding = Holding::kUnknown;
   std::optional<int64_t> bound_bytes;  // where the growth is known to end
 

@@ -93,8 +93,14 @@ struct ProcessRecord {
   std::vector<Site> sites;  // the largest and the fastest growing
   std::vector<Finding> findings;
   std::optional<Ending> ending;
-  std::string fault;  // why memvigil stopped watching, if it did
+  std::string fault;        // why memvigil stopped watching, if it did
+  std::vector<Peak> peaks;  // of the host and of each device
 };
+
+// In seconds since 1970.
+inline double last_sign_of_life(const ProcessRecord& process) {
+  return process.identity.started + process.progress.seconds;
+}
 
 bool has_active_alert(const ProcessRecord& process, const std::vector<std::string>& kinds);
 

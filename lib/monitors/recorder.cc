@@ -99,7 +99,12 @@ void Recorder::record_sites(const Progress& progress, bool force) {
   outputs_.writer.encoder().set_sites(context_.name_sites(std::move(traced), NamingEffort::kRoutine));
 }
 
+void Recorder::record_peaks(bool at_exit) {
+  if (auto peaks = peaks_.read_if_changed(at_exit)) outputs_.writer.encoder().set_peaks(std::move(*peaks));
+}
+
 void Recorder::record_end() {
+  record_peaks(true);
   close_point();
   outputs_.writer.encoder().set_progress(progress());
   outputs_.writer.commit();
@@ -113,6 +118,7 @@ void Recorder::record(bool force_sites) {
   const int64_t high = std::max(std::exchange(host_peak_, 0), now.bytes.at(Domain::host().name()));
   if (budget) set_burst_alarm(high, budget->headroom());
   record_sites(now, force_sites);
+  record_peaks(false);
   outputs_.writer.encoder().set_progress(std::move(now));
   outputs_.writer.commit();
 }

@@ -4,14 +4,16 @@
 
 #include "model/history.h"
 #include "monitors/monitor.h"
+#include "monitors/peak/peak_reader.h"
 #include "output/outputs.h"
 
 namespace memvigil {
 
-// Keeps the run file's history, progress and sites up to date.
+// Keeps the run file's history, progress, sites and peaks up to date.
 class Recorder : public Monitor {
  public:
-  Recorder(MonitorContext& context, Outputs& outputs) : context_(context), outputs_(outputs) {}
+  Recorder(MonitorContext& context, Outputs& outputs, PeakReader& peaks)
+      : context_(context), outputs_(outputs), peaks_(peaks) {}
 
   void observe(const Observation& observation) override;
   void review() override;
@@ -26,10 +28,12 @@ class Recorder : public Monitor {
   void close_point();
 
  private:
+  void record_peaks(bool at_exit);
   void record_sites(const Progress& progress, bool force);
 
   MonitorContext& context_;
   Outputs& outputs_;
+  PeakReader& peaks_;
   std::optional<HistoryPoint> point_;
   size_t points_added_ = 0;
   double record_due_ = 1;  // a process that ends sooner leaves no file

@@ -19,10 +19,10 @@ namespace memvigil {
 namespace {
 
 // The job's own, less what would have the command watched, and acted on in its turn.
-std::vector<std::string> command_environment(const Finding& finding, const std::string& directory) {
-  std::vector<std::string> environment{
-      cat("MEMVIGIL_FINDING_KIND=", name_of(finding.kind)), cat("MEMVIGIL_FINDING_MESSAGE=", finding.message),
-      cat("MEMVIGIL_FINDING_PID=", getpid()), cat("MEMVIGIL_DIR=", directory)};
+std::vector<std::string> command_environment(const Finding& finding, int pid, const std::string& directory) {
+  std::vector<std::string> environment{cat("MEMVIGIL_FINDING_KIND=", name_of(finding.kind)),
+                                       cat("MEMVIGIL_FINDING_MESSAGE=", finding.message),
+                                       cat("MEMVIGIL_FINDING_PID=", pid), cat("MEMVIGIL_DIR=", directory)};
   const std::string initial = read_file("/proc/self/environ").value_or("");
   for (size_t at = 0; at < initial.size();) {
     const std::string_view assignment = &initial[at];
@@ -36,12 +36,25 @@ std::vector<std::string> command_environment(const Finding& finding, const std::
 
 }  // namespace
 
+bool is_acted_on(const Finding& finding, const Settings& settings) {
+  return settings.act_on.empty() || std::ranges::count(settings.act_on, name_of(finding.kind)) > 0;
+}
+
+CommandOutcome run_command_on(const Finding& finding, const Identity& identity, const Settings& settings,
+                              const std::string& directory, const std::function<void()>& on_start) {
+  const ShellCommand command(settings.command, json_text(public_json(finding, identity)) + '\n',
+                             command_environment(finding, identity.pid, directory));
+  on_start();
+  CommandOutcome outcome{.problem = command.wait(settings.action_timeout)};
+  const std::string output = command.output();
+  for (const std::string_view line : split(output, "\n"))
+    outcome.lines += cat("memvigil: exec: ", printable(line), '\n');
+  return outcome;
+}
+
 void Actions::send(const Alert& alert) {
   constexpr double kSignalPatience = 1;
-  const std::vector<std::string>& kinds = settings_.act_on;
-  if (alert.type != Alert::Type::kRaised ||
-      (!kinds.empty() && std::ranges::count(kinds, name_of(alert.finding.kind)) == 0))
-    return;
+  if (alert.type != Alert::Type::kRaised || !is_acted_on(alert.finding, settings_)) return;
   if (!settings_.command.empty()) run_command(alert.finding);
   if (settings_.signal == 0) return;
   if (signals_.empty()) signals_due_ = process_age() + kSignalPatience;
@@ -61,17 +74,12 @@ void Actions::send_due_signals(double now) {
 }
 
 void Actions::run_command(const Finding& finding) {
-  const auto run = [this, finding, json = json_text(public_json(finding, writer_.record().identity))] {
+  const auto run = [this, finding, identity = writer_.record().identity] {
     writer_.queue().flush(0.5);  // the command may ask for a report
-    const ShellCommand command(settings_.command, json + '\n',
-                               command_environment(finding, writer_.directory()));
-    --waiting_;
-    started_.notify();
-    const std::string problem = command.wait(settings_.action_timeout);
-    const std::string output = command.output();
-    std::string lines;
-    for (const std::string_view line : split(output, "\n"))
-      lines += cat("memvigil: exec: ", printable(line), '\n');
+    const auto [lines, problem] = run_command_on(finding, identity, settings_, writer_.directory(), [this] {
+      --waiting_;
+      started_.notify();
+    });
     if (!lines.empty()) console_.say(lines);
     if (!problem.empty()) console_.warn(cat("the --exec command ", problem, ". The job goes on"));
   };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,17 @@
 #include "output/run_writer.h"
 
 namespace memvigil {
+
+bool is_acted_on(const Finding& finding, const Settings& settings);
+
+struct CommandOutcome {
+  std::string lines;  // its output, for the log
+  std::string problem;
+};
+
+// Runs the --exec command, and waits for it.
+CommandOutcome run_command_on(const Finding& finding, const Identity& identity, const Settings& settings,
+                              const std::string& directory, const std::function<void()>& on_start);
 
 // What the user has asked to be done about findings: --signal and --exec. Nothing here holds up detection.
 class Actions final : public AlertSink {

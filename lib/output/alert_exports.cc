@@ -17,6 +17,8 @@ namespace {
 constinit std::atomic<bool> warned_of_alert_file = false;
 constinit std::atomic<bool> warned_of_syslog = false;
 
+}  // namespace
+
 std::string alert_line(const Finding& finding, const Identity& identity) {
   Json json = public_json(finding, identity);
   json["run_id"] = identity.run_id;
@@ -35,8 +37,6 @@ std::string syslog_line(const Finding& finding, const std::string& process) {
   }
   return line;
 }
-
-}  // namespace
 
 AlertExports::AlertExports(const Settings& settings, const Identity& identity, const std::string& label,
                            WorkQueue& disk_queue, Console& console)

@@ -11,6 +11,9 @@
 
 namespace memvigil {
 
+std::string alert_line(const Finding& finding, const Identity& identity);
+std::string syslog_line(const Finding& finding, const std::string& process);
+
 // --alert-file and --syslog.
 class AlertExports final : public AlertSink {
  public:

@@ -2,6 +2,10 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
+#include <utility>
+#include <vector>
+
 #include "base/files.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -27,6 +31,21 @@ std::optional<std::string> read_python_source(const std::string& path, double lo
     return std::nullopt;
   }
   return read_file(path);
+}
+
+std::string python_class_around(std::string_view source, int line) {
+  std::vector<std::pair<size_t, std::string_view>> open;  // by indentation, outermost first
+  for (int number = 1; number <= line && !source.empty(); ++number) {
+    std::string_view text = source.substr(0, source.find('\n'));
+    source.remove_prefix(std::min(text.size() + 1, source.size()));
+    const size_t indent = std::min(text.find_first_not_of(" \t"), text.size());
+    text.remove_prefix(indent);
+    if (!starts_with_any(text, {"class ", "def "})) continue;
+    std::erase_if(open, [&](const auto& entry) { return entry.first >= indent; });
+    if (text.starts_with("class "))
+      open.emplace_back(indent, trim(text.substr(6, text.find_first_of("(:[") - 6)));
+  }
+  return open.empty() ? "" : std::string(open.back().second.substr(0, 100));
 }
 
 }  // namespace memvigil

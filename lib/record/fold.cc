@@ -80,6 +80,8 @@ ProcessRecord fold_records(const std::vector<ProcessRecord>& records) {
     summary.identity.folded += std::clamp<int64_t>(record.identity.folded, 1, INT32_MAX);
     summary.progress.seconds = std::max(summary.progress.seconds, offset + record.progress.seconds);
     summary.sites.insert(summary.sites.end(), record.sites.begin(), record.sites.end());
+    if (!record.peaks.empty() && (summary.peaks.empty() || record.peaks[0].bytes > summary.peaks[0].bytes))
+      summary.peaks = record.peaks;
     for (Finding finding : record.findings) {
       finding.seconds += offset;
       summary.findings.push_back(std::move(finding));

@@ -137,6 +137,64 @@ void list_fields(Fields& fields, Site& site) {
   fields("grown_bytes", site.grown_bytes);
 }
 
+static void list_fields(Fields& fields, PeakPart& part) {
+  fields.named("role", part.role, kRoleNames);
+  fields("bytes", part.bytes);
+  fields("owner", part.owner, kOmitted);
+  fields("processes", part.processes);
+  fields("stack", part.stack);
+  if (fields.reading()) return;
+  std::optional<Frame> blame = blame_of(part.stack);
+  Json library = library_json(part.stack);
+  fields("blame", blame);
+  fields("library", library);
+}
+
+static void list_fields(Fields& fields, ModuleShare& module) {
+  fields("name", module.name);
+  fields("bytes", module.bytes);
+}
+
+static void list_fields(Fields& fields, ForwardPass& pass) {
+  fields("inputs", pass.inputs);
+  fields("layers_done", pass.layers_done);
+  fields("layers", pass.layers);
+  fields("keeps_graph", pass.keeps_graph);
+  fields("trains", pass.trains);
+}
+
+static void list_fields(Fields& fields, StepCost& cost) {
+  fields("batch", cost.batch);
+  fields("batch_bytes", cost.batch_bytes);
+  fields("fixed_bytes", cost.fixed_bytes);
+  fields("is_estimate", cost.is_estimate);
+}
+
+void list_fields(Fields& fields, Peak& peak) {
+  fields("domain", peak.domain);
+  fields("bytes", peak.bytes);
+  fields("step", peak.step);
+  fields.rounded("seconds", peak.seconds);
+  fields("phase", peak.phase, kNull);
+  fields("parts", peak.parts);
+  fields("modules", peak.modules);
+  fields("gradients_to_come", peak.gradients_to_come);
+  fields("optimizer_to_come", peak.optimizer_to_come);
+  fields("optimizer", peak.optimizer_name, kNull);
+  fields("trainer", peak.trainer, kNull);
+  fields("pass", peak.pass);
+  fields("usual_inputs", peak.usual_inputs, kNull);
+  fields("cost", peak.cost);
+  fields("room", peak.room);
+  if (auto batch = largest_batch(peak); !fields.reading()) fields("largest_batch", batch);
+}
+
+void add_peaks(Json& process, const std::vector<Peak>& peaks) {
+  const Peak* tightest = tightest_peak(peaks);
+  process["peak"] = tightest != nullptr ? Json(*tightest) : Json();
+  process["peaks"] = peaks;
+}
+
 void list_fields(Fields& fields, Finding& finding) {
   constexpr std::array<std::string_view, 2> kStatusNames{"ended", "active"};
   fields.require("id");
@@ -162,6 +220,7 @@ void list_fields(Fields& fields, Finding& finding) {
   fields("advice", finding.advice, kNull);
   fields("notes", finding.notes);
   list_forecast(fields, finding);
+  fields("peak", finding.peak, kOmitted);
   fields("threads", finding.threads, kOmitted);
 }
 

@@ -18,6 +18,7 @@ struct SiteLevel {
 void list_fields(Fields& fields, Limit& limit);
 void list_fields(Fields& fields, Frame& frame);
 void list_fields(Fields& fields, Site& site);
+void list_fields(Fields& fields, Peak& peak);
 void list_fields(Fields& fields, Finding& finding);
 void list_fields(Fields& fields, HistoryPoint& point);
 void list_fields(Fields& fields, Identity& identity);
@@ -32,6 +33,9 @@ void from_json(const Json& json, SiteLevel& level);
 
 // A finding with the host and pid of its process, as users see it.
 Json public_json(const Finding& finding, const Identity& identity);
+
+// Gives a process's JSON the keys "peak" and "peaks".
+void add_peaks(Json& process, const std::vector<Peak>& peaks);
 
 // Invalid UTF-8 in users' text becomes U+FFFD. A negative indent gives one line.
 std::string json_text(const Json& json, int indent = -1);

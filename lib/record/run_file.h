@@ -38,6 +38,7 @@ class RunFileEncoder {
   void set_progress(Progress progress);
   void add_point(HistoryPoint point);
   void set_sites(std::vector<Site> sites);
+  void set_peaks(std::vector<Peak> peaks);
   void put_finding(const Finding& finding);  // new, or replacing the one with its id
   void set_ending(const Ending& ending);
 

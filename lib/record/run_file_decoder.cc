@@ -64,6 +64,8 @@ class RecordFolder {
       set_levels(line.at("sites"));
     } else if (type == "finding") {
       put_finding(line.get<Finding>());
+    } else if (type == "peaks") {
+      record_.peaks = line.at("peaks").get<std::vector<Peak>>();
     } else if (type == "fault") {
       record_.fault = line.at("message").get<std::string>();
     } else if (type == "end") {
@@ -104,7 +106,7 @@ class RecordFolder {
   std::map<std::string, size_t> finding_index_;
 };
 
-// Most of what is appended to a file is progress and levels, of which only the last counts.
+// Most of what is appended to a file is progress, levels and peaks, of which only the last counts.
 class ReplacedLines {
  public:
   explicit ReplacedLines(std::string_view text) {
@@ -123,7 +125,8 @@ class ReplacedLines {
   }
 
  private:
-  static constexpr std::array<std::string_view, 2> kEndings{R"(,"type":"progress"})", R"(,"type":"levels"})"};
+  static constexpr std::array<std::string_view, 3> kEndings{R"(,"type":"progress"})", R"(,"type":"levels"})",
+                                                            R"(,"type":"peaks"})"};
 
   std::array<const char*, kEndings.size()> last_{};
 };

@@ -23,6 +23,8 @@ std::string levels_line(const std::vector<Site>& sites) {
   return record_line("levels", {{"sites", std::move(levels)}});
 }
 
+std::string peaks_line(const std::vector<Peak>& peaks) { return record_line("peaks", {{"peaks", peaks}}); }
+
 }  // namespace
 
 std::string encode_fault(const std::string& fault) { return record_line("fault", {{"message", fault}}); }
@@ -33,6 +35,7 @@ std::string encode_run_file(const ProcessRecord& record) {
   std::string text = record_line("process", std::move(header));
   for (const Finding& finding : record.findings) text += record_line("finding", finding);
   text += record_line("progress", record.progress);
+  if (!record.peaks.empty()) text += peaks_line(record.peaks);
   for (const Site& site : record.sites) text += record_line("site", site);
   for (const HistoryPoint& point : record.history.points()) text += record_line("point", point);
   if (!record.fault.empty()) text += encode_fault(record.fault);
@@ -62,6 +65,11 @@ void RunFileEncoder::set_sites(std::vector<Site> sites) {
   }
   pending_ += levels_line(sites);
   record_.sites = std::move(sites);
+}
+
+void RunFileEncoder::set_peaks(std::vector<Peak> peaks) {
+  pending_ += peaks_line(peaks);
+  record_.peaks = std::move(peaks);
 }
 
 void RunFileEncoder::put_finding(const Finding& finding) {

@@ -11,10 +11,6 @@ namespace {
 constexpr double kLongestGapBeforeKill = 5;
 constexpr double kSilenceOfTheDead = 120;
 
-double last_sign_of_life(const ProcessRecord& process) {
-  return process.identity.started + process.progress.seconds;
-}
-
 bool is_violent(std::optional<int> signal) {
   return std::ranges::count(std::array{SIGKILL, SIGBUS, SIGABRT}, signal.value_or(0)) > 0;
 }

@@ -1,11 +1,15 @@
 #include "report/diff.h"
 
+#include <nlohmann/json.hpp>
+
 #include <algorithm>
 #include <map>
 
 #include "alert/names.h"
+#include "alert/peak_words.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "record/json.h"
 #include "report/table.h"
 #include "report/words.h"
 
@@ -80,6 +84,8 @@ struct FindingChanges {
   int64_t untested = 0;
   int64_t staying = 0;
   int64_t added = 0;
+  Json rows = Json::array();
+  std::vector<std::string> new_titles;
 
   std::string verdict(const Style& style) const {
     std::string text;
@@ -111,12 +117,13 @@ std::string compare_findings(const Overview& before, const Overview& after, Find
     const auto add = [&, old_group = old_one, new_group = new_one](int64_t& count, const char* word,
                                                                    Tone tone) {
       ++count;
-      table.add({word, describe_amount(old_group), describe_amount(new_group),
-                 (new_group != nullptr ? new_group : old_group)->title()},
-                tone);
+      const FindingGroup& group = new_group != nullptr ? *new_group : *old_group;
+      table.add({word, describe_amount(old_group), describe_amount(new_group), group.title()}, tone);
+      changes.rows.push_back({{"change", word}, {"finding", group.worst()}});
     };
     if (old_one == nullptr) {
       add(changes.added, "new", Tone::kBad);
+      changes.new_titles.push_back(new_one->title());
     } else if (new_one != nullptr) {
       add(changes.staying, "still there", Tone::kBad);
     } else if (ran_long_enough(after, old_one->worst())) {
@@ -181,6 +188,71 @@ std::string compare_lines(const Overview& before, const Overview& after, const S
   return table.render(style);
 }
 
+struct PeakChange {
+  Peak before;
+  Peak after;
+
+  std::string family() const { return domain_family((before.bytes > 0 ? before : after).domain); }
+};
+
+// The first release recorded only totals.
+std::vector<Peak> peaks_or_totals(const Overview& overview) {
+  std::vector<Peak> peaks = overview.peaks();
+  const SeriesSummary* series = overview.main_summary().main_series();
+  if (peaks.empty() && series != nullptr) peaks.push_back({.bytes = static_cast<int64_t>(series->peak)});
+  return peaks;
+}
+
+std::vector<PeakChange> match_peaks(const Overview& before, const Overview& after) {
+  std::map<bool, PeakChange> by_family;
+  for (const Peak& peak : peaks_or_totals(before)) by_family[peak.domain.is_device()].before = peak;
+  for (const Peak& peak : peaks_or_totals(after)) by_family[peak.domain.is_device()].after = peak;
+  std::vector<PeakChange> changes;
+  for (auto& [is_device, change] : by_family) changes.push_back(std::move(change));
+  return changes;
+}
+
+std::string compare_parts(const PeakChange& change, Json& rows, const Style& style) {
+  const auto& [before, after] = change;
+  Table table("lrrr", {cat(change.family(), " peak"), "A", "B", "change"});
+  const auto add = [&](std::string_view name, int64_t old_bytes, int64_t new_bytes) {
+    table.add({std::string(name), format_bytes(static_cast<double>(old_bytes)),
+               format_bytes(static_cast<double>(new_bytes)),
+               format_change(static_cast<double>(new_bytes - old_bytes))});
+  };
+  Json parts = Json::array();
+  for (size_t index = 0; index < kRoleNames.size() && !before.parts.empty() && !after.parts.empty();
+       ++index) {
+    const auto role = static_cast<MemoryRole>(index);
+    const int64_t old_bytes = before.bytes_of(role);
+    const int64_t new_bytes = after.bytes_of(role);
+    if (old_bytes + new_bytes > 0)
+      parts.push_back({{"role", kRoleNames[index]}, {"before", old_bytes}, {"after", new_bytes}});
+    if (std::max(old_bytes, new_bytes) > std::max(before.bytes, after.bytes) / 100)
+      add(describe_role(role), old_bytes, new_bytes);
+  }
+  if (!parts.empty()) add("in all", before.bytes, after.bytes);
+  rows.push_back(
+      {{"domain", change.family()}, {"before", before.bytes}, {"after", after.bytes}, {"parts", parts}});
+  return table.render(style);
+}
+
+std::vector<std::string> failures_at(const DiffGate& gate, const FindingChanges& findings,
+                                     const std::vector<PeakChange>& peaks) {
+  std::vector<std::string> failures;
+  for (const std::string& title : findings.new_titles) {
+    if (gate.on_new_finding) failures.push_back(cat("there is a new finding: ", title));
+  }
+  for (const PeakChange& change : peaks) {
+    const auto before = static_cast<double>(change.before.bytes);
+    const auto after = static_cast<double>(change.after.bytes);
+    if (gate.most_peak_rise && after > before * (1 + *gate.most_peak_rise))
+      failures.push_back(cat("the ", change.family(), " peak rose from ", format_bytes(before), " to ",
+                             format_bytes(after)));
+  }
+  return failures;
+}
+
 std::string describe_side(char letter, const Overview& overview, const Style& style) {
   return cat(shortened(cat(letter, "  ", printable(overview.run.directory.string()), ": ", overview.extent(),
                            "; ", overview.command()),
@@ -190,7 +262,9 @@ std::string describe_side(char letter, const Overview& overview, const Style& st
 
 }  // namespace
 
-std::string diff_report(const Overview& before, const Overview& after, const Style& style) {
+Diff diff_runs(const Overview& before, const Overview& after, const DiffGate& gate,
+               const std::optional<Style>& text_style) {
+  const Style style = text_style.value_or(Style());
   FindingChanges changes;
   std::string tables = compare_findings(before, after, changes, style);
   tables += compare_memory(before.main_summary(), after.main_summary(), "memory", style);
@@ -198,8 +272,21 @@ std::string diff_report(const Overview& before, const Overview& after, const Sty
   const ProcessSummary* new_workers = largest_workers(after);
   if (old_workers != nullptr && new_workers != nullptr)
     tables += compare_memory(*old_workers, *new_workers, "workers", style);
-  return cat(changes.verdict(style), '\n', describe_side('A', before, style),
-             describe_side('B', after, style), tables, compare_lines(before, after, style));
+  const std::vector<PeakChange> peaks = match_peaks(before, after);
+  Json peak_rows = Json::array();
+  for (const PeakChange& change : peaks) tables += compare_parts(change, peak_rows, style);
+  const std::vector<std::string> failures = failures_at(gate, changes, peaks);
+  if (!text_style) {
+    const Json json = {{"format", 1},
+                       {"verdict", changes.verdict(style)},
+                       {"findings", changes.rows},
+                       {"peaks", peak_rows},
+                       {"failures", failures}};
+    return {json_text(json, 1) + '\n', failures};
+  }
+  return {cat(changes.verdict(style), '\n', describe_side('A', before, style),
+              describe_side('B', after, style), tables, compare_lines(before, after, style)),
+          failures};
 }
 
 }  // namespace memvigil

@@ -18,8 +18,8 @@ constexpr double kOddRateFactor = 2;
 
 // What ended the job comes before what might have. A forecast follows the leak that explains it.
 int urgency_of(Kind kind) {
-  constexpr std::array kOrder{Kind::kKilled, Kind::kOversized, Kind::kAllocFailed,
-                              Kind::kStall,  Kind::kLeak,      Kind::kOomForecast};
+  constexpr std::array kOrder{Kind::kKilled, Kind::kOversized, Kind::kAllocFailed, Kind::kStall,
+                              Kind::kLeak,   Kind::kOverLimit, Kind::kOomForecast};
   return static_cast<int>(kOrder.end() - std::ranges::find(kOrder, kind));
 }
 
@@ -70,7 +70,9 @@ std::string odd_by_presence(const FindingGroup& group, const std::set<int>& all_
   std::set<int> lacking;
   std::ranges::set_difference(all_ranks, group.ranks, std::inserter(lacking, lacking.end()));
   // One process speaks for each host, so a forecast on few ranks is no oddity.
-  if (lacking.empty() || group.ranks.empty() || group.worst().kind == Kind::kOomForecast) return "";
+  if (lacking.empty() || group.ranks.empty() || group.worst().kind == Kind::kOomForecast ||
+      group.worst().kind == Kind::kOverLimit)
+    return "";
   const bool stall = group.worst().kind == Kind::kStall;
   const size_t few = std::max<size_t>(all_ranks.size() / 4, 1);
   if (group.ranks.size() <= few) {

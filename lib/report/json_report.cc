@@ -23,6 +23,7 @@ Json process_json(const ProcessRecord& process) {
   Json& peaks = json["peak_bytes"] = Json::object();
   for (const SeriesSummary& series : summarise_series(process.history))
     peaks[series.name] = static_cast<int64_t>(series.peak);
+  add_peaks(json, process.peaks);
   return json;
 }
 

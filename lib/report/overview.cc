@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "report/job_peak.h"
 #include "report/words.h"
 
 namespace memvigil {
@@ -25,7 +26,19 @@ const ProcessSummary& Overview::main_summary() const {
   });
 }
 
+std::vector<Peak> Overview::peaks() const {
+  std::vector<Peak> peaks = peaks_of_run(run.processes, main_summary().lead());
+  if (findings.empty() || !findings[0].active() || !findings[0].worst().peak) return peaks;
+  const Peak fatal = findings[0].worst().peak.value_or(Peak());
+  std::erase_if(peaks, [&](const Peak& peak) { return peak.domain.is_device() == fatal.domain.is_device(); });
+  peaks.insert(peaks.begin(), fatal);
+  return peaks;
+}
+
 const ProcessSummary& Overview::focus() const {
+  // A worker that the kernel chose is only a part of a job that does not fit.
+  if (!findings.empty() && findings[0].worst().peak && findings[0].members.front().summary->workers)
+    return main_summary();
   const auto charted = std::ranges::find_if(
       findings, [](const FindingGroup& group) { return !group.members.front().summary->series.empty(); });
   return charted == findings.end() ? main_summary() : *charted->members.front().summary;

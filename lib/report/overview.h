@@ -22,6 +22,9 @@ struct Overview {
   // The summary of the most urgent finding, else the main one.
   const ProcessSummary& focus() const;
 
+  // That of the most urgent finding, else those of the whole job.
+  std::vector<Peak> peaks() const;
+
   std::string verdict() const;  // "1 active finding: leak at train.py:41 in fit"
   Tone tone() const;
   std::string command() const;

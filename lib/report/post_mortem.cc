@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <csignal>
 
+#include "alert/peak_words.h"
 #include "alert/request_words.h"
 #include "alert/wording.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "detect/anatomy.h"
+#include "report/job_peak.h"
 #include "report/words.h"
 
 namespace memvigil {
@@ -89,8 +92,7 @@ void add_last_growth(Finding& finding, const ProcessRecord& process) {
   while (from > 0 && points.back()->seconds - points[from]->seconds < 2) --from;
   const HistoryPoint& first = *points[from];
   const HistoryPoint& last = *points.back();
-  // A reading catches a step's passing peak only by chance, so floors are compared, unless it died in a
-  // burst.
+  // A reading catches a step's passing peak only by chance, so floors are compared. A last burst is no pace.
   const auto swing = [&](const HistoryPoint* point) {
     return point->series.at(series).high - point->series.at(series).low;
   };
@@ -98,7 +100,7 @@ void add_last_growth(Finding& finding, const ProcessRecord& process) {
   for (size_t index = 0; index + 1 < points.size(); ++index)
     usual_swing = std::max(usual_swing, swing(points[index]));
   const int64_t burst = swing(&last) > 2 * usual_swing ? swing(&last) : 0;
-  const auto grown = static_cast<double>(last.series.at(series).low + burst - first.series.at(series).low);
+  const auto grown = static_cast<double>(last.series.at(series).low - first.series.at(series).low);
   const double seconds = std::max(last.seconds - first.seconds, 1e-3);
   finding.bytes_per_second = grown / seconds;
   std::string pace = cat("over the last ", format_seconds(seconds));
@@ -107,6 +109,7 @@ void add_last_growth(Finding& finding, const ProcessRecord& process) {
     pace = cat("over steps ", format_count(first.step), '-', format_count(last.step), " (",
                format_change(*finding.bytes_per_step), " per step)");
   }
+  if (burst > 0) pace += cat(", and then ", format_change(static_cast<double>(burst)), " at once");
   finding.notes.push_back({"grew", cat(format_change(grown), ' ', pace)});
 }
 
@@ -133,13 +136,34 @@ const Site* likeliest_site(const std::vector<Site>& sites, const ProcessRecord& 
   return most_grown.grown_bytes > std::max(left, largest.live_bytes / 16) ? &most_grown : &largest;
 }
 
-Finding post_mortem_of(const ProcessRecord& process, const Death& death) {
+// The kernel's choice of victim says little of the cause, so all that shared the limit are weighed.
+bool explain_by_job_peak(Finding& finding, const Run& run, const ProcessRecord& process, int64_t limit) {
+  const auto sharers = sharers_of_limit(run.processes, process, finding.seconds);
+  const auto peak = sum_peaks(sharers, limit);
+  // Else another program has most of it.
+  if (!peak || peak->bytes < limit / 2 || std::ranges::any_of(sharers, [&](const ProcessRecord* sharer) {
+        return is_explained_by_growth(*sharer, Domain::host(), peak->bytes / std::ssize(sharers));
+      }))
+    return false;
+  word_does_not_fit(finding, *peak);
+  blame_largest_part(finding, *peak);
+  return true;
+}
+
+Finding post_mortem_of(const Run& run, const ProcessRecord& process, const Death& death) {
   Finding finding{.id = cat(process.identity.host, ':', process.identity.pid, ":killed"),
                   .kind = Kind::kKilled,
                   .step = process.progress.steps > 0 ? std::optional(process.progress.steps) : std::nullopt,
                   .seconds = process.progress.seconds,
                   .phase = process.progress.phase};
   const bool for_memory = word_verdict(finding, process, death);
+  const auto headroom = process.progress.headroom.find(Domain::host().name());
+  if (for_memory && finding.domain == Domain::host() && last_active_request(process) == nullptr &&
+      headroom != process.progress.headroom.end() &&
+      explain_by_job_peak(finding, run, process, headroom->second.limit.bytes)) {
+    finding.bytes = finding.peak->bytes;
+    return finding;
+  }
   add_last_record(finding, process);
   add_last_growth(finding, process);
   std::vector<Site> sites = process.sites;
@@ -156,9 +180,31 @@ Finding post_mortem_of(const ProcessRecord& process, const Death& death) {
 }  // namespace
 
 void add_post_mortems(Run& run, const HostProbe& host_probe) {
-  for (const Death& death : find_deaths(run.processes, host_probe)) {
+  std::vector<Death> deaths = find_deaths(run.processes, host_probe);
+  std::ranges::stable_sort(
+      deaths, {}, [&](const Death& death) { return last_sign_of_life(run.processes[death.process]); });
+  const ProcessRecord* first_victim = nullptr;
+  for (const Death& death : deaths) {
     ProcessRecord& process = run.processes[death.process];
-    if (!has_active_alert(process, {"killed"})) process.findings.push_back(post_mortem_of(process, death));
+    if (has_active_alert(process, {"killed"})) continue;
+    Finding finding = post_mortem_of(run, process, death);
+    if (death.oom_kills > 0 && run.processes.size() > 1) {
+      if (first_victim == nullptr) first_victim = &process;
+      finding.notes.insert(
+          finding.notes.begin() + 1,
+          {"first",
+           cat("the kernel chose ", describe_process(first_victim->identity, first_victim->progress.label))});
+    }
+    process.findings.push_back(std::move(finding));
+  }
+  // A process knows only its own parts.
+  for (ProcessRecord& process : run.processes) {
+    for (Finding& finding : process.findings) {
+      const auto limit = process.progress.limits.find(Domain::host().name());
+      if (finding.kind == Kind::kOverLimit && run.processes.size() > 1 &&
+          limit != process.progress.limits.end())
+        explain_by_job_peak(finding, run, process, limit->second.bytes);
+    }
   }
 }
 

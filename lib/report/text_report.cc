@@ -4,6 +4,7 @@
 #include <array>
 #include <span>
 
+#include "alert/peak_words.h"
 #include "alert/ranks.h"
 #include "alert/wording.h"
 #include "base/text.h"
@@ -33,6 +34,7 @@ class TextReport {
     std::string text = heading();
     text += findings();
     text += memory(overview_.focus());
+    text += peak();
     text += growth();
     text += processes();
     if (const std::string gaps = overview_.gaps(); !gaps.empty()) text += cat('\n', gaps, '\n');
@@ -88,6 +90,28 @@ class TextReport {
                  limit == limits.end() ? "" : format_bytes(static_cast<double>(limit->second.bytes))});
     }
     return table.render(style_);
+  }
+
+  std::string peak() {
+    std::string text;
+    const std::vector<Peak> peaks = overview_.peaks();
+    for (const Peak& peak : peaks) {
+      const bool is_told_above =
+          !overview_.findings.empty() && overview_.findings[0].active() && overview_.findings[0].worst().peak;
+      if (length_ == Length::kOneScreen && (&peak != tightest_peak(peaks) || is_told_above)) continue;
+      Table table("rl", {format_bytes(static_cast<double>(peak.bytes)), describe_peak_heading(peak)});
+      std::vector<PeakPart> parts = peak.parts;
+      std::erase_if(parts, [&](const PeakPart& part) {
+        return length_ == Length::kOneScreen && part.bytes < peak.bytes / 50;
+      });
+      for (const PeakPart& part : first(parts, 6)) {
+        table.add({format_bytes(static_cast<double>(part.bytes)),
+                   shortened(describe_part(peak, part), std::max<size_t>(style_.columns, 80) - 10)});
+      }
+      if (const std::string room = describe_room_for_batch(peak); !room.empty()) table.add({"", room});
+      text += table.render(style_);
+    }
+    return text;
   }
 
   std::string growth() {

@@ -35,7 +35,7 @@ int64_t DeviceMemory::idle_bytes(Domain domain) const {
 
 void DeviceMemory::set_levels(Domain domain, int64_t live, int64_t reserved) {
   Cache& cache = cache_of(domain);
-  sites_.shift_domain(domain, live - cache.reading.live);
+  sites_.shift_total(domain, live - cache.reading.live);
   cache.reading.live = live;
   cache.reading.reserved = reserved;
   cache.segments = ledger_.total(domain, DeviceLedger::Use::kCache);

@@ -84,12 +84,13 @@ SiteHandle SiteTable::find_site(const StackSample& stack, Domain domain, Origin 
   const SiteHandle handle = sites_.find_or_add(key);
   SiteSlot& site = sites_[handle];
   if (site.trace) return handle;
-  site.trace = std::make_unique<Trace>(stack.keep(python_reader_));
+  site.trace = std::make_shared<const Trace>(stack.keep(python_reader_));
   trace_bytes_ += bytes_held_for(*site.trace);
   if (site.key == 0) {
     site.key = key;
     site.phase = phase_;
     site.origin = origin;
+    site.purpose = purpose_of(site.trace->python, phases_[phase_]);
     site.is_examined = site.is_apart = is_ignored(site.trace->python);
     attach_line(site, domain);
   }
@@ -158,14 +159,25 @@ void SiteTable::add(const Charge& charge) { apply(charge, 1); }
 void SiteTable::remove(const Charge& charge) { apply(charge, -1); }
 
 void SiteTable::apply(const Charge& charge, int sign) {
-  shift_domain(lines_[sites_[charge.site].line].domain, sign * charge.weight, apply_to_line(charge, sign));
+  shift_domain(lines_[sites_[charge.site].line].domain, sign * charge.weight, apply_to_line(charge, sign),
+               false);
 }
 
-void SiteTable::shift_domain(Domain domain, int64_t bytes, double variance) {
+void SiteTable::shift_total(Domain domain, int64_t bytes) { shift_domain(domain, bytes, 0, true); }
+
+void SiteTable::add_share(const Charge& charge) {
+  apply_to_line(charge, 1);
+  const Domain domain = domain_of(charge.site);
+  if (anatomies_.add_share(domain)) anatomies_.set_sites(domain, list_peak_sites(domain));
+}
+
+void SiteTable::shift_domain(Domain domain, int64_t bytes, double variance, bool share_follows) {
   Level& level = domains_[domain.index()];
   level.change(period_, bytes, variance);
   peaks_[domain.index()] = std::max(peaks_[domain.index()], level.live);
   domain_seen_[domain.index()] = true;
+  if (bytes > 0 && anatomies_.rise_to(domain, level.live, level.error(), share_follows))
+    anatomies_.set_sites(domain, list_peak_sites(domain));
 }
 
 std::vector<Domain> SiteTable::domains() const {
@@ -182,8 +194,12 @@ double SiteTable::apply_to_line(const Charge& charge, int sign) {
   LineSlot& line = lines_[site.line];
   const int64_t bytes = sign * charge.weight;
   const double variance = static_cast<double>(bytes) * static_cast<double>(charge.weight - charge.size);
+  if (std::exchange(site.forks, forks_) != forks_) site.inherited = site.level.live;
+  const int64_t own_before = own_bytes(site);
   site.blocks += sign;
   site.level.change(period_, bytes, variance);
+  site.inherited = std::min(site.inherited, site.level.live);
+  anatomies_.change(line.domain, site.purpose, own_bytes(site) - own_before);
   change_line(site, bytes, variance);
   if (sign > 0 && line.domain == Domain::host() && site.origin == Origin::kHeap &&
       charge.size <= kLargestHeapBlock)
@@ -195,10 +211,12 @@ void SiteTable::set_phase(const std::string& phase) {
   const size_t index = std::ranges::find(phases_, phase) - phases_.begin();
   if (index == phases_.size() && index < kMaxPhases) phases_.push_back(phase);
   phase_ = index < kMaxPhases ? index : 0;
+  anatomies_.set_job_phase(phase);
 }
 
 void SiteTable::observe(Observation& observation) {
   ++period_;
+  if (observation.at_step) anatomies_.set_step(observation.moment.step, observation.steps_taken);
   for (int index = 0; index < Domain::kCount; ++index) {
     if (!domain_seen_[index]) continue;
     const Level& level = domains_[index];
@@ -291,6 +309,38 @@ std::vector<TracedSite> SiteTable::take_unexamined_sites(size_t count) {
   });
   for (const SiteHandle handle : handles) sites_[handle].is_examined = true;
   return describe(handles);
+}
+
+int64_t SiteTable::own_bytes(const SiteSlot& site) const {
+  return site.forks == forks_ ? site.level.live - site.inherited : 0;
+}
+
+std::vector<PeakSite> SiteTable::list_peak_sites(Domain domain) const {
+  constexpr size_t kSitesOfPeak = 64;
+  const auto bytes = [&](const SiteSlot& site) {
+    return lines_[site.line].domain == domain ? own_bytes(site) : 0;
+  };
+  // Imports have many sites, and need no line.
+  const auto worth = [&](const SiteSlot& site) {
+    return site.purpose.role == MemoryRole::kLibraries ? 0 : bytes(site);
+  };
+  std::vector<PeakSite> listed;
+  for (const SiteHandle handle : best_sites(kSitesOfPeak, worth)) {
+    const SiteSlot& site = sites_[handle];
+    listed.push_back({site.purpose, bytes(site), site.blocks, lines_[site.line].id, site.trace});
+  }
+  return listed;
+}
+
+Anatomy SiteTable::anatomy_now(Domain domain) {
+  Anatomy anatomy = anatomies_.anatomy_now(domain, live_bytes(domain));
+  anatomy.sites = list_peak_sites(domain);
+  return anatomy;
+}
+
+void SiteTable::note_fork() {
+  ++forks_;
+  anatomies_.restart_after_fork(live_bytes(Domain::host()));
 }
 
 std::optional<LineId> SiteTable::busiest_heap_line() const {

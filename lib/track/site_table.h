@@ -13,6 +13,7 @@
 #include "model/observation.h"
 #include "model/site.h"
 #include "stack/trace.h"
+#include "track/peak_tracker.h"
 
 namespace memvigil {
 
@@ -41,8 +42,8 @@ class SiteTable {
   void add(const Charge& charge);
   void remove(const Charge& charge);
   // For an allocator that knows its total exactly: the total moves by itself, and sites get shares of it.
-  void shift_domain(Domain domain, int64_t bytes, double variance = 0);
-  void add_share(const Charge& charge) { apply_to_line(charge, 1); }
+  void shift_total(Domain domain, int64_t bytes);
+  void add_share(const Charge& charge);
   void remove_share(const Charge& charge) { apply_to_line(charge, -1); }
 
   // Sites found from now on belong to this phase.
@@ -68,6 +69,11 @@ class SiteTable {
   std::optional<TracedSite> site_of(SiteHandle site) const;
   // The line that has allocated most in blocks that come from the allocator's own heap.
   std::optional<LineId> busiest_heap_line() const;
+
+  PeakTracker& peaks() { return anatomies_; }
+  Anatomy anatomy_now(Domain domain);
+  // What is live by then is the parent's, and no part of this process's peak.
+  void note_fork();
 
   // The sites that --ignore names count in a line of their own, so that they hide no other growth. One that
   // it names by a Python frame does so from the start. Any other is handed out once, to have its frames
@@ -109,7 +115,10 @@ class SiteTable {
     Origin origin = Origin::kHeap;
     bool is_examined = false;
     bool is_apart = false;
-    std::unique_ptr<Trace> trace;  // dropped from small sites when there are too many
+    Purpose purpose;
+    uint32_t forks = 0;                  // as of its last change
+    int64_t inherited = 0;               // of the live bytes, if `forks` is current
+    std::shared_ptr<const Trace> trace;  // dropped from small sites when there are too many
   };
 
   // Slots that keep their index, found by key.
@@ -125,6 +134,9 @@ class SiteTable {
   int64_t grown(const SiteSlot& site) const { return site.level.last_floor(period_) - site.baseline; }
   void apply(const Charge& charge, int sign);
   double apply_to_line(const Charge& charge, int sign);
+  void shift_domain(Domain domain, int64_t bytes, double variance, bool share_follows);
+  int64_t own_bytes(const SiteSlot& site) const;
+  std::vector<PeakSite> list_peak_sites(Domain domain) const;
   void attach_line(SiteSlot& site, Domain domain);
   void detach_line(const SiteSlot& site);
   void change_line(const SiteSlot& site, int64_t bytes, double variance);
@@ -144,6 +156,8 @@ class SiteTable {
   std::vector<std::string> phases_{""};
   uint16_t phase_ = 0;
   PythonTraceReader python_reader_;
+  PeakTracker anatomies_;
+  uint32_t forks_ = 0;
 };
 
 }  // namespace memvigil

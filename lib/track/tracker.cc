@@ -19,7 +19,9 @@ Tracker* LockedTracker::operator->() const { return process_tracker; }
 // A child keeps its parent's samples, unless another thread was changing them at the fork.
 static const ForkReset tracker_reset([] {
   if (!tracker_mutex.reset_after_fork()) {
-    if (process_tracker != nullptr) process_tracker->devices.clear();
+    if (process_tracker == nullptr) return;
+    process_tracker->devices.clear();
+    process_tracker->sites.note_fork();
     return;
   }
   process_tracker = nullptr;

@@ -61,6 +61,7 @@ add_fake(fake_nvml nvidia-ml 1 fake_nvml.cc LINK fake_driver)
 add_fake(fake_cupti cupti 13 fake_cupti.cc LINK fake_driver)
 # Its symbols have no version, so that a preload puts them in front of any real runtime's.
 add_fake(fake_runtime cudart_fake 1 fake_runtime.cc)
+add_fake(null_runtime cudart_null 1 null_kernels.cc null_functions.c)
 
 add_device_job(EXECUTABLE driver_job driver_job.cc)
 add_device_job(EXECUTABLE driver_job_linked driver_job.cc DEFINE LINKED LINK fake_driver)

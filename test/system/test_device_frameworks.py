@@ -1,19 +1,13 @@
 """Real PyTorch and JAX under the device hooks."""
 
-import importlib.metadata
 import sys
 
 import pytest
-from fake_gpu import JOBS, RUNTIME, fake_gpu, fake_gpu_and_runtime, needs_fake_gpu, notes
+from fake_gpu import JOBS, RUNTIME, fake_gpu, fake_gpu_and_runtime, needs_cuda_build, needs_fake_gpu, notes
 from harness import BUILD, LIBRARY, MIB, ROOT, marked_lines
 
 STORIES = ROOT / "test/gpu/jobs/torch_stories.py"
 PACKAGE = {"PYTHONPATH": ROOT / "bindings/python"}
-
-needs_cuda_build = pytest.mark.skipif(
-    not any(file.name == "libc10_cuda.so" for file in importlib.metadata.files("torch")),
-    reason="this PyTorch is not a CUDA build",
-)
 
 
 @needs_fake_gpu

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from harness import memvigil
-from made_runs import MIB, hostile_records, records, write, write_ranks
+from made_runs import HOSTILE, MIB, hostile_records, records, stack, write, write_ranks
 from playwright.sync_api import sync_playwright
 
 
@@ -102,3 +102,26 @@ def test_a_run_that_ended_before_any_reading(show, tmp_path):
     page = show()
     assert page.inner_text("h1") == "No findings"
     assert "before any reading" in page.inner_text("#memory")
+
+
+def test_a_job_that_did_not_fit_opens_on_its_total_and_its_parts(show, tmp_path):
+    def peak(role, mib, place):
+        parts = [{"role": role, "bytes": mib * MIB, "stack": stack(*place)}]
+        return {"type": "peaks", "peaks": [{"domain": "host", "bytes": mib * MIB, "parts": parts}]}
+
+    limit = {"bytes": 1024 * MIB, "source": "cgroup limit"}
+    state = {"headroom": {"host": {"bytes": 0, "limit": limit}}}
+    write(tmp_path, [*records(steps=10), peak("weights", 300, (12, "build"))])
+    for pid in range(101, 105):
+        worker = {**state, "label": f"loader worker {pid - 101}", "seconds": 10}
+        lines = records(pid, steps=0, ppid=100, forked=True, progress=worker)[:-1]
+        ending = [{"type": "end", "signal": 9}] if pid == 102 else []
+        write(tmp_path, [*lines, peak("data", 180, (17, HOSTILE)), *ending])
+    page = show()
+    assert page.locator("#memory svg").get_attribute("aria-label").startswith("host memory of pid 100")
+    dot, line = (page.locator(f"#memory svg .{kind}").bounding_box() for kind in ("peak", "limit"))
+    assert dot["y"] < line["y"] < dot["y"] + dot["height"]
+    assert "4 loader workers × 180 MiB" in page.inner_text("#peak")
+    data, weights = (page.locator(f".stack .{role}").bounding_box()["width"] for role in ("data", "weights"))
+    assert data / weights == pytest.approx(720 / 300, rel=0.02)
+    assert page.evaluate("[window.broken, document.images.length]") == [None, 0]

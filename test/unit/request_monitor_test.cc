@@ -16,7 +16,9 @@ struct RequestRig {
   WorkQueue disk{"test", Descriptors::kShared, 1};
   MonitorContext context{settings, identity, findings,
                          gauges,   namer,    {identity, "", disk, [] { return false; }}};
-  RequestMonitor requests{context};
+  ProcessRecord record;
+  PeakReader peaks{context, record};
+  RequestMonitor requests{context, peaks};
 
   bool refuse(uint64_t stack_key, int line) {
     const Trace trace{.python = {{std::make_shared<PythonPlace>(PythonPlace{"train.py", "fit", line})}}};
@@ -49,7 +51,7 @@ TEST_CASE("retries of a request are one finding for each line, which ends when t
 
 TEST_CASE("a device's refusal that may be retried is told only if no retry succeeds") {
   RequestRig rig;
-  DeviceMonitor devices(rig.context, rig.requests);
+  DeviceMonitor devices(rig.context, rig.requests, rig.peaks);
   const Frame place{.file = "train.py", .line = 3, .user = true};
   devices.defer({{.device = Domain::device(0), .bytes = kGiB, .place = place}, StackSample()});
   rig.context.now += 1;

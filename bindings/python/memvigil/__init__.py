@@ -7,7 +7,7 @@ from . import _hooks
 from ._api import arm, disarm, findings, flush, history, on_finding, phase, plan, snapshot, step, watch
 from ._callbacks import Subscription
 from ._native import MemvigilError
-from ._records import Finding, Frame, HistoryPoint, Library, Range, Snapshot
+from ._records import Finding, Frame, HistoryPoint, Library, Part, Peak, Range, Snapshot
 
 __all__ = [
     "Finding",
@@ -15,6 +15,8 @@ __all__ = [
     "HistoryPoint",
     "Library",
     "MemvigilError",
+    "Part",
+    "Peak",
     "Range",
     "Snapshot",
     "Subscription",

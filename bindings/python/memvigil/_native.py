@@ -70,6 +70,10 @@ class Library:
         self.steps_of_room = self._quick("steps_of_room", c_int64, c_int64)
         self.action_timeout = self._quick("action_timeout", c_double)
         self.wants_checkpoint = self._quick("wants_checkpoint", c_int)
+        self.set_model = self._quick(
+            "set_model", c_int, c_char_p, c_int64, c_int64, c_int64, c_int64, c_char_p
+        )
+        self.note_forward = self._quick("note_forward", None, c_void_p, c_size_t, c_int, c_int, c_int, c_int)
         self._search_module = self._quick("search_module", c_void_p)
 
         self.arm = self._blocking("arm", None)

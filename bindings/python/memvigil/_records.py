@@ -42,6 +42,26 @@ class Library:
 
 
 @dataclass(frozen=True)
+class Part:
+    role: str  # such as "weights" or "activations"
+    bytes: int
+    blame: Frame | None
+    library: Library | None
+
+
+@dataclass(frozen=True)
+class Peak:
+    """The most that one domain has held, and what that was made of."""
+
+    domain: str
+    bytes: int
+    step: int | None
+    phase: str | None
+    parts: tuple[Part, ...]  # largest first. They add up to `bytes`
+    largest_batch: int | None  # that would fit
+
+
+@dataclass(frozen=True)
 class Finding:
     """The fields of `memvigil report --json`, where `leak_class` is called "class"."""
 
@@ -68,6 +88,7 @@ class Finding:
     items_per_step: float | None = None
     items_per_second: float | None = None
     library: Library | None = None
+    peak: Peak | None = None  # of a job that does not fit
 
     @property
     def active(self) -> bool:
@@ -99,6 +120,8 @@ class Snapshot:
     interposed: bool  # whether the process's malloc goes through memvigil
     missing: str | None  # what cannot be known in this process, and how to get it
     planned_steps: int | None = None  # the number of the job's last step
+    peak: Peak | None = None  # the one that came nearest to its limit
+    peaks: tuple[Peak, ...] = ()  # of the host and of each device
 
     def as_dict(self, prefix: str = "memvigil/") -> dict[str, float]:
         """The numbers that are known, flat, as TensorBoard and W&B take them."""
@@ -140,12 +163,23 @@ def _frame_from(json: dict[str, Any]) -> Frame:
     return Frame(**_known_fields(Frame, json))
 
 
-def finding_from(json: dict[str, Any]) -> Finding:
-    nested = {
-        "leak_class": json["class"],
+def _place_from(json: dict[str, Any]) -> dict[str, Any]:
+    return {
         "blame": json["blame"] and _frame_from(json["blame"]),
         "library": json.get("library") and Library(**_known_fields(Library, json["library"])),
+    }
+
+
+def _peak_from(json: dict[str, Any]) -> Peak:
+    parts = tuple(Part(**_known_fields(Part, part) | _place_from(part)) for part in json["parts"])
+    return Peak(**_known_fields(Peak, json) | {"parts": parts})
+
+
+def finding_from(json: dict[str, Any]) -> Finding:
+    nested = _place_from(json) | {
+        "leak_class": json["class"],
         "stack": tuple(map(_frame_from, json["stack"])),
+        "peak": json.get("peak") and _peak_from(json["peak"]),
     }
     return Finding(**_known_fields(Finding, json) | nested)
 
@@ -174,4 +208,6 @@ def snapshot_from(json: dict[str, Any]) -> Snapshot:
         interposed=interposed,
         missing=None if interposed else _WITHOUT_PRELOAD,
         planned_steps=json.get("planned_steps"),
+        peak=json.get("peak") and _peak_from(json["peak"]),
+        peaks=tuple(map(_peak_from, json.get("peaks", ()))),
     )

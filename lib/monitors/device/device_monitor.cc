@@ -46,6 +46,8 @@ RefusalScene::RefusalScene(const DeviceRefusal& refused, const StackSample& stac
   const LockedTracker tracker;
   totals = tracker->devices.totals(refusal.device);
   sites = tracker->sites.largest_sites(refusal.device, kSitesWeighed);
+  anatomy = tracker->sites.anatomy_now(refusal.device);
+  anatomy.phase = purpose_of(trace.python, anatomy.job_phase).phase;
 }
 
 void DeviceMonitor::introduce(Domain device, int64_t capacity, const DeviceUuid& uuid) {
@@ -170,7 +172,13 @@ bool DeviceMonitor::report(RefusalScene scene) {
     if (refusal.place) context_.namer.annotator().add_source(finding.blame.emplace(*refusal.place));
     const std::vector<Site> sites = context_.name_sites(std::move(scene.sites), NamingEffort::kThorough);
     const DeviceShortage shortage = measure(scene, sites);
-    word_shortage(finding, limit, shortage, judge_shortage(shortage), sites);
+    const ShortageVerdict verdict = judge_shortage(shortage);
+    word_shortage(finding, limit, shortage, verdict, sites);
+    // One layer's output may well be a large part of the device.
+    const bool is_models =
+        verdict.cause == ShortageCause::kHugeRequest && !oversized && !scene.anatomy.phase.empty();
+    if (limit.bytes > 0 && (verdict.cause == ShortageCause::kFull || is_models))
+      peaks_.explain_refusal(finding, scene.anatomy);
   };
   return requests_.report({oversized ? Kind::kOversized : Kind::kAllocFailed, refusal.device, refusal.bytes},
                           scene.stack_key, scene.trace, word);

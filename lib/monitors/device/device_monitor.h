@@ -24,12 +24,14 @@ struct RefusalScene {
   Trace trace;
   DeviceTotals totals;
   std::vector<TracedSite> sites;
+  Anatomy anatomy;
 };
 
 // Keeps each device's budget and series up to date, and explains its refusals.
 class DeviceMonitor : public Monitor {
  public:
-  DeviceMonitor(MonitorContext& context, RequestMonitor& requests) : context_(context), requests_(requests) {}
+  DeviceMonitor(MonitorContext& context, RequestMonitor& requests, PeakReader& peaks)
+      : context_(context), requests_(requests), peaks_(peaks) {}
 
   void review() override;
   void conclude() override;
@@ -68,6 +70,7 @@ class DeviceMonitor : public Monitor {
 
   MonitorContext& context_;
   RequestMonitor& requests_;
+  PeakReader& peaks_;
   std::array<Device, Domain::kMaxDevices> devices_;
   std::map<Domain, std::pair<double, RefusalScene>> deferred_;  // with the time it is due
   double nvml_due_ = 0;

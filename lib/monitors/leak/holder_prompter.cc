@@ -17,7 +17,6 @@
 // Part of Python's stable ABI, and null in a process that has no interpreter.
 #pragma GCC visibility push(default)
 extern "C" {
-[[gnu::weak]] int Py_AddPendingCall(int (*function)(void*), void* argument);
 [[gnu::weak]] const char* Py_GetVersion();
 [[gnu::weak]] int Py_IsInitialized();
 }

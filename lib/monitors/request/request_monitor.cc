@@ -1,5 +1,6 @@
 #include "monitors/request/request_monitor.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "alert/request_words.h"
@@ -62,10 +63,13 @@ bool RequestMonitor::report(const Request& request, uint64_t stack_key, const Tr
   finding.count = repeats.count;
   finding.bytes = request.bytes;
   finding.notes.clear();
+  const auto old_class = std::exchange(finding.leak_class, std::nullopt);
+  finding.peak.reset();
   const std::string old_advice = std::exchange(finding.advice, "");
   word(finding);
   // A line that once failed in a search for the batch size may now fail for a leak.
-  context_.findings.put(finding, finding.advice != old_advice ? Publish::kAgain : Publish::kNever);
+  const bool is_news = finding.leak_class != old_class || (!old_class && finding.advice != old_advice);
+  context_.findings.put(finding, is_news ? Publish::kAgain : Publish::kNever);
   return true;
 }
 
@@ -91,6 +95,12 @@ bool RequestMonitor::report(const HostRefusal& refusal, uint64_t stack_key, cons
     word_failed(finding, context_.gauges.tightest_budget(refusal.domain));
     auto largest = LockedTracker()->sites.largest_sites(refusal.domain, 16);
     add_largest_sites(finding, context_.name_sites(std::move(largest), NamingEffort::kThorough));
+    Anatomy anatomy = LockedTracker()->sites.anatomy_now(Domain::host());
+    anatomy.phase = purpose_of(trace.python, anatomy.job_phase).phase;
+    // A request that dwarfs all else is the fault itself.
+    if (refusal.domain == Domain::host() &&
+        finding.bytes < static_cast<uint64_t>(std::max<int64_t>(anatomy.live, 0)))
+      peaks_.explain_refusal(finding, anatomy);
   });
 }
 

@@ -6,6 +6,7 @@
 
 #include "intake/listener.h"
 #include "monitors/monitor.h"
+#include "monitors/peak/peak_reader.h"
 #include "stack/trace.h"
 
 namespace memvigil {
@@ -13,7 +14,7 @@ namespace memvigil {
 // Turns oversized and failed requests into findings, one for each place however often it retries.
 class RequestMonitor : public Monitor {
  public:
-  explicit RequestMonitor(MonitorContext& context) : context_(context) {}
+  RequestMonitor(MonitorContext& context, PeakReader& peaks) : context_(context), peaks_(peaks) {}
 
   struct Request {
     Kind kind;
@@ -37,6 +38,7 @@ class RequestMonitor : public Monitor {
   std::string finding_at(const Finding& fresh) const;
 
   MonitorContext& context_;
+  PeakReader& peaks_;
   std::map<uint64_t, std::string> finding_of_stack_;
   std::map<std::string, Repeats> repeats_;
 };

@@ -1,10 +1,12 @@
 // The chart of one domain of one process. Series arrive in KiB, as columns of lows and of highs.
 
 const MAX_PEERS = 96;
+const JOB_SERIES = "host.job";
 const MARGIN = { left: 62, right: 10, top: 22, bottom: 22 };
 
 const domainOf = (series) => series.split(".")[0];
-const viewOf = (series) => series.slice(domainOf(series).length + 1) || "live";
+const viewOf = (series) =>
+  series === JOB_SERIES ? "whole job" : series.slice(domainOf(series).length + 1) || "live";
 const withoutOrdinal = (series) => series.replace(/:\d+/, "");
 const largest = (values) => values.reduce((most, value) => Math.max(most, value), 0);
 
@@ -32,11 +34,12 @@ function timeStride(rough) {
 }
 
 class Chart {
-  // `axis` is "steps" or "seconds".
-  constructor(summary, domain, axis, width, height) {
-    Object.assign(this, { summary, domain, axis, width, height });
+  // `axis` is "steps" or "seconds". `peak` is one that the readings may have missed.
+  constructor(summary, domain, axis, width, height, peak) {
+    Object.assign(this, { summary, domain, axis, width, height, peak });
     this.xs = summary.chart[axis];
     this.names = Object.keys(summary.chart.series).filter((name) => domainOf(name) === domain);
+    this.names.sort((a, b) => (b === JOB_SERIES) - (a === JOB_SERIES));
     this.marks = summary.marks
       .filter((mark) => mark[1] === domain)
       .map(([finding, , step, seconds, perStep, perSecond]) => ({
@@ -71,13 +74,13 @@ class Chart {
     const rate = ratesOf("leak").reduce((sum, each) => sum + each, 0) || largest(ratesOf("oom_forecast"));
     const from = pointsOf(this.xs, this.summary.chart.series[this.traced][0]).at(-1);
     const span = (largest(this.xs) - Math.min(...this.xs)) / 4;
-    if (rate <= 0 || !from || span <= 0) return null;
+    if (this.peak || rate <= 0 || !from || span <= 0) return null;
     return [from, [from[0] + span, from[1] + rate * span]];
   }
 
   chooseScales() {
     const own = this.names.flatMap((name) => pointsOf(this.xs, this.summary.chart.series[name][1]));
-    const points = [...own, ...(this.forecast ?? [])];
+    const points = [...own, ...(this.forecast ?? []), ...(this.peak ? [[this.peak.seconds, this.peak.bytes]] : [])];
     const peak = largest([...points, ...this.peers.flat()].map(([, y]) => y));
     const [limit = 0, source] = this.summary.limits[this.domain] ?? [];
     // A far limit would flatten the lines, so it is named but not drawn.
@@ -140,8 +143,21 @@ class Chart {
     const [x, bytes] = lows.at(-1);
     return [
       this.path([...highs, ...[...lows].reverse()], { style: `fill: ${colour}`, opacity: 0.18 }),
+      this.path(highs, { style: `stroke: ${colour}`, opacity: 0.6 }),
       this.path(lows, { style: `stroke: ${colour}`, "stroke-width": 2, "data-series": name }),
       svg("circle", { cx: this.x(x), cy: this.y(bytes), r: 3, style: `fill: ${colour}` }),
+    ];
+  }
+
+  drawPeak() {
+    const { seconds, bytes } = this.peak;
+    const total = this.names.includes(JOB_SERIES) ? JOB_SERIES : this.traced;
+    const before = pointsOf(this.xs, this.summary.chart.series[total][1]).filter(([x]) => x <= seconds).slice(-1);
+    const place = { x: this.x(seconds) - 9, y: this.y(bytes) + 16, class: "alarm", "text-anchor": "end" };
+    return [
+      this.path([...before, [seconds, bytes]], { class: "forecast" }),
+      svg("circle", { class: "peak", cx: this.x(seconds), cy: this.y(bytes), r: 5 }),
+      svg("text", place, `peak: ${formatBytes(bytes)}`),
     ];
   }
 
@@ -231,6 +247,7 @@ class Chart {
       this.names.map((name, at) => this.drawSeries(name, at)),
       this.forecast && this.path(this.forecast, { class: "forecast" }),
       this.drawLimit(),
+      this.peak && this.drawPeak(),
       this.marks.map((mark, at) => this.drawMark(mark, at)),
       this.cursor,
     );

@@ -1,6 +1,7 @@
 // Lays out the page, from the verdict down to the processes.
 
-const view = { summary: data.summaries[data.focus], axis: "steps" };
+const fatalPeak = data.peaks.find((peak) => peak.seconds != null);
+const view = { summary: data.summaries[data.focus], axis: fatalPeak ? "seconds" : "steps" };
 const anythingGrew = data.lines.some((line) => line.grown >= 2 ** 20);
 const charts = html("div", { class: "charts" });
 const summaryPicker = html(
@@ -23,7 +24,8 @@ function drawCharts() {
   charts.replaceChildren(...(cells.length > 0 ? cells : [html("p", { class: "soft" }, "It ended before any reading.")]));
   domains.forEach((domain, at) => {
     const axis = hasSteps ? view.axis : "seconds";
-    cells[at].append(...new Chart(view.summary, domain, axis, Math.max(cells[at].clientWidth, 240), 250).draw());
+    const peak = axis === "seconds" && view.summary === data.summaries[data.focus] && fatalPeak?.domain === domain && fatalPeak;
+    cells[at].append(...new Chart(view.summary, domain, axis, Math.max(cells[at].clientWidth, 240), 250, peak).draw());
   });
 }
 
@@ -135,6 +137,7 @@ function themeButton() {
 
 const cards = [
   card("memory", "Memory", [data.summaries.length > 1 && summaryPicker, axisToggle], charts),
+  ...(data.peaks.length > 0 ? [card("peak", "What the peak is made of", null, data.peaks.map(peakPicture))] : []),
   ...(data.lines.length > 0 ? [sitesCard(), flameCard()] : []),
   card("processes", "Processes", null, processTable.element),
 ];

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <span>
 
+#include "alert/peak_words.h"
 #include "alert/ranks.h"
 #include "alert/wording.h"
 #include "base/text.h"
@@ -82,6 +83,7 @@ class PageData {
                  {"notices", notices()},
                  {"findings", Json::array()},
                  {"summaries", summaries()},
+                 {"peaks", peaks()},
                  {"lines", lines()},
                  {"flame", flame()}};
     for (const FindingGroup& group : groups_) page["findings"].push_back(finding(group));
@@ -197,6 +199,36 @@ class PageData {
       row["limits"][printable(domain)] = {limit.bytes, page_text(limit.source, 40)};
     }
     return row;
+  }
+
+  Json peaks() const {
+    constexpr size_t kMaxPageParts = 24;
+    const ProcessRecord& shown = overview_.focus().lead();
+    const FindingGroup* fatal =
+        groups_.empty() || !groups_[0].active() || !groups_[0].worst().peak ? nullptr : groups_.data();
+    Json peaks = Json::array();
+    for (const Peak& peak : overview_.peaks()) {
+      Json parts = Json::array();
+      for (const PeakPart& part : at_most(peak.parts, kMaxPageParts)) {
+        parts.push_back({{"role", kRoleNames[static_cast<size_t>(part.role)]},
+                         {"bytes", part.bytes},
+                         {"text", page_text(describe_part(peak, part))}});
+      }
+      Json json = {{"domain", peak.domain.name()},
+                   {"heading", page_text(describe_peak_heading(peak))},
+                   {"bytes", peak.bytes},
+                   {"parts", parts},
+                   {"to_come", peak.gradients_to_come + peak.optimizer_to_come},
+                   {"room", peak.room.value_or(0)},
+                   {"batch", page_text(describe_room_for_batch(peak))}};
+      // The last readings of a job that died fall short of its peak, so the chart is told where that was.
+      if (fatal != nullptr && peaks.empty()) {
+        const double offset = fatal->members.front().process->identity.started - shown.identity.started;
+        json["seconds"] = std::max(offset + fatal->worst().seconds, 0.0);
+      }
+      peaks.push_back(std::move(json));
+    }
+    return peaks;
   }
 
   Json lines() const {

@@ -21,6 +21,7 @@ from . import importlib_bootstrap_lookalike as wrappers
 HOOKS = (
     ("torch", "pytorch.install"),
     ("torch", "pytorch_plan.install"),
+    ("torch", "pytorch_model.install"),
     ("torch", "devices.install_torch"),
     ("torch._dynamo", "dynamo.install"),
     ("torch._dynamo", "pytorch.install_dynamo"),

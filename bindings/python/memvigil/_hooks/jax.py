@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import math
 import sys
 import threading
 import time
@@ -20,7 +21,7 @@ from .. import _steps
 from .._guard import guarded, warn
 from .._native import library
 from . import importlib_bootstrap_lookalike as wrappers
-from . import patch
+from . import model_size, patch
 
 _guard = guarded("the jax hooks")
 
@@ -57,6 +58,8 @@ class _Counter:
         if role > self._role:
             self._role, self._rounds = role, _steps.Rounds()
             self._calls = max(self._calls_done(outputs) - 1, 0) if role is _Role.UPDATE else 0
+            if role is _Role.UPDATE:
+                _weigh_state(outputs)
         if role is self._role and self._rounds.begins_with(updater):
             self._calls += 1
             step, rest = divmod(self._calls, self.calls_per_step if role is _Role.UPDATE else 1)
@@ -75,6 +78,29 @@ class _Counter:
             with contextlib.suppress(RuntimeError):  # its buffer was donated
                 return _read(sys.modules["jax"].tree_util.tree_leaves(optimizer.step)[0]) + 1
         return 0
+
+
+@guarded("the weighing of the model")
+def _weigh_state(outputs: Any) -> None:
+    """An update returns the weights and the optimizer's state. Its gradients never leave the compiled code."""
+    jax = sys.modules["jax"]
+    sizes = model_size.Sizes()
+    for node in jax.tree_util.tree_leaves(outputs, is_leaf=_is_of_optax):
+        for array in jax.tree_util.tree_leaves(node):
+            if not isinstance(array, jax.Array) or not isinstance(array.dtype, sys.modules["numpy"].dtype):
+                continue
+            share = math.prod(array.sharding.shard_shape(array.shape)) * array.dtype.itemsize
+            for device in array.sharding.addressable_devices:
+                size = sizes["host" if device.platform == "cpu" else f"device:{device.local_hardware_id}"]
+                if _is_of_optax(node):
+                    size.state_present += share
+                else:
+                    size.weights += share
+    model_size.tell(sizes, "")
+
+
+def _is_of_optax(node: Any) -> bool:
+    return type(node).__module__.partition(".")[0] == "optax"
 
 
 def _counter_in(node: Any) -> str | None:

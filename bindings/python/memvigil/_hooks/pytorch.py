@@ -12,7 +12,7 @@ from typing import Any
 from .. import _steps
 from .._guard import guarded, is_own_frame
 from .._native import library
-from . import dynamo, patch
+from . import dynamo, patch, pytorch_model
 from .backward import BackwardPasses
 
 _guard = guarded("the pytorch hooks")
@@ -134,6 +134,7 @@ class _OptimizerSteps:
             self._evaluation.forget(weights)
 
         self._alive[key] = weakref.ref(optimizer, forget)
+        pytorch_model.on_optimizer(optimizer)
 
     def _resumed_step(self, optimizer: Any) -> int:
         """The count that Adam and its kin keep, and that load_state_dict restores."""

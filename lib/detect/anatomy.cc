@@ -1,0 +1,150 @@
+#include "detect/anatomy.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+#include <utility>
+
+#include "detect/growth/policy.h"
+
+namespace memvigil {
+namespace {
+
+using enum MemoryRole;
+
+// A sampled figure this near to the framework's own is that figure.
+constexpr double kSamplingTolerance = 0.2;
+// What glibc's heap keeps besides a step's live tensors, once some steps have fragmented it.
+constexpr double kLikelyHostSlack = 0.25;
+
+int64_t scaled(int64_t bytes, double factor) { return std::llround(static_cast<double>(bytes) * factor); }
+
+void move_bytes(int64_t& from, int64_t& to, int64_t most) {
+  const int64_t bytes = std::clamp<int64_t>(most, 0, std::max<int64_t>(from, 0));
+  from -= bytes;
+  to += bytes;
+}
+
+bool is_in_pass(std::string_view phase) { return phase == kForwardPhase || phase == kBackwardPhase; }
+
+// Tensors that the user's own line made, or that were loaded, do not show their role in their stack.
+void claim_missing(Division& division, MemoryRole role, int64_t present, std::string_view phase) {
+  int64_t& bytes = division.roles[role];
+  if (bytes >= scaled(present, 1 - kSamplingTolerance)) return;
+  if (phase != kCheckpointPhase) move_bytes(division.roles[kCheckpoint], bytes, present - bytes);
+  move_bytes(division.roles[kOther], bytes, present - bytes);
+  move_bytes(division.unexplained, bytes, present - bytes);
+}
+
+// Takes `excess` from the roles that are not exact, and from all if those will not do.
+void shrink(RoleBytes& roles, const std::set<MemoryRole>& exact, int64_t excess) {
+  int64_t taken = 0;
+  // What was asked for and never touched is mostly a buffer of the user's own.
+  move_bytes(roles[kOther], taken, excess);
+  for (const bool spares_exact : {true, false}) {
+    const auto may_give = [&](size_t index) {
+      return !spares_exact || !exact.contains(static_cast<MemoryRole>(index));
+    };
+    int64_t held = 0;
+    for (size_t index = 0; index < roles.of.size(); ++index) held += may_give(index) ? roles.of[index] : 0;
+    if (held <= 0) continue;
+    const double share = static_cast<double>(excess - taken) / static_cast<double>(held);
+    for (size_t index = 0; index < roles.of.size(); ++index) {
+      if (may_give(index))
+        move_bytes(roles.of[index], taken, std::min(scaled(roles.of[index], share) + 1, excess - taken));
+    }
+  }
+}
+
+}  // namespace
+
+Division divide_peak(Domain domain, int64_t total, const RoleBytes& sampled, const ModelSize& model,
+                     std::string_view phase) {
+  Division division{sampled, std::max<int64_t>(total - sampled.sum(), 0)};
+  RoleBytes& roles = division.roles;
+  claim_missing(division, kWeights, model.weights, phase);
+  claim_missing(division, kOptimizer, model.optimizer_present, phase);
+  // The backward pass also makes the gradients of activations.
+  if (model.gradients > 0 && is_in_pass(phase))
+    move_bytes(roles[kGradients], roles[kActivations], roles[kGradients] - model.gradients);
+  std::set<MemoryRole> exact;
+  for (const auto& [role, bytes] :
+       {std::pair(kWeights, model.weights), {kGradients, model.gradients}, {kOptimizer, model.optimizer}}) {
+    // Gradients and state are only partly there while their own phase is making them.
+    const bool is_growing =
+        (role == kGradients && phase == kBackwardPhase) || (role == kOptimizer && phase == kOptimizerPhase);
+    if (bytes == 0 || std::abs(roles[role] - bytes) > scaled(bytes, kSamplingTolerance)) continue;
+    if (!is_growing) roles[role] = bytes;
+    exact.insert(role);
+  }
+  shrink(roles, exact, roles.sum() - total);
+  division.unexplained = total - roles.sum();
+  // On a device nothing is hidden, but the tensors of a steady step are not captured.
+  if (domain.is_device() && is_in_pass(phase)) roles[kActivations] += std::exchange(division.unexplained, 0);
+  return division;
+}
+
+std::optional<StepCost> cost_of_step(const Peak& peak, const Division& division, const ModelSize& model,
+                                     const PeakStep& step) {
+  const RoleBytes& roles = division.roles;
+  const int64_t to_come = peak.gradients_to_come + peak.optimizer_to_come;
+  const double slack = peak.domain.is_device() ? 1 : 1 + kLikelyHostSlack;
+  const bool has_activations = is_in_pass(peak.phase) || peak.phase == kEvalPhase;
+  if (!has_activations || !peak.pass || peak.pass->inputs.empty()) {
+    if (peak.phase != kOptimizerPhase || step.first_batch == 0 || !step.is_finished) return std::nullopt;
+    const int64_t temporaries = std::max<int64_t>(roles[kOptimizer] - model.optimizer, 0);
+    return StepCost{step.first_batch, scaled(step.first_activations, slack),
+                    peak.bytes - roles[kActivations] - temporaries};
+  }
+  // Early in a backward pass, its gradients are those of activations.
+  const int64_t passing = peak.phase == kBackwardPhase && peak.gradients_to_come > 0 ? roles[kGradients] : 0;
+  const int64_t varying = roles[kActivations] + passing;
+  StepCost cost{peak.pass->inputs[0], varying,
+                peak.bytes - varying - division.unexplained + to_come + passing, !step.is_finished};
+  const ForwardPass& pass = *peak.pass;
+  if (!step.is_finished) {
+    cost.batch_bytes += step.refused_bytes;
+    if (peak.phase != kBackwardPhase && pass.keeps_graph && pass.layers > 0) {
+      // The backward pass needs about one layer's worth more.
+      const double layers = pass.layers + 1;
+      cost.batch_bytes =
+          std::max(cost.batch_bytes, pass.layers_done == 0
+                                         ? scaled(cost.batch_bytes, layers)
+                                         : scaled(step.activations_before_layer, layers / pass.layers_done));
+    }
+    cost.batch_bytes = scaled(cost.batch_bytes, slack);
+  }
+  // The allocator's slack goes with what comes and goes, up to as much again.
+  int64_t unexplained = division.unexplained;
+  if (step.is_finished) {
+    move_bytes(unexplained, cost.batch_bytes, varying);
+  } else {
+    unexplained -= std::min(unexplained, scaled(varying, slack - 1));  // it is counted above
+  }
+  cost.fixed_bytes += unexplained;
+  return cost;
+}
+
+bool is_explained_by_growth(const ProcessRecord& process, Domain domain, int64_t bytes) {
+  int64_t leaked = 0;
+  for (const Finding& leak : process.findings) {
+    // A note of growth by the clock is of a peak being built.
+    if (leak.kind == Kind::kLeak && leak.active && counts_against(leak.domain, domain) &&
+        (!leak.is_note() || leak.bytes_per_step))
+      leaked += static_cast<int64_t>(leak.bytes);
+  }
+  // A leak may kill too soon to be found. The floor of the second step has the optimizer's state.
+  std::vector<int64_t> floors;
+  int64_t step = process.history.points().empty() ? 0 : process.history.points().front().step;
+  int steps_seen = 0;
+  for (const HistoryPoint& point : process.history.points()) {
+    const auto series = point.series.find(domain.name());
+    if (std::exchange(step, point.step) != point.step && ++steps_seen > 1 && series != point.series.end())
+      floors.push_back(series->second.low);
+  }
+  const bool floor_rises = floors.size() >= 3 && floors[floors.size() / 2] > floors.front() &&
+                           floors.back() - floors.front() >= scaled(bytes, growth::kMinorShare);
+  return floor_rises || leaked >= scaled(bytes, 2 * growth::kUrgentShare);
+}
+
+}  // namespace memvigil

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "model/peak.h"
+#include "model/process.h"
+
+namespace memvigil {
+
+// A total, divided by role.
+struct Division {
+  RoleBytes roles;
+  int64_t unexplained = 0;  // the rest: the allocator's free memory, and whatever no sample stands for
+};
+
+// Fits sampled figures to the two things that are known exactly: the total, and the size of the model.
+Division divide_peak(Domain domain, int64_t total, const RoleBytes& sampled, const ModelSize& model,
+                     std::string_view phase);
+
+// What is known of the step in which the peak was reached.
+struct PeakStep {
+  bool is_finished = false;
+  int64_t activations_before_layer = 0;
+  int64_t refused_bytes = 0;
+  // For a peak that has no activations: the most in the first step, and its batch.
+  int64_t first_activations = 0;
+  int64_t first_batch = 0;
+};
+
+std::optional<StepCost> cost_of_step(const Peak& peak, const Division& division, const ModelSize& model,
+                                     const PeakStep& step);
+
+// Whether repeated work has left a good part of these bytes behind. If not, the job simply does not fit.
+bool is_explained_by_growth(const ProcessRecord& process, Domain domain, int64_t bytes);
+
+}  // namespace memvigil

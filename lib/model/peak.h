@@ -1,0 +1,133 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <numeric>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/domain.h"
+#include "model/site.h"
+
+// What a process's memory was made of when it held most.
+namespace memvigil {
+
+enum class MemoryRole : uint8_t {
+  kWeights,
+  kGradients,
+  kOptimizer,
+  kActivations,
+  kOutputs,
+  kData,
+  kCheckpoint,
+  kCache,
+  kLibraries,
+  kOther
+};
+inline constexpr std::array<std::string_view, 10> kRoleNames{
+    "weights", "gradients",  "optimizer", "activations", "outputs",
+    "data",    "checkpoint", "cache",     "libraries",   "other"};
+
+struct RoleBytes {
+  std::array<int64_t, kRoleNames.size()> of{};
+
+  int64_t& operator[](MemoryRole role) { return of[static_cast<size_t>(role)]; }
+  int64_t operator[](MemoryRole role) const { return of[static_cast<size_t>(role)]; }
+  int64_t sum() const { return std::accumulate(of.begin(), of.end(), int64_t{0}); }
+};
+
+// The phases that need no word from the job. It may name others.
+inline constexpr std::string_view kForwardPhase = "forward";
+inline constexpr std::string_view kBackwardPhase = "backward";
+inline constexpr std::string_view kOptimizerPhase = "optimizer";
+inline constexpr std::string_view kLoadingPhase = "loading";
+inline constexpr std::string_view kEvalPhase = "eval";
+inline constexpr std::string_view kCheckpointPhase = "checkpoint";
+
+// What the framework says that the model takes of one domain.
+struct ModelSize {
+  int64_t weights = 0;
+  int64_t gradients = 0;  // once all exist
+  int64_t optimizer = 0;  // likewise
+  int64_t optimizer_present = 0;
+  std::string optimizer_name;
+};
+
+using Shape = std::vector<int64_t>;  // the batch first
+
+// A look at the model while it runs.
+struct ForwardPass {
+  Shape inputs;  // of the largest
+  int layers_done = 0;
+  int layers = 0;  // 0 if the model has no list of them
+  bool keeps_graph = false;
+  bool trains = false;
+
+  bool operator==(const ForwardPass&) const = default;
+};
+
+// A whole step takes `fixed_bytes`, and `batch_bytes` in proportion to the batch.
+struct StepCost {
+  int64_t batch = 0;
+  int64_t batch_bytes = 0;
+  int64_t fixed_bytes = 0;
+  bool is_estimate = false;  // the step was cut short
+
+  bool operator==(const StepCost&) const = default;
+};
+
+struct PeakPart {
+  MemoryRole role = MemoryRole::kOther;
+  int64_t bytes = 0;
+  Stack stack;            // the library call and the blamed line of its largest site, where they are known
+  std::string owner;      // in a job's peak: the kind of worker, or "rank"
+  int64_t processes = 1;  // over which it is summed
+
+  bool operator==(const PeakPart&) const = default;
+};
+
+struct ModuleShare {
+  std::string name;  // of a class
+  int64_t bytes = 0;
+
+  bool operator==(const ModuleShare&) const = default;
+};
+
+struct Peak {
+  Domain domain;
+  int64_t bytes = 0;
+  std::optional<int64_t> step;
+  double seconds = 0;
+  std::string phase;
+  std::vector<PeakPart> parts;       // largest first. They add up to `bytes`
+  std::vector<ModuleShare> modules;  // those that made most of the activations
+
+  int64_t gradients_to_come = 0;
+  int64_t optimizer_to_come = 0;
+  std::string optimizer_name;
+  std::string trainer;  // "transformers" or "lightning"
+  std::optional<ForwardPass> pass;
+  Shape usual_inputs;
+  std::optional<StepCost> cost;
+  std::optional<int64_t> room;  // what its tightest limit leaves this process
+
+  int64_t bytes_of(MemoryRole role) const {
+    int64_t sum = 0;
+    for (const PeakPart& part : parts) sum += part.role == role ? part.bytes : 0;
+    return sum;
+  }
+  bool operator==(const Peak&) const = default;
+};
+
+// The one that came nearest to its limit. Null if there is none.
+const Peak* tightest_peak(const std::vector<Peak>& peaks);
+
+// What may be planned for of the peak's room.
+int64_t usable_room(const Peak& peak);
+
+// What fits in the peak's room, if the cost of a step is known. 0 if no batch does.
+std::optional<int64_t> largest_batch(const Peak& peak);
+
+}  // namespace memvigil

@@ -1,0 +1,285 @@
+#include "monitors/peak/peak_reader.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "alert/peak_words.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "probe/python_source.h"
+#include "runtime/process_state.h"
+#include "track/tracker.h"
+
+namespace memvigil {
+namespace {
+
+using enum MemoryRole;
+
+// The pages of a younger peak may be about to be touched, and that may be the end.
+constexpr double kSecondsToTouch = 1;
+
+Anatomy anatomy_of_peak(Domain domain) {
+  const LockedTracker tracker;
+  const auto* followed = tracker->sites.peaks().followed(domain);
+  return followed != nullptr ? followed->peak : Anatomy{domain};
+}
+
+std::vector<Domain> domains_with_peaks() {
+  std::vector<Domain> domains = LockedTracker()->sites.domains();
+  std::erase_if(domains, [](Domain domain) { return domain != Domain::host() && !domain.is_device(); });
+  return domains;
+}
+
+std::string trainer_among(const std::vector<PeakSite>& sites) {
+  for (const PeakSite& site : sites) {
+    for (const PythonFrame& frame : site.trace->python) {
+      if (frame.place->file.ends_with("/transformers/trainer.py")) return "transformers";
+      if (frame.place->file.ends_with("/trainer/trainer.py") && contains(frame.place->file, "lightning"))
+        return "lightning";
+    }
+  }
+  return "";
+}
+
+// The sites of one role on one line.
+struct PeakLine {
+  MemoryRole role;
+  LineId line;
+  int64_t bytes;
+  const Trace* trace;  // of the largest
+};
+
+std::vector<PeakLine> lines_of(const std::vector<PeakSite>& sites) {
+  std::vector<PeakLine> lines;
+  for (const PeakSite& site : sites) {
+    const auto known = std::ranges::find_if(lines, [&](const PeakLine& line) {
+      return line.role == site.purpose.role && line.line == site.line;
+    });
+    if (known == lines.end()) {
+      lines.push_back({site.purpose.role, site.line, site.bytes, site.trace.get()});
+    } else {
+      known->bytes += site.bytes;
+    }
+  }
+  std::ranges::stable_sort(lines, std::greater(), &PeakLine::bytes);
+  return lines;
+}
+
+Stack telling_part_of(const Stack& stack) {
+  Stack kept;
+  const auto blame = blame_of(stack);
+  if (const Frame* call = library_of(stack); call != nullptr && *call != blame) kept.push_back(*call);
+  if (blame) kept.push_back(*blame);
+  return kept;
+}
+
+}  // namespace
+
+void PeakReader::observe(const Observation& observation) {
+  most_resident_ = std::max(most_resident_, observation.kernel.resident_peak);
+  copied_ = observation.kernel.copied;
+}
+
+int64_t PeakReader::most_resident() {
+  const ProcessMemory& memory = context_.gauges.memory();
+  const LockedTracker tracker;
+  const int64_t live = tracker->sites.live_bytes(Domain::host());
+  const auto* host = tracker->sites.peaks().followed(Domain::host());
+  if (host == nullptr) return most_resident_ = std::max(most_resident_, memory.resident);
+  const int64_t libraries = host->now.roles[kLibraries];
+  if (!unsampled_ && (host->now.model.weights > 0 || context_.steps.taken > 0))
+    unsampled_ = std::clamp(memory.resident - live, -libraries / 3, libraries);
+  // A peak between two readings shows in the kernel's high-water mark, but so does a file that was mapped.
+  const int64_t passed =
+      std::min(memory.most_mapped - memory.mapped, host->peak.live + host->inherited - live);
+  return most_resident_ = std::max(most_resident_, memory.resident + std::max<int64_t>(passed, 0));
+}
+
+int64_t PeakReader::total_of(const Anatomy& anatomy, bool at_exit) {
+  if (anatomy.domain.is_device()) return anatomy.live;
+  const int64_t resident = most_resident();
+  const bool is_young = !at_exit && monotonic_seconds() - anatomy.monotonic_seconds < kSecondsToTouch;
+  // The rest of a forked child's pages are its parent's.
+  if (context_.identity.forked && is_interposed())
+    return (is_young ? anatomy.live : std::min(anatomy.live, resident)) + copied_;
+  return is_young ? std::max(resident, anatomy.live + unsampled_.value_or(0)) : resident;
+}
+
+// What an evaluation keeps of many batches was made by the model, but is no activation any more.
+RoleBytes PeakReader::sampled_roles(const Anatomy& anatomy, std::vector<PeakSite>& sites) const {
+  constexpr int kBlocksOfOnePass = 3;
+  RoleBytes roles = anatomy.roles;
+  if (anatomy.domain == Domain::host() && roles[kLibraries] > 0)
+    roles[kLibraries] = std::max<int64_t>(roles[kLibraries] + unsampled_.value_or(0), 0);
+  const ForwardPass pass = anatomy.seen ? anatomy.seen->pass : ForwardPass();
+  for (PeakSite& site : sites) {
+    if (site.purpose.role != kActivations || site.purpose.phase != kEvalPhase || pass.keeps_graph ||
+        static_cast<int>(site.blocks) <= std::max(pass.layers, kBlocksOfOnePass))
+      continue;
+    site.purpose.role = kOutputs;
+    const int64_t bytes = std::min(site.bytes, roles[kActivations]);
+    roles[kActivations] -= bytes;
+    roles[kOutputs] += bytes;
+  }
+  return roles;
+}
+
+// One part for each role, but one for each of the largest lines whose role is unknown.
+std::vector<PeakPart> PeakReader::name_parts(const Division& division, const RoleBytes& sampled,
+                                             const std::vector<PeakSite>& sites) {
+  constexpr size_t kMostOtherLines = 4;
+  std::vector<PeakLine> lines = lines_of(sites);
+  std::vector<PeakPart> parts;
+  std::vector<Trace> traces;
+  const auto add = [&](MemoryRole role, int64_t bytes, const Trace* trace) {
+    if (bytes <= 0) return;
+    parts.push_back({role, bytes});
+    traces.push_back(trace != nullptr ? *trace : Trace());
+  };
+  const auto largest_of = [&](MemoryRole role) {
+    const auto line = std::ranges::find(lines, role, &PeakLine::role);
+    return line == lines.end() ? nullptr : line->trace;
+  };
+  int64_t given_away = std::max<int64_t>(sampled[kOther] - division.roles[kOther], 0);
+  for (size_t index = 0; index < static_cast<size_t>(kOther); ++index) {
+    const auto role = static_cast<MemoryRole>(index);
+    const bool was_other = role == kWeights && given_away > sampled[kWeights];
+    add(role, division.roles[role], largest_of(was_other ? kOther : role));
+  }
+  int64_t rest = division.roles[kOther];
+  size_t other_lines = 0;
+  for (const PeakLine& line : lines) {
+    if (line.role != kOther || other_lines == kMostOtherLines) continue;
+    const int64_t given = std::min(given_away, line.bytes);
+    given_away -= given;
+    const int64_t bytes = std::min(line.bytes - given, rest);
+    if (bytes < std::max(division.roles.sum() / 100, 2 * kMiB)) continue;
+    add(kOther, bytes, line.trace);
+    rest -= bytes;
+    ++other_lines;
+  }
+  add(kOther, rest + division.unexplained, nullptr);
+  const std::vector<Stack> stacks = context_.namer.name(traces, NamingEffort::kRoutine);
+  for (size_t index = 0; index < parts.size(); ++index) parts[index].stack = telling_part_of(stacks[index]);
+  std::ranges::stable_sort(parts, std::greater(), &PeakPart::bytes);
+  return parts;
+}
+
+const std::string& PeakReader::class_around(const PythonPlace& place) {
+  constexpr size_t kMostRemembered = 512;
+  if (classes_.size() > kMostRemembered) classes_.clear();
+  const auto [known, is_new] = classes_.try_emplace({place.file, place.line});
+  if (is_new) {
+    const auto source = read_python_source(place.file, context_.identity.started + context_.now);
+    known->second = python_class_around(source.value_or(""), place.line);
+  }
+  return known->second;
+}
+
+std::vector<ModuleShare> PeakReader::find_modules(const std::vector<PeakSite>& sites, int64_t activations,
+                                                  int64_t sampled) {
+  constexpr size_t kMostModules = 3;
+  std::map<std::string, double> shares;
+  for (const PeakSite& site : sites) {
+    const PythonTrace& trace = site.trace->python;
+    const auto forward = std::ranges::find_if(
+        trace, [](const PythonFrame& frame) { return frame.place->function == "forward"; });
+    if (site.purpose.role == kActivations && forward != trace.end())
+      shares[class_around(*forward->place)] += static_cast<double>(site.bytes) / static_cast<double>(sampled);
+  }
+  std::vector<ModuleShare> modules;
+  for (const auto& [name, share] : shares) {
+    if (!name.empty() && share >= 0.05)
+      modules.push_back({name, std::llround(std::min(share, 1.0) * static_cast<double>(activations))});
+  }
+  std::ranges::stable_sort(modules, std::greater(), &ModuleShare::bytes);
+  modules.resize(std::min(modules.size(), kMostModules));
+  return modules;
+}
+
+Peak PeakReader::read(const Anatomy& anatomy, int64_t total, int64_t refused_bytes) {
+  Peak peak{.domain = anatomy.domain,
+            .bytes = total,
+            .seconds = std::max(process_age() - (monotonic_seconds() - anatomy.monotonic_seconds), 0.0),
+            .phase = std::string(anatomy.phase.empty() ? anatomy.job_phase : anatomy.phase),
+            .optimizer_name = anatomy.model.optimizer_name,
+            .trainer = trainer_among(anatomy.sites)};
+  const bool is_between_steps = peak.phase == kEvalPhase || peak.phase == kCheckpointPhase;
+  const bool is_within_step =
+      peak.phase == kForwardPhase || peak.phase == kBackwardPhase || peak.phase == kOptimizerPhase;
+  if (anatomy.steps_taken > 0 || (is_within_step && context_.steps.is_training()))
+    peak.step = anatomy.step + (is_between_steps || anatomy.step == INT64_MAX ? 0 : 1);
+
+  std::vector<PeakSite> sites = anatomy.sites;
+  const RoleBytes sampled = sampled_roles(anatomy, sites);
+  const ModelSize& model = anatomy.model;
+  const Division division = divide_peak(peak.domain, total, sampled, model, peak.phase);
+  peak.parts = name_parts(division, sampled, sites);
+  if (sampled[kActivations] > 0 && division.roles[kActivations] >= total / 20)
+    peak.modules = find_modules(sites, division.roles[kActivations], sampled[kActivations]);
+  if (is_within_step) {
+    peak.gradients_to_come = std::max<int64_t>(model.gradients - division.roles[kGradients], 0);
+    peak.optimizer_to_come = std::max<int64_t>(model.optimizer - division.roles[kOptimizer], 0);
+  }
+  if (anatomy.seen) peak.pass = anatomy.seen->pass;
+  if (const auto budget = context_.gauges.tightest_budget(peak.domain))
+    peak.room = std::max<int64_t>(budget->limit.bytes - std::max<int64_t>(budget->used - budget->own, 0), 0);
+
+  PeakStep step{.is_finished = context_.steps.taken > anatomy.steps_taken,
+                .activations_before_layer = anatomy.seen ? anatomy.seen->activations_before_layer : 0,
+                .refused_bytes = refused_bytes};
+  {
+    const LockedTracker tracker;
+    peak.usual_inputs = tracker->sites.peaks().usual_inputs();
+    if (const auto* followed = tracker->sites.peaks().followed(peak.domain)) {
+      step.first_activations = followed->first_activations;
+      step.first_batch = followed->first_batch;
+    }
+  }
+  peak.cost = cost_of_step(peak, division, model, step);
+  return peak;
+}
+
+Peak PeakReader::read(Domain domain, bool at_exit) {
+  const Anatomy anatomy = anatomy_of_peak(domain);
+  return read(anatomy, total_of(anatomy, at_exit));
+}
+
+std::vector<Peak> PeakReader::read_all(bool at_exit) {
+  std::vector<Peak> peaks;
+  for (const Domain domain : domains_with_peaks()) peaks.push_back(read(domain, at_exit));
+  std::erase_if(peaks, [](const Peak& peak) { return peak.bytes <= 0; });
+  return peaks;
+}
+
+std::optional<std::vector<Peak>> PeakReader::read_if_changed(bool at_exit) {
+  constexpr double kStepsPerDoubling = 32;
+  const auto coarsely = [](int64_t bytes) {
+    return std::llround(kStepsPerDoubling * std::log2(1 + std::max<int64_t>(bytes, 0)));
+  };
+  std::vector<int64_t> now{at_exit ? 1 : 0};
+  for (const Domain domain : domains_with_peaks()) {
+    const Anatomy anatomy = anatomy_of_peak(domain);
+    now.insert(now.end(),
+               {coarsely(total_of(anatomy, at_exit)), coarsely(anatomy.live), coarsely(anatomy.model.weights),
+                anatomy.seen ? anatomy.seen->pass.layers_done : -1,
+                anatomy.seen && context_.steps.taken > anatomy.steps_taken ? 1 : 0});
+  }
+  if (std::exchange(last_read_, now) == now) return std::nullopt;
+  return read_all(at_exit);
+}
+
+bool PeakReader::explain(Finding& finding, const Peak& peak) const {
+  if (is_explained_by_growth(record_, peak.domain, peak.bytes)) return false;
+  word_does_not_fit(finding, peak);
+  return true;
+}
+
+void PeakReader::explain_refusal(Finding& finding, const Anatomy& anatomy) {
+  const int64_t total =
+      anatomy.domain.is_device() ? anatomy.live : std::max(context_.gauges.memory().resident, anatomy.live);
+  explain(finding, read(anatomy, total, static_cast<int64_t>(finding.bytes)));
+}
+
+}  // namespace memvigil

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "detect/anatomy.h"
+#include "monitors/monitor.h"
+
+namespace memvigil {
+
+// Turns what the tracker has sampled into peaks whose parts have names and add up.
+class PeakReader {
+ public:
+  PeakReader(MonitorContext& context, const ProcessRecord& record) : context_(context), record_(record) {}
+
+  void observe(const Observation& observation);
+
+  // Of the host and of each device, or nothing if they have hardly changed since the last call.
+  std::optional<std::vector<Peak>> read_if_changed(bool at_exit);
+  std::vector<Peak> read_all(bool at_exit = false);
+  Peak read(Domain domain, bool at_exit = false);
+  Peak read(const Anatomy& anatomy, int64_t total, int64_t refused_bytes = 0);
+
+  // What this process has held of the host at most.
+  int64_t most_resident();
+
+  // Gives the finding the class does_not_fit and its words, unless growth explains the peak.
+  bool explain(Finding& finding, const Peak& peak) const;
+  void explain_refusal(Finding& finding, const Anatomy& anatomy);
+
+ private:
+  int64_t total_of(const Anatomy& anatomy, bool at_exit);
+  RoleBytes sampled_roles(const Anatomy& anatomy, std::vector<PeakSite>& sites) const;
+  std::vector<PeakPart> name_parts(const Division& division, const RoleBytes& sampled,
+                                   const std::vector<PeakSite>& sites);
+  std::vector<ModuleShare> find_modules(const std::vector<PeakSite>& sites, int64_t activations,
+                                        int64_t sampled);
+  const std::string& class_around(const PythonPlace& place);
+
+  MonitorContext& context_;
+  const ProcessRecord& record_;
+  int64_t most_resident_ = 0;
+  int64_t copied_ = 0;
+  std::optional<int64_t> unsampled_;  // what libraries keep outside the heap, such as their own data
+  std::map<std::pair<std::string, int>, std::string> classes_;
+  std::vector<int64_t> last_read_;
+};
+
+}  // namespace memvigil

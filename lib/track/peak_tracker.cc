@@ -1,0 +1,160 @@
+#include "track/peak_tracker.h"
+
+#include <algorithm>
+#include <functional>
+#include <utility>
+
+#include "base/clock.h"
+#include "base/units.h"
+
+namespace memvigil {
+namespace {
+
+constexpr int64_t kSmallestListedPeak = 4 * kMiB;
+// Sites are listed again after a rise by one part in so many: as a rule, and when the phase has changed.
+constexpr int64_t kRiseForSites = 24;
+constexpr int64_t kRiseForSitesOfNewPhase = 256;
+
+}  // namespace
+
+PeakTracker::Followed* PeakTracker::follow(Domain domain) {
+  std::unique_ptr<Followed>& followed = domains_[domain.index()];
+  if (!followed && (domain == Domain::host() || domain.is_device()))
+    followed = std::make_unique<Followed>(Followed{{domain}, {domain}});
+  return followed.get();
+}
+
+void PeakTracker::change(Domain domain, const Purpose& purpose, int64_t bytes) {
+  Followed* followed = follow(domain);
+  if (followed == nullptr) return;
+  const int64_t level = followed->now.roles[purpose.role] += bytes;
+  if (bytes <= 0) return;
+  followed->now.phase = purpose.phase;
+  if (purpose.phase != kForwardPhase) return;
+  if (steps_taken_ == 0) followed->first_activations = std::max(followed->first_activations, level);
+  if (steps_taken_ < next_routine_look_) return;
+  next_routine_look_ = std::max<int64_t>(2 * steps_taken_, 1);
+  wants_look_ = look_is_routine_ = true;
+}
+
+bool PeakTracker::is_current(const SeenPass& seen) const {
+  return seen.steps_taken == steps_taken_ && seen.job_phase == job_phase_;
+}
+
+void PeakTracker::copy_now(const Followed& followed, Anatomy& to) const {
+  const Anatomy& now = followed.now;
+  to.roles = now.roles;
+  to.phase = now.phase;
+  to.job_phase = job_phase_;
+  to.step = step_;
+  to.steps_taken = steps_taken_;
+  to.monotonic_seconds = monotonic_seconds();
+  to.model = now.model;
+  to.seen = now.seen && is_current(*now.seen) ? now.seen : std::nullopt;
+}
+
+bool PeakTracker::needs_sites(const Followed& followed) const {
+  const Anatomy& peak = followed.peak;
+  const bool knows_phase =
+      std::ranges::any_of(peak.sites, [&](const PeakSite& site) { return site.purpose.phase == peak.phase; });
+  const int64_t enough = followed.live_at_sites / (knows_phase ? kRiseForSites : kRiseForSitesOfNewPhase);
+  return peak.live >= kSmallestListedPeak && std::abs(peak.live - followed.live_at_sites) > enough;
+}
+
+bool PeakTracker::rise_to(Domain domain, int64_t live, int64_t error, bool share_follows) {
+  Followed* followed = follow(domain);
+  if (followed == nullptr) return false;
+  // Else the peak of a long, steady run would be the luckiest draw of the sampler.
+  const int64_t assured = live - 2 * error;
+  followed->awaits_share = share_follows && assured > followed->bar;
+  if (assured <= followed->bar) return false;
+  followed->bar = assured;
+  followed->peak.live = live - followed->inherited;
+  copy_now(*followed, followed->peak);
+  return !share_follows && needs_sites(*followed);
+}
+
+bool PeakTracker::add_share(Domain domain) {
+  Followed* followed = follow(domain);
+  if (followed == nullptr || !std::exchange(followed->awaits_share, false)) return false;
+  copy_now(*followed, followed->peak);
+  return needs_sites(*followed);
+}
+
+void PeakTracker::set_sites(Domain domain, std::vector<PeakSite> sites) {
+  Followed& followed = *follow(domain);
+  followed.peak.sites = std::move(sites);
+  followed.live_at_sites = followed.peak.live;
+  wants_look_ = wants_look_ || (followed.peak.roles[MemoryRole::kActivations] > 0 &&
+                                (followed.peak.phase == kForwardPhase || followed.peak.phase == kEvalPhase));
+}
+
+void PeakTracker::set_step(int64_t step, int64_t steps_taken) {
+  step_ = step;
+  steps_taken_ = steps_taken;
+}
+
+void PeakTracker::set_model(Domain domain, const ModelSize& model) {
+  Followed* followed = follow(domain);
+  if (followed == nullptr) return;
+  if (model.weights != followed->now.model.weights) {
+    // Nearly the same peak with the model known is the better one to keep.
+    followed->bar -= (followed->bar - followed->inherited) / kRiseForSites;
+    next_routine_look_ = steps_taken_;
+  }
+  followed->now.model = model;
+}
+
+void PeakTracker::see_pass(const ForwardPass& pass) {
+  constexpr size_t kMostUsualInputs = 64;
+  is_training_ = is_training_ || pass.trains;
+  if (std::exchange(look_is_routine_, false) && pass.trains && usual_inputs_.size() < kMostUsualInputs)
+    usual_inputs_.push_back(pass.inputs);
+  for (const auto& followed : domains_) {
+    if (!followed) continue;
+    std::optional<SeenPass>& seen = followed->now.seen;
+    const bool is_same_pass = seen && is_current(*seen) && seen->pass.inputs == pass.inputs;
+    if (!is_same_pass || (pass.layers > 0 && pass.layers_done != seen->pass.layers_done))
+      seen = {pass, steps_taken_, job_phase_, followed->now.roles[MemoryRole::kActivations]};
+    if (is_same_pass && pass.layers == 0 && seen->pass.layers_done > 0)
+      seen->pass.layers_done = seen->pass.layers;  // it has got to the head
+    if (steps_taken_ == 0 && !pass.inputs.empty()) followed->first_batch = pass.inputs[0];
+    // The look follows the allocation that asked for it.
+    Anatomy& peak = followed->peak;
+    if (peak.steps_taken == steps_taken_ && peak.job_phase == job_phase_ &&
+        peak.roles[MemoryRole::kActivations] > 0 && (!peak.seen || peak.seen->pass.inputs == pass.inputs)) {
+      peak.seen = seen;
+      peak.model = followed->now.model;
+    }
+  }
+}
+
+void PeakTracker::restart_after_fork(int64_t inherited_host_bytes) {
+  // The parent's state stays where it lies, so that none of its pages is copied.
+  for (auto& followed : domains_)
+    static_cast<void>(followed.release());  // NOLINT(bugprone-unused-return-value)
+  follow(Domain::host())->inherited = inherited_host_bytes;
+  steps_taken_ = next_routine_look_ = 0;
+  wants_look_ = is_training_ = false;
+}
+
+bool PeakTracker::take_wish_for_look() { return std::exchange(wants_look_, false); }
+
+Anatomy PeakTracker::anatomy_now(Domain domain, int64_t live) {
+  Anatomy anatomy{domain};
+  if (const Followed* followed = follow(domain)) {
+    copy_now(*followed, anatomy);
+    anatomy.live = live - followed->inherited;
+  }
+  return anatomy;
+}
+
+Shape PeakTracker::usual_inputs() const {
+  std::vector<Shape> shapes = usual_inputs_;
+  std::ranges::sort(shapes, {}, [](const Shape& shape) {
+    return std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies());
+  });
+  return shapes.empty() ? Shape() : shapes[(shapes.size() - 1) / 2];
+}
+
+}  // namespace memvigil
