@@ -56,6 +56,14 @@ void shrink(RoleBytes& roles, const std::set<MemoryRole>& exact, int64_t excess)
   }
 }
 
+// The backward pass needs about one layer's worth more.
+int64_t after_all_layers(const PeakStep& step, int layers, int64_t activations_now) {
+  const auto& [done, activations] = step.latest_layer;
+  const int seen = done - step.first_layer.layers_done;
+  if (seen == 0) return scaled(activations_now, (layers + 1.0) / (done + 1));
+  return activations + scaled(activations - step.first_layer.activations, (layers + 1.0 - done) / seen);
+}
+
 }  // namespace
 
 Division divide_peak(Domain domain, int64_t total, const RoleBytes& sampled, const ModelSize& model,
@@ -104,14 +112,8 @@ std::optional<StepCost> cost_of_step(const Peak& peak, const Division& division,
   const ForwardPass& pass = *peak.pass;
   if (!step.is_finished) {
     cost.batch_bytes += step.refused_bytes;
-    if (peak.phase != kBackwardPhase && pass.keeps_graph && pass.layers > 0) {
-      // The backward pass needs about one layer's worth more.
-      const double layers = pass.layers + 1;
-      cost.batch_bytes =
-          std::max(cost.batch_bytes, pass.layers_done == 0
-                                         ? scaled(cost.batch_bytes, layers)
-                                         : scaled(step.activations_before_layer, layers / pass.layers_done));
-    }
+    if (peak.phase != kBackwardPhase && pass.keeps_graph && pass.layers > 0)
+      cost.batch_bytes = std::max(cost.batch_bytes, after_all_layers(step, pass.layers, cost.batch_bytes));
     cost.batch_bytes = scaled(cost.batch_bytes, slack);
   }
   // The allocator's slack goes with what comes and goes, up to as much again.

@@ -46,6 +46,10 @@ inline constexpr std::string_view kLoadingPhase = "loading";
 inline constexpr std::string_view kEvalPhase = "eval";
 inline constexpr std::string_view kCheckpointPhase = "checkpoint";
 
+constexpr bool is_phase_of_step(std::string_view phase) {
+  return phase == kForwardPhase || phase == kBackwardPhase || phase == kOptimizerPhase;
+}
+
 // What the framework says that the model takes of one domain.
 struct ModelSize {
   int64_t weights = 0;
@@ -66,6 +70,12 @@ struct ForwardPass {
   bool trains = false;
 
   bool operator==(const ForwardPass&) const = default;
+};
+
+// The activations that were live when a layer was first seen to run.
+struct LayerMark {
+  int layers_done = 0;
+  int64_t activations = 0;
 };
 
 // A whole step takes `fixed_bytes`, and `batch_bytes` in proportion to the batch.

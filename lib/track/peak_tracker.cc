@@ -30,6 +30,11 @@ void PeakTracker::change(Domain domain, const Purpose& purpose, int64_t bytes) {
   const int64_t level = followed->now.roles[purpose.role] += bytes;
   if (bytes <= 0) return;
   followed->now.phase = purpose.phase;
+  // A forward pass may be too small to be sampled.
+  if (purpose.phase == kBackwardPhase && !is_training_ && steps_taken_ == 0 && next_routine_look_ < 2) {
+    next_routine_look_ = 2;
+    wants_look_ = true;
+  }
   if (purpose.phase != kForwardPhase) return;
   if (steps_taken_ == 0) followed->first_activations = std::max(followed->first_activations, level);
   if (steps_taken_ < next_routine_look_) return;
@@ -103,22 +108,32 @@ void PeakTracker::set_model(Domain domain, const ModelSize& model) {
     next_routine_look_ = steps_taken_;
   }
   followed->now.model = model;
+  // The model is weighed within its first step, or as that ends.
+  Anatomy& peak = followed->peak;
+  if (peak.steps_taken != steps_taken_ || !is_phase_of_step(peak.phase)) return;
+  const int64_t present = std::exchange(peak.model, model).optimizer_present;
+  if (peak.phase != kOptimizerPhase) peak.model.optimizer_present = present;
 }
 
 void PeakTracker::see_pass(const ForwardPass& pass) {
   constexpr size_t kMostUsualInputs = 64;
   is_training_ = is_training_ || pass.trains;
+  if (pass.inputs.empty()) return;
   if (std::exchange(look_is_routine_, false) && pass.trains && usual_inputs_.size() < kMostUsualInputs)
     usual_inputs_.push_back(pass.inputs);
   for (const auto& followed : domains_) {
     if (!followed) continue;
     std::optional<SeenPass>& seen = followed->now.seen;
     const bool is_same_pass = seen && is_current(*seen) && seen->pass.inputs == pass.inputs;
-    if (!is_same_pass || (pass.layers > 0 && pass.layers_done != seen->pass.layers_done))
-      seen = {pass, steps_taken_, job_phase_, followed->now.roles[MemoryRole::kActivations]};
-    if (is_same_pass && pass.layers == 0 && seen->pass.layers_done > 0)
-      seen->pass.layers_done = seen->pass.layers;  // it has got to the head
-    if (steps_taken_ == 0 && !pass.inputs.empty()) followed->first_batch = pass.inputs[0];
+    const LayerMark mark{pass.layers_done, followed->now.roles[MemoryRole::kActivations]};
+    if (!is_same_pass || pass.layers > seen->pass.layers ||
+        (pass.layers == seen->pass.layers && pass.layers_done < seen->pass.layers_done)) {
+      seen = {pass, steps_taken_, job_phase_, mark, mark};
+    } else if (pass.layers == seen->pass.layers && pass.layers_done > seen->pass.layers_done) {
+      seen->pass = pass;
+      seen->latest = mark;
+    }
+    if (steps_taken_ == 0) followed->first_batch = pass.inputs[0];
     // The look follows the allocation that asked for it.
     Anatomy& peak = followed->peak;
     if (peak.steps_taken == steps_taken_ && peak.job_phase == job_phase_ &&

@@ -42,7 +42,7 @@ inline std::string_view check_log(std::string_view log) {
 inline std::string_view check_reports(const Run& run) {
   const Overview overview(run);
   const std::string text = text_report(overview, Style(), Length::kAll) + closing_summary(run) +
-                           diff_report(overview, overview, Style()) + prometheus_text(run.processes);
+                           diff_runs(overview, overview, {}, Style()).output + prometheus_text(run.processes);
   if (!is_plain_text(text)) return "text for a terminal is plain";
   std::ostringstream json;
   write_json_report(overview, json);

@@ -22,7 +22,7 @@ from harness import BUILD, MEMVIGIL, ROOT, Harness, memvigil  # noqa: E402
 from limits import cgroup_of  # noqa: E402
 from recorded_jobs import RECORDED, SCRIPTS  # noqa: E402
 
-MEMORY_CAP = 4 * 2**30
+MEMORY_CAP = 16 * 2**30
 OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "JAX_PLATFORMS": "cpu"}
 
 

@@ -41,7 +41,8 @@ ACCOUNTS = """
     saved = []
     with torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(t.detach()) or t, lambda t: t):
         loss = model(torch.ones(4096, 1024)).sum()
-    told(weights=weights, optimizer=state, activations=size(saved) - weights - 4096 * 4096)
+    # Its input is no activation, and the last product is one.
+    told(weights=weights, optimizer=state, activations=size(t for t in saved if len(t) == 4096))
     del saved, loss
 
     model.eval()

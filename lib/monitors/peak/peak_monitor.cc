@@ -70,7 +70,10 @@ void PeakMonitor::check_model(Domain domain) {
 void PeakMonitor::check_forecast(Domain domain, const ForecastMonitor::Trend& trend) {
   const auto known = warnings_.find(domain);
   if (known != warnings_.end() && context_.findings.find(known->second.id)->active) return;
-  if (excess_ && domain == Domain::host()) return;  // over_limit tells of it
+  // Nothing dies at --limit, so over_limit is soon enough.
+  const auto job = budget_of_job(context_.gauges);
+  if (job && job->limit == trend.limit && trend.forecast.outlook.seconds_left.likely < growth::kBriefSeconds)
+    return;
   Finding finding = context_.new_finding(Kind::kOomForecast, domain);
   word_forecast(finding, trend.forecast, trend.limit);
   const Peak peak = reader_.read(domain.is_device() ? domain : Domain::host());

@@ -206,8 +206,7 @@ Peak PeakReader::read(const Anatomy& anatomy, int64_t total, int64_t refused_byt
             .optimizer_name = anatomy.model.optimizer_name,
             .trainer = trainer_among(anatomy.sites)};
   const bool is_between_steps = peak.phase == kEvalPhase || peak.phase == kCheckpointPhase;
-  const bool is_within_step =
-      peak.phase == kForwardPhase || peak.phase == kBackwardPhase || peak.phase == kOptimizerPhase;
+  const bool is_within_step = is_phase_of_step(peak.phase);
   if (anatomy.steps_taken > 0 || (is_within_step && context_.steps.is_training()))
     peak.step = anatomy.step + (is_between_steps || anatomy.step == INT64_MAX ? 0 : 1);
 
@@ -227,7 +226,8 @@ Peak PeakReader::read(const Anatomy& anatomy, int64_t total, int64_t refused_byt
     peak.room = std::max<int64_t>(budget->limit.bytes - std::max<int64_t>(budget->used - budget->own, 0), 0);
 
   PeakStep step{.is_finished = context_.steps.taken > anatomy.steps_taken,
-                .activations_before_layer = anatomy.seen ? anatomy.seen->activations_before_layer : 0,
+                .first_layer = anatomy.seen ? anatomy.seen->first : LayerMark(),
+                .latest_layer = anatomy.seen ? anatomy.seen->latest : LayerMark(),
                 .refused_bytes = refused_bytes};
   {
     const LockedTracker tracker;

@@ -72,7 +72,8 @@ class _OptimizerSteps:
         self.passes = BackwardPasses()
         self.built_on: int | None = None  # a thread
 
-    def on_build(self, _optimizer: Any) -> None:
+    def on_build(self, optimizer: Any) -> None:
+        pytorch_model.on_build(optimizer)
         self.built_on = threading.get_ident()
         self.passes.expects_optimizer = True
 
@@ -134,7 +135,7 @@ class _OptimizerSteps:
             self._evaluation.forget(weights)
 
         self._alive[key] = weakref.ref(optimizer, forget)
-        pytorch_model.on_optimizer(optimizer)
+        pytorch_model.on_first_step(optimizer)
 
     def _resumed_step(self, optimizer: Any) -> int:
         """The count that Adam and its kin keep, and that load_state_dict restores."""

@@ -11,11 +11,12 @@ import time
 import weakref
 from collections.abc import Iterator
 from itertools import islice
+from types import CodeType
 from typing import Any
 
 from .._guard import guarded
 from .._native import library
-from . import dynamo, model_size, patch
+from . import dynamo, model_size
 
 _guard = guarded("the weighing of the model")
 
@@ -82,18 +83,20 @@ class _Model:
         self._due = 0.0
         self._weighed_at_step: int | None = None
 
-    def on_optimizer(self, optimizer: Any, /, *_args: Any, **_kwargs: Any) -> None:
-        """When it has been built, and after its first step."""
+    def on_build(self, optimizer: Any) -> None:
+        """It has no parameters yet."""
         _remember(self._optimizers, optimizer, _MOST_TENSORS)
         self._weighed_at_step = None
-        torch = sys.modules["torch"]
-        if torch._C._get_tracing_state() is None:
-            with torch._C.DisableTorchFunction():
-                self._weigh_if_due(torch)
 
-    def on_forward(self, torch: Any, root: Any) -> None:
+    def on_first_step(self, optimizer: Any) -> None:
+        self.on_build(optimizer)
+        torch = sys.modules["torch"]
+        with torch._C.DisableTorchFunction():
+            self._weigh_if_due(torch)
+
+    def on_pass(self, torch: Any, root: Any = None) -> None:
         step = library().steps_taken()
-        is_new = _remember(self._roots, root, _MOST_MODELS)
+        is_new = root is not None and _remember(self._roots, root, _MOST_MODELS)
         if (is_new or step != self._weighed_at_step) and self._weigh_if_due(torch):
             self._weighed_at_step = step
 
@@ -155,20 +158,18 @@ def _remember(known: dict[int, weakref.ref[Any]], value: Any, most: int) -> bool
 
 
 _model = _Model()
-on_optimizer = _guard(_model.on_optimizer)
+on_build = _guard(_model.on_build)
+on_first_step = _guard(_model.on_first_step)
 
 
-def _calls_of_modules() -> list[dict[str, Any]]:
-    """The variables of torch's own frames, outermost first. None while a graph is being compiled."""
-    calls = []
+def _frames() -> Iterator[Any]:
     frame: Any = sys._getframe()
     while frame := frame.f_back:
-        code = frame.f_code
-        if code.co_filename.endswith("/_dynamo/convert_frame.py"):
-            return []
-        if code.co_name == "_wrapped_call_impl" and code.co_filename.endswith("/nn/modules/module.py"):
-            calls.append(frame.f_locals)
-    return calls[::-1]
+        yield frame
+
+
+def _is_in(code: CodeType, file: str, function: str | None = None) -> bool:
+    return code.co_filename.endswith(file) and function in (None, code.co_name)
 
 
 def _largest_input(torch: Any, call: dict[str, Any]) -> tuple[int, ...]:
@@ -196,13 +197,29 @@ def _position(modules: list[Any]) -> tuple[int, int]:
 @_guard
 def _look() -> None:
     torch = sys.modules["torch"]
-    calls = _calls_of_modules()
-    if not calls or torch._C._get_tracing_state() is not None:  # a trace would record the shapes' reading
+    codes = [frame.f_code for frame in _frames()]
+    # A trace would record the reading of a shape.
+    if torch._C._get_tracing_state() is not None or any(
+        _is_in(code, "/_dynamo/convert_frame.py") for code in codes
+    ):
+        return
+    if any(_is_in(code, "/torch/autograd/__init__.py", "backward") for code in codes):
+        with torch._C.DisableTorchFunction():
+            _model.on_pass(torch)
+        library().note_forward(None, 0, 0, 0, True, True)
+        return
+    # Only torch's own frames have their variables read, outermost first.
+    calls = [
+        frame.f_locals
+        for frame in _frames()
+        if _is_in(frame.f_code, "/modules/module.py", "_wrapped_call_impl")
+    ][::-1]
+    if not calls:
         return
     modules = [call["self"] for call in calls]
     with torch._C.DisableTorchFunction():
         shape = _largest_input(torch, calls[0])
-        _model.on_forward(torch, modules[0])
+        _model.on_pass(torch, modules[0])
     keeps_graph = torch.is_grad_enabled()
     trains = keeps_graph and vars(modules[0]).get("training") is True
     if _is_model(modules[0]):
@@ -215,6 +232,5 @@ def _is_model(module: Any) -> bool:
     return any(vars(part).get("_parameters") for part in islice(_modules_under([module]), _MOST_ARGUMENTS))
 
 
-def install(torch: Any) -> None:
-    patch.after(torch.optim.Optimizer, "__init__", dynamo.unseen(on_optimizer))
+def install(_torch: Any) -> None:
     sys._memvigil_look = dynamo.unseen(_look)  # type: ignore[attr-defined]
