@@ -153,7 +153,7 @@ def _remember(known: dict[int, weakref.ref[Any]], value: Any, most: int) -> bool
     key = id(value)
     if key in known or len(known) >= most:
         return False
-    known[key] = weakref.ref(value, lambda _: known.pop(key, None))
+    known[key] = weakref.ref(value, _guard(lambda _: known.pop(key, None)))  # Dynamo skips what is guarded
     return True
 
 
