@@ -24,9 +24,12 @@ std::string advice_for_workers(const Peak& peak) {
     workers = std::max(workers, part.processes);
     are_loaders = are_loaders || part.owner == "loader worker";
   }
-  if (workers == 0 || !is_large(peak, bytes)) return "";
-  const int64_t fitting =
-      std::clamp<int64_t>((usable_room(peak) - (peak.bytes - bytes)) * workers / bytes, 0, workers - 1);
+  if (workers == 0 || !is_large(peak, bytes) || bytes < peak.bytes_of(kActivations)) return "";
+  const int64_t rest = peak.bytes - bytes + peak.gradients_to_come + peak.optimizer_to_come;
+  const int64_t fitting = std::clamp<int64_t>(
+      static_cast<int64_t>(static_cast<double>(usable_room(peak) - rest) /
+                           std::max(static_cast<double>(bytes) / static_cast<double>(workers), 1.0)),
+      0, workers - 1);
   const std::string fewer = are_loaders ? cat("num_workers=", fitting) : cat("at most ", fitting, " workers");
   const bool has_ranks = std::ranges::count(peak.parts, "rank", &PeakPart::owner) > 0;
   return cat(fewer, has_ranks ? " over all of this host's ranks" : "",
@@ -85,6 +88,10 @@ bool has_long_inputs(const Peak& peak) {
 std::string advice_for_activations(const Peak& peak) {
   if (peak.phase == kEvalPhase && peak.pass && peak.pass->keeps_graph)
     return "evaluate under torch.no_grad(): this pass keeps activations for a backward pass";
+  const PeakPart& largest = peak.parts.front();
+  if (!peak.domain.is_device() && largest.role == kOther && largest.stack.empty())
+    return "memvigil run --allocator tcmalloc: the largest part is probably free memory that malloc cannot "
+           "use again";
   const auto batch = largest_batch(peak);
   const std::string smaller = batch ? advice_for_batch(peak, std::min(*batch, peak.cost->batch - 1))
                                     : "a smaller batch, or activation checkpointing";
@@ -113,7 +120,7 @@ std::string advice_for_peak(const Peak& peak) {
                    : "",
                advice_for_model(peak));
   }
-  if (is_large(peak, activations)) return advice_for_activations(peak);
+  if (activations > 0 && is_large(peak, activations)) return advice_for_activations(peak);
   const auto line = peak.parts.empty() ? std::nullopt : blame_of(peak.parts[0].stack);
   return line && line->user && (peak.parts[0].role == kOther || peak.parts[0].role == kData)
              ? cat("have ", describe_frame(*line), " work in smaller pieces, or raise the limit")

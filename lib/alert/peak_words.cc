@@ -102,7 +102,9 @@ std::string describe_part(const Peak& peak, const PeakPart& part) {
   const auto blame = blame_of(part.stack);
   std::string text(part.role == kOptimizer ? describe_optimizer_state(peak) : describe_role(part.role));
   if (part.role == kOther)
-    text = blame ? cat("from ", describe_frame(*blame)) : "other, such as the allocator's free memory";
+    text = blame                ? cat("from ", describe_frame(*blame))
+           : part.owner.empty() ? "other, such as the allocator's free memory"
+                                : "other";
   if (blame &&
       (part.role == kData || part.role == kOutputs || part.role == kCheckpoint || part.role == kCache))
     text += cat(" from ", describe_frame(*blame));
@@ -147,7 +149,8 @@ void word_model_too_large(Finding& finding, const Peak& peak, int64_t needed, co
   finding.leak_class = LeakClass::kDoesNotFit;
   finding.peak = peak;
   finding.bytes = needed;
-  finding.message = cat("the job does not fit: before any batch, its first step needs ", size_text(needed),
+  finding.message = cat(finding.is_note() ? "if every weight gets a gradient, " : "",
+                        "the job does not fit: before any batch, its first step needs ", size_text(needed),
                         " of ", describe_domain(peak.domain), ", beyond ", describe_limit(limit));
   add_peak_notes(finding, peak);
   finding.advice = advice_for_peak(peak);

@@ -56,12 +56,12 @@ void shrink(RoleBytes& roles, const std::set<MemoryRole>& exact, int64_t excess)
   }
 }
 
+// It errs on the safe side: what was live when a layer was first seen counts as that of the layers before it.
 // The backward pass needs about one layer's worth more.
-int64_t after_all_layers(const PeakStep& step, int layers, int64_t activations_now) {
-  const auto& [done, activations] = step.latest_layer;
-  const int seen = done - step.first_layer.layers_done;
-  if (seen == 0) return scaled(activations_now, (layers + 1.0) / (done + 1));
-  return activations + scaled(activations - step.first_layer.activations, (layers + 1.0 - done) / seen);
+int64_t after_all_layers(const ForwardPass& pass, int64_t before_layer, int64_t now) {
+  const double layers = pass.layers + 1;
+  const int64_t least = scaled(now, layers / (pass.layers_done + 1));
+  return pass.layers_done == 0 ? least : std::max(least, scaled(before_layer, layers / pass.layers_done));
 }
 
 }  // namespace
@@ -113,7 +113,7 @@ std::optional<StepCost> cost_of_step(const Peak& peak, const Division& division,
   if (!step.is_finished) {
     cost.batch_bytes += step.refused_bytes;
     if (peak.phase != kBackwardPhase && pass.keeps_graph && pass.layers > 0)
-      cost.batch_bytes = std::max(cost.batch_bytes, after_all_layers(step, pass.layers, cost.batch_bytes));
+      cost.batch_bytes = after_all_layers(pass, step.activations_before_layer, cost.batch_bytes);
     cost.batch_bytes = scaled(cost.batch_bytes, slack);
   }
   // The allocator's slack goes with what comes and goes, up to as much again.

@@ -22,8 +22,7 @@ Division divide_peak(Domain domain, int64_t total, const RoleBytes& sampled, con
 // What is known of the step in which the peak was reached.
 struct PeakStep {
   bool is_finished = false;
-  LayerMark first_layer;
-  LayerMark latest_layer;
+  int64_t activations_before_layer = 0;
   int64_t refused_bytes = 0;
   // For a peak that has no activations: the most in the first step, and its batch.
   int64_t first_activations = 0;

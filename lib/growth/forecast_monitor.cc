@@ -103,7 +103,7 @@ bool ForecastMonitor::is_peak(Domain domain, const Forecast& forecast) const {
   };
   return !forecast.bytes_per_step && !reporter_.is_warning(domain) &&
          !has_active_leak(context_.findings, domain) &&
-         (context_.round.is_training || std::ranges::any_of(context_.excused, is_in_one_call));
+         (context_.round.finding_step || std::ranges::any_of(context_.excused, is_in_one_call));
 }
 
 // An excuse also ends when its growth does, which the forecaster may notice later. So more must be gained.

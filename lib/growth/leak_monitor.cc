@@ -68,10 +68,9 @@ bool LeakMonitor::is_asked_for() const {
   return context_.settings.leak_min.bytes || context_.settings.leak_min.share_of_headroom;
 }
 
-// Growth by the clock in a job that trains is within one step, an evaluation or the set-up.
+// Once training has begun, growth by the clock is within one step or an evaluation.
 bool LeakMonitor::is_within_step(const Leak& leak) const {
-  return context_.round.is_training && !leak.bytes_per_step && !is_asked_for() &&
-         (!context_.round.concludes || !leak.active || context_.round.steps_taken > 0) &&
+  return context_.round.finding_step && !leak.bytes_per_step && !is_asked_for() &&
          leak.until.seconds - leak.since.seconds < growth::kSetUpSeconds;
 }
 
@@ -128,13 +127,15 @@ void LeakMonitor::publish(bool exact) {
     if (expected_.contains(key)) continue;
     auto known = finding_of_leak_.find(leak.number);
     if (known == finding_of_leak_.end()) {
-      if (is_within_step(leak)) {
+      const bool goes_on_at_exit = context_.round.concludes && leak.active;
+      if (is_within_step(leak) && !goes_on_at_exit) {
         if (leak.active)
           context_.excused.push_back({leak.domain, growth::Grounds::kPeak, static_cast<double>(leak.bytes)});
         continue;
       }
       auto evidence = context_.probes.evidence_of(leak, exact);
-      if (!evidence) continue;
+      // A last evaluation has had no time to be seen to end.
+      if (!evidence || (is_within_step(leak) && !evidence->site.phase.empty())) continue;
       if (is_expected_growth(evidence->site, context_.settings.ignore)) {
         expected_.insert(key);
         continue;

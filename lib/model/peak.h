@@ -72,12 +72,6 @@ struct ForwardPass {
   bool operator==(const ForwardPass&) const = default;
 };
 
-// The activations that were live when a layer was first seen to run.
-struct LayerMark {
-  int layers_done = 0;
-  int64_t activations = 0;
-};
-
 // A whole step takes `fixed_bytes`, and `batch_bytes` in proportion to the batch.
 struct StepCost {
   int64_t batch = 0;

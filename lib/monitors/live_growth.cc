@@ -65,6 +65,8 @@ Round LiveGrowth::read_round(bool concludes) {
               .input_bytes = gauges.input_bytes(),
               .plan = steps.plan,
               .budgets = gauges.budgets()};
+  if (!round.finding_step && steps.is_training() && LockedTracker()->sites.peaks().is_training())
+    round.finding_step = 0;
   // What a pool has reserved is no promise that it will stop there.
   if (pool_grows_) round.promised_bytes = int64_t{1} << 50;
   round.budgets.erase(Domain::pinned());

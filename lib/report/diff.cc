@@ -246,9 +246,13 @@ std::vector<std::string> failures_at(const DiffGate& gate, const FindingChanges&
   for (const PeakChange& change : peaks) {
     const auto before = static_cast<double>(change.before.bytes);
     const auto after = static_cast<double>(change.after.bytes);
-    if (gate.most_peak_rise && after > before * (1 + *gate.most_peak_rise))
-      failures.push_back(cat("the ", change.family(), " peak rose from ", format_bytes(before), " to ",
-                             format_bytes(after)));
+    if (!gate.most_peak_rise || after <= before * (1 + *gate.most_peak_rise)) continue;
+    if (before == 0) {
+      failures.push_back(cat("A has recorded no ", change.family(), " peak to compare with"));
+      continue;
+    }
+    failures.push_back(
+        cat("the ", change.family(), " peak rose from ", format_bytes(before), " to ", format_bytes(after)));
   }
   return failures;
 }

@@ -35,6 +35,18 @@ void add_part(Peak& sum, const PeakPart& part) {
   known->processes += part.owner.empty() ? 0 : 1;
 }
 
+// A worker that is short-lived leaves no peak of its own, but its parent has counted it.
+void add_unrecorded_processes(Peak& peak, const ProcessRecord& main) {
+  int64_t whole = 0;
+  for (const HistoryPoint& point : main.history.points()) {
+    if (const auto job = point.series.find("host.job"); job != point.series.end())
+      whole = std::max(whole, job->second.high);
+  }
+  if (whole <= peak.bytes + peak.bytes / 10) return;
+  add_part(peak, {.bytes = whole - peak.bytes, .owner = "few other processes"});
+  std::ranges::stable_sort(peak.parts, std::greater(), &PeakPart::bytes);
+}
+
 }  // namespace
 
 std::vector<const ProcessRecord*> sharers_of_limit(const std::vector<ProcessRecord>& processes,
@@ -104,6 +116,7 @@ std::vector<Peak> peaks_of_run(const std::vector<ProcessRecord>& processes, cons
     const auto limit = main.progress.limits.find(Domain::host().name());
     const bool is_shared = sharers.size() > 1 && limit != main.progress.limits.end();
     peaks.push_back(is_shared ? sum_peaks(sharers, limit->second.bytes).value_or(*own) : *own);
+    add_unrecorded_processes(peaks.back(), main);
   }
   const Peak* highest = nullptr;
   for (const ProcessRecord& process : processes) {

@@ -125,14 +125,9 @@ void PeakTracker::see_pass(const ForwardPass& pass) {
     if (!followed) continue;
     std::optional<SeenPass>& seen = followed->now.seen;
     const bool is_same_pass = seen && is_current(*seen) && seen->pass.inputs == pass.inputs;
-    const LayerMark mark{pass.layers_done, followed->now.roles[MemoryRole::kActivations]};
-    if (!is_same_pass || pass.layers > seen->pass.layers ||
-        (pass.layers == seen->pass.layers && pass.layers_done < seen->pass.layers_done)) {
-      seen = {pass, steps_taken_, job_phase_, mark, mark};
-    } else if (pass.layers == seen->pass.layers && pass.layers_done > seen->pass.layers_done) {
-      seen->pass = pass;
-      seen->latest = mark;
-    }
+    const bool is_new_layer = is_same_pass && pass.layers >= seen->pass.layers && pass != seen->pass;
+    if (!is_same_pass || is_new_layer)
+      seen = {pass, steps_taken_, job_phase_, followed->now.roles[MemoryRole::kActivations]};
     if (steps_taken_ == 0) followed->first_batch = pass.inputs[0];
     // The look follows the allocation that asked for it.
     Anatomy& peak = followed->peak;

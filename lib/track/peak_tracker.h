@@ -21,13 +21,12 @@ struct PeakSite {
   std::shared_ptr<const Trace> trace;
 };
 
-// A forward pass, with the first and the latest of its layers that were seen.
+// A forward pass, with the activations that were live when its latest layer was first seen.
 struct SeenPass {
   ForwardPass pass;
   int64_t steps_taken = 0;
   std::string job_phase;
-  LayerMark first;
-  LayerMark latest;
+  int64_t activations_before_layer = 0;
 };
 
 // One domain at one moment, as sampled. A forked child counts only what it has allocated itself.

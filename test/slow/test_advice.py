@@ -38,7 +38,7 @@ CASES = {
         "per_device_train_batch_size=64",
         r"\g<0>",
     ),
-    "recomputing": (None, "", 1600, "gradient_checkpointing=True", "use_cpu", r"\g<0>, use_cpu"),
+    "recomputing": (None, "", 2400, "gradient_checkpointing=True", "use_cpu", r"\g<0>, use_cpu"),
 }
 
 

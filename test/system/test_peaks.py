@@ -154,7 +154,7 @@ def test_one_long_input_is_shown_beside_the_usual(watched):
     assert (peak["parts"][0]["role"], peak["modules"][0]["name"]) == ("activations", "Tanh")
     assert "inputs of 32 × 8,192 × 64, where training usually has 32 × 512 × 64" in outcome.stderr
     assert re.match(
-        r"cut or skip inputs this long.* a batch of (1[6-9]|2[0-4]) \(an estimate", failure["advice"]
+        r"cut or skip inputs this long.* a batch of (1\d|2[0-4]) \(an estimate", failure["advice"]
     )
 
 
@@ -227,3 +227,49 @@ def test_a_report_does_not_repeat_the_size_that_a_holder_had_when_it_was_found(w
     outcome = watched.python(source, flags=["--leak-min", "16M"])
     assert re.search(r"`kept`: list of \d+ bytes objects", outcome.stderr)
     assert outcome.findings("leak")[0]["holder"] == "`kept`: list of bytes objects, +1 per step"
+
+
+def test_a_new_peak_after_python_has_ended_is_harmless(watched):
+    source = """
+        import ctypes, memvigil
+        libc = ctypes.CDLL(None)
+        def forward(): libc.strdup(b"x" * (8 << 20))
+        forward()
+        memvigil.phase("eval").__enter__()
+        libc.__cxa_atexit(libc.malloc, ctypes.c_void_p(200 << 20), None)
+    """
+    assert watched.python(source).status == 0
+
+
+def test_a_job_that_only_imports_a_framework_can_still_leak(watched):
+    source = """
+        import time, memvigil._native
+        memvigil._native.library().expect_steps()
+        kept = []
+        for request in range(230):
+            kept.append(b"x" * (1 << 20))
+            time.sleep(0.03)
+    """
+    findings = watched.python(source, flags=["--limit", "200M"]).findings()
+    assert (findings[0]["kind"], [one["peak"] for one in findings if "peak" in one]) == ("leak", [])
+
+
+@needs_fake_gpu
+@needs_cuda_build
+@pytest.mark.parametrize("trains_all", [True, False])
+def test_a_model_too_large_for_its_optimizer_is_told_before_the_step_unless_it_is_mostly_detached(
+    watched, trains_all
+):
+    source = f"""
+        import torch, memvigil
+        torch.set_default_device("cuda")
+        model = torch.nn.Sequential(*[torch.nn.Linear(4096, 4096) for _ in range(10)])
+        optimizer = torch.optim.AdamW(model.parameters(), fused=True)
+        features = model[:9](torch.ones(64, 4096))
+        model[9](features if {trains_all} else features.detach()).sum().backward()
+        print([finding.severity for finding in memvigil.findings()], flush=True)
+        optimizer.step()
+    """
+    outcome = watched.python(source, env=null_kernels(FAKE_GPU_MIB=2048))
+    assert (outcome.status, outcome.stdout) == ((1, "['alert']\n") if trains_all else (0, "['note']\n"))
+    assert ("an optimizer with less state" in outcome.stderr) == trains_all

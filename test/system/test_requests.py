@@ -137,12 +137,12 @@ def test_a_leak_of_small_objects_is_blamed_on_the_line_that_keeps_them(watched, 
     script = watched.script(
         """
         import ctypes, time
-        step, kept = ctypes.CDLL(None).memvigil_step, []
-        for _ in range(170):
+        library, kept = ctypes.CDLL(None), []
+        while len(kept) < 1_500_000 and not library.memvigil_findings(None, None):
             scratch = [(row, 0) for row in range(60_000)]
             del scratch
             kept += [bytes(400) for _ in range(1000)]  # BLAME
-            step()
+            library.memvigil_step()
             time.sleep(0.015)
         """
     )

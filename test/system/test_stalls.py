@@ -10,6 +10,8 @@ from limits import required_cgroup
 from live_jobs import LiveJob, wait_for
 
 JOBS = ROOT / "test/jobs/python"
+# Patience, and the time that another process has to answer, are a second or two here.
+pytestmark = pytest.mark.clock
 
 STALLS = {
     "dead_producer": r"idle, waiting to be woken.*no other thread or child",

@@ -78,7 +78,7 @@ TEST_CASE("a first step that is cut short is carried on through its layers") {
   division.roles[kWeights] = 100;
   division.roles[kActivations] = 890;
   peak.parts = {{kActivations, 890}, {kWeights, 100}};
-  peak.cost = cost_of_step(peak, division, {}, {.latest_layer = {4, 800}});
+  peak.cost = cost_of_step(peak, division, {}, {.activations_before_layer = 800});
   CHECK(peak.cost == StepCost{64, 2400, 200, true});
   CHECK(largest_batch(peak) == 20);
   peak.trainer = "transformers";

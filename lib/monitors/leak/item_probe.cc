@@ -27,24 +27,23 @@ bool still_exists(Domain domain, const MadeItem& item) {
 }
 
 // Those of the line that has most. The newer half is left out, as it holds whatever is only in use.
-std::vector<MadeItem> find_survivors(const Leak& leak, double now, bool takes_newest) {
+// In doubt, the line of the oldest is the best guess.
+std::vector<MadeItem> find_survivors(const Leak& leak, double now, bool must_answer) {
   std::vector<MadeItem> items = list_made_items(leak.domain);
   std::erase_if(items, [&](const MadeItem& item) {
     return item.seconds < leak.since.seconds || !still_exists(leak.domain, item);
   });
   if (items.empty()) return items;
-  const double oldest = std::ranges::min(items, {}, &MadeItem::seconds).seconds;
-  const double middle = (oldest + now) / 2;
+  const MadeItem oldest = std::ranges::min(items, {}, &MadeItem::seconds);
   std::map<LineId, size_t> counts;
-  for (const MadeItem& item : items) counts[item.line] += takes_newest || item.seconds <= middle ? 1 : 0;
+  for (const MadeItem& item : items) counts[item.line] += item.seconds <= (oldest.seconds + now) / 2 ? 1 : 0;
+  const auto [most, count] = *std::ranges::max_element(counts, {}, [](auto& entry) { return entry.second; });
   // More than have leaked meanwhile must be in use, and only a longer look can tell them from the rest.
-  const double gained = leak.bytes_per_second * (now - oldest);
-  if (!takes_newest &&
-      std::ranges::any_of(counts, [&](auto& entry) { return entry.second > gained + kEnoughItems; }))
-    return {};
-  const auto [line, count] = *std::ranges::max_element(counts, {}, [](auto& entry) { return entry.second; });
-  std::erase_if(items, [&, leader = line, enough = takes_newest || count >= kEnoughItems](
-                           const MadeItem& item) { return item.line != leader || !enough; });
+  const double gained = leak.bytes_per_second * (now - oldest.seconds);
+  const bool is_clear = count >= kEnoughItems && static_cast<double>(count) <= gained + kEnoughItems;
+  if (!is_clear && !must_answer) return {};
+  std::erase_if(items,
+                [line = is_clear ? most : oldest.line](const MadeItem& item) { return item.line != line; });
   return items;
 }
 
@@ -77,15 +76,13 @@ void describe_descriptors(LeakCircumstances& evidence, const Leak& leak, const s
 
 std::optional<LeakCircumstances> ItemProbe::evidence(const Leak& leak, bool at_once) {
   // They may be made by a call that is not hooked.
-  const bool has_waited =
-      static_cast<double>(leak.bytes) >=
-      (1 + growth::kMinorShare) * static_cast<double>(first_count_) + growth::kLeastGrains;
+  const bool has_waited = static_cast<double>(leak.bytes) >=
+                          growth::kReturnFactor * static_cast<double>(first_count_) + growth::kLeastGrains;
   const bool must_answer = at_once || has_waited || cannot_wait(leak, context_);
   context_.gauges.record_items(leak.domain, context_.now);
   if (!must_answer && std::exchange(looked_at_count_, leak.bytes) == leak.bytes) return std::nullopt;
-  std::vector<MadeItem> items = find_survivors(leak, context_.now, false);
+  std::vector<MadeItem> items = find_survivors(leak, context_.now, must_answer);
   if (items.empty() && !must_answer) return std::nullopt;
-  if (items.empty()) items = find_survivors(leak, context_.now, true);
 
   LeakCircumstances evidence{.site = {.domain = leak.domain}};
   if (!items.empty()) {

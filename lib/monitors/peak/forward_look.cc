@@ -32,8 +32,8 @@ int run_forward_look(void* /*unused*/) {
 }  // namespace
 
 void ask_for_forward_look() {
-  // Only the main thread can be sure that the interpreter does not end meanwhile.
-  if (own_tid() != getpid() || Py_AddPendingCall == nullptr || look_is_queued) return;
+  // Only the main thread can be sure that a running interpreter does not end meanwhile.
+  if (own_tid() != getpid() || !python_frames_readable() || look_is_queued) return;
   look_is_queued = Py_AddPendingCall(run_forward_look, nullptr) == 0;
 }
 

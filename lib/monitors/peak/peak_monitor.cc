@@ -40,7 +40,8 @@ void PeakMonitor::review() {
 
 // A job may build an optimizer and never train, or move its model first, so this waits for a forward pass.
 void PeakMonitor::check_model(Domain domain) {
-  if (warnings_.contains(domain)) return;
+  const Finding* known = warnings_.contains(domain) ? context_.findings.find(warnings_[domain].id) : nullptr;
+  if (known != nullptr && !known->is_note()) return;
   Anatomy now;
   {
     const LockedTracker tracker;
@@ -55,13 +56,22 @@ void PeakMonitor::check_model(Domain domain) {
   const int64_t held = domain.is_device() ? budget->own : context_.gauges.memory().resident;
   const int64_t passing = roles[MemoryRole::kActivations] + roles[MemoryRole::kGradients] +
                           std::max(roles[MemoryRole::kOptimizer], now.model.optimizer_present);
-  const int64_t needed = std::max<int64_t>(held - passing, 0) + now.model.gradients + now.model.optimizer;
+  // DDP's buckets may serve as the gradients.
+  const int64_t buckets = std::min(roles[MemoryRole::kCache], now.model.gradients);
+  // A part of the model may be run without a graph, and only a backward pass shows that.
+  const bool is_sure = static_cast<double>(roles[MemoryRole::kGradients] + buckets) >=
+                           growth::kMostShare * static_cast<double>(now.model.gradients) &&
+                       roles[MemoryRole::kGradients] > 0;
+  if (known != nullptr && !is_sure) return;
+  const int64_t needed =
+      std::max<int64_t>(held - passing - buckets, 0) + now.model.gradients + now.model.optimizer;
   // With the activations it may be short for a while, and that is told when it happens.
   if (needed <= limit->bytes || held - passing > limit->bytes) return;
   Anatomy anatomy = LockedTracker()->sites.anatomy_now(domain);
   if (anatomy.phase != kBackwardPhase && anatomy.phase != kOptimizerPhase) anatomy.phase = kForwardPhase;
   const Peak peak = reader_.read(anatomy, held);
   Finding finding = context_.new_finding(Kind::kOomForecast, domain);
+  finding.severity = is_sure ? Severity::kAlert : Severity::kNote;
   word_model_too_large(finding, peak, needed, *limit);
   blame_largest_part(finding, peak);
   warn(std::move(finding), true);
@@ -69,7 +79,7 @@ void PeakMonitor::check_model(Domain domain) {
 
 void PeakMonitor::check_forecast(Domain domain, const ForecastMonitor::Trend& trend) {
   const auto known = warnings_.find(domain);
-  if (known != warnings_.end() && context_.findings.find(known->second.id)->active) return;
+  if (known != warnings_.end() && context_.findings.find(known->second.id)->is_active_alert()) return;
   // Nothing dies at --limit, so over_limit is soon enough.
   const auto job = budget_of_job(context_.gauges);
   if (job && job->limit == trend.limit && trend.forecast.outlook.seconds_left.likely < growth::kBriefSeconds)
@@ -77,7 +87,9 @@ void PeakMonitor::check_forecast(Domain domain, const ForecastMonitor::Trend& tr
   Finding finding = context_.new_finding(Kind::kOomForecast, domain);
   word_forecast(finding, trend.forecast, trend.limit);
   const Peak peak = reader_.read(domain.is_device() ? domain : Domain::host());
-  if (const auto batch = largest_batch(peak); batch && *batch >= peak.cost->batch) return;
+  const bool is_pass =
+      trend.forecast.grows_here() && (peak.phase == kForwardPhase || peak.phase == kBackwardPhase);
+  if (is_pass && peak.cost && largest_batch(peak) >= peak.cost->batch) return;
   // Where others grow, this process's own parts say nothing.
   if (trend.forecast.grows_here() && peak.domain == domain) {
     reader_.explain(finding, peak);
@@ -110,6 +122,7 @@ void PeakMonitor::end_warnings(bool at_exit) {
                     .leak_class = known.leak_class,
                     .domain = domain,
                     .active = false,
+                    .severity = known.severity,
                     .step = known.step,
                     .seconds = known.seconds,
                     .bytes = known.bytes,

@@ -226,8 +226,7 @@ Peak PeakReader::read(const Anatomy& anatomy, int64_t total, int64_t refused_byt
     peak.room = std::max<int64_t>(budget->limit.bytes - std::max<int64_t>(budget->used - budget->own, 0), 0);
 
   PeakStep step{.is_finished = context_.steps.taken > anatomy.steps_taken,
-                .first_layer = anatomy.seen ? anatomy.seen->first : LayerMark(),
-                .latest_layer = anatomy.seen ? anatomy.seen->latest : LayerMark(),
+                .activations_before_layer = anatomy.seen ? anatomy.seen->activations_before_layer : 0,
                 .refused_bytes = refused_bytes};
   {
     const LockedTracker tracker;

@@ -88,6 +88,9 @@ class _Model:
         _remember(self._optimizers, optimizer, _MOST_TENSORS)
         self._weighed_at_step = None
 
+    def has_optimizer(self) -> bool:
+        return bool(self._optimizers)
+
     def on_first_step(self, optimizer: Any) -> None:
         self.on_build(optimizer)
         torch = sys.modules["torch"]
@@ -221,7 +224,7 @@ def _look() -> None:
         shape = _largest_input(torch, calls[0])
         _model.on_pass(torch, modules[0])
     keeps_graph = torch.is_grad_enabled()
-    trains = keeps_graph and vars(modules[0]).get("training") is True
+    trains = keeps_graph and _model.has_optimizer() and vars(modules[0]).get("training") is True
     if _is_model(modules[0]):
         sizes = (ctypes.c_int64 * len(shape))(*shape)
         library().note_forward(sizes, len(shape), *_position(modules), keeps_graph, trains)
