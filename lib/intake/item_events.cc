@@ -70,6 +70,13 @@ void keep(Domain domain, uintptr_t number, uint64_t identity) {
   item->second = {number, identity, process_age(), site, sites.line_of(site)};
 }
 
+void forget(Domain domain, uintptr_t number) {
+  const LockedTracker lock;
+  if (made_items == nullptr) return;
+  if (const auto item = made_items->by_number.extract({domain, number}))
+    made_items->sites.remove({item.mapped().site, 1, 1});
+}
+
 template <typename Record>
 void within_budget(Record record) {
   // Anything longer is a first visit or a preemption.
@@ -87,6 +94,10 @@ void within_budget(Record record) {
 
 void after_open(int descriptor) noexcept {
   if (descriptor < 0) return;
+  // Whatever had this number is closed, even if the same file is open there again.
+  guarded([&] {
+    if (owns_process_state()) forget(Domain::descriptors(), descriptor);
+  });
   within_budget([&] {
     // Without this flag, a network file system would ask its server.
     struct statx file {};
