@@ -73,8 +73,9 @@ Division divide_peak(Domain domain, int64_t total, const RoleBytes& sampled, con
   claim_missing(division, kWeights, model.weights, phase);
   claim_missing(division, kOptimizer, model.optimizer_present, phase);
   // The backward pass also makes the gradients of activations.
-  if (model.gradients > 0 && is_in_pass(phase))
-    move_bytes(roles[kGradients], roles[kActivations], roles[kGradients] - model.gradients);
+  const int64_t most_gradients = model.gradients > 0 ? model.gradients : model.weights;
+  if (most_gradients > 0 && is_in_pass(phase))
+    move_bytes(roles[kGradients], roles[kActivations], roles[kGradients] - most_gradients);
   std::set<MemoryRole> exact;
   for (const auto& [role, bytes] :
        {std::pair(kWeights, model.weights), {kGradients, model.gradients}, {kOptimizer, model.optimizer}}) {
@@ -130,9 +131,9 @@ std::optional<StepCost> cost_of_step(const Peak& peak, const Division& division,
 bool is_explained_by_growth(const ProcessRecord& process, Domain domain, int64_t bytes) {
   int64_t leaked = 0;
   for (const Finding& leak : process.findings) {
-    // A note of growth by the clock is of a peak being built.
-    if (leak.kind == Kind::kLeak && leak.active && counts_against(leak.domain, domain) &&
-        (!leak.is_note() || leak.bytes_per_step))
+    // A note of growth by the clock is of a peak being built, and so is the filling of one buffer.
+    if (leak.kind == Kind::kLeak && leak.active && leak.leak_class != LeakClass::kLateTouch &&
+        counts_against(leak.domain, domain) && (!leak.is_note() || leak.bytes_per_step))
       leaked += static_cast<int64_t>(leak.bytes);
   }
   // A leak may kill too soon to be found. The floor of the second step has the optimizer's state.

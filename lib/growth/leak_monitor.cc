@@ -70,8 +70,8 @@ bool LeakMonitor::is_asked_for() const {
 
 // Once training has begun, growth by the clock is within one step or an evaluation.
 bool LeakMonitor::is_within_step(const Leak& leak) const {
-  return context_.round.finding_step && !leak.bytes_per_step && !is_asked_for() &&
-         leak.until.seconds - leak.since.seconds < growth::kSetUpSeconds;
+  return (context_.round.finding_step || context_.round.is_worker) && !leak.bytes_per_step &&
+         !is_asked_for() && leak.until.seconds - leak.since.seconds < growth::kSetUpSeconds;
 }
 
 // A kept segment of shared memory holds a descriptor too.

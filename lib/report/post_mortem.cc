@@ -183,12 +183,15 @@ void add_post_mortems(Run& run, const HostProbe& host_probe) {
   std::vector<Death> deaths = find_deaths(run.processes, host_probe);
   std::ranges::stable_sort(
       deaths, {}, [&](const Death& death) { return last_sign_of_life(run.processes[death.process]); });
+  const auto known_victims =
+      std::ranges::count_if(deaths, [](const Death& death) { return death.oom_kills > 0; });
   const ProcessRecord* first_victim = nullptr;
   for (const Death& death : deaths) {
     ProcessRecord& process = run.processes[death.process];
     if (has_active_alert(process, {"killed"})) continue;
     Finding finding = post_mortem_of(run, process, death);
-    if (death.oom_kills > 0 && run.processes.size() > 1) {
+    // Unless every victim is known, an unknown one may have been the first.
+    if (death.oom_kills > 0 && death.oom_kills <= known_victims && run.processes.size() > 1) {
       if (first_victim == nullptr) first_victim = &process;
       finding.notes.insert(
           finding.notes.begin() + 1,

@@ -273,3 +273,23 @@ def test_a_model_too_large_for_its_optimizer_is_told_before_the_step_unless_it_i
     outcome = watched.python(source, env=null_kernels(FAKE_GPU_MIB=2048))
     assert (outcome.status, outcome.stdout) == ((1, "['alert']\n") if trains_all else (0, "['note']\n"))
     assert ("an optimizer with less state" in outcome.stderr) == trains_all
+
+
+def test_the_weights_and_state_of_a_jax_job(watched):
+    source = """
+        import jax, optax, memvigil
+        weights = {name: jax.numpy.ones((2048, 2048)) for name in "abcd"}
+        adam = optax.adam(1e-3)
+        state = adam.init(weights)
+
+        @jax.jit
+        def step(weights, state):
+            updates, state = adam.update(jax.grad(lambda w: sum(x.sum() for x in w.values()))(weights), state)
+            return optax.apply_updates(weights, updates), state
+
+        for _ in range(4):
+            weights, state = jax.block_until_ready(step(weights, state))
+        parts = {part.role: part.bytes >> 20 for part in memvigil.snapshot().peak.parts}
+        print(parts.get("weights"), parts.get("optimizer"))
+    """
+    assert watched.python(source, env={"JAX_PLATFORMS": "cpu"}).stdout == "64 128\n"
