@@ -172,11 +172,11 @@ def _place_from(json: dict[str, Any]) -> dict[str, Any]:
 
 def _peak_from(json: dict[str, Any]) -> Peak:
     parts = tuple(Part(**_known_fields(Part, part) | _place_from(part)) for part in json["parts"])
-    return Peak(**_known_fields(Peak, json) | {"parts": parts})
+    return Peak(**_known_fields(Peak, json | {"parts": parts}))
 
 
 def finding_from(json: dict[str, Any]) -> Finding:
-    nested = _place_from(json) | {
+    nested: dict[str, Any] = _place_from(json) | {
         "leak_class": json["class"],
         "stack": tuple(map(_frame_from, json["stack"])),
         "peak": json.get("peak") and _peak_from(json["peak"]),

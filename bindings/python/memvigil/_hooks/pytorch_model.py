@@ -36,7 +36,7 @@ def _state_copies(optimizer: Any, group: dict[str, Any]) -> int:
     if not kind.__module__.startswith("torch.optim."):
         return 0  # its state is weighed once it exists
     extras = ("amsgrad", "centered") if kind.__name__ == "Muon" else ("amsgrad", "centered", "momentum")
-    values = (group.get(name) for name in extras)
+    values = (group.get(name, 0) for name in extras)
     return _STATE_COPIES.get(kind.__name__, 0) + sum(
         type(value) in (bool, int, float) and value > 0 for value in values
     )
