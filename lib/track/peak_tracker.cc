@@ -73,6 +73,12 @@ bool PeakTracker::rise_to(Domain domain, int64_t live, int64_t error, bool share
   const int64_t assured = live - 2 * error;
   followed->awaits_share = share_follows && assured > followed->bar;
   if (assured <= followed->bar) return false;
+  // When a step leaves memory at its highest, any trifle that is sampled next would take the peak from it.
+  const Anatomy& peak = followed->peak;
+  if (error > 0 && followed->now.phase.empty() && !peak.phase.empty() &&
+      live - followed->inherited - peak.live < peak.live / kRiseForSites) {
+    return false;
+  }
   followed->bar = assured;
   followed->peak.live = live - followed->inherited;
   copy_now(*followed, followed->peak);
