@@ -27,6 +27,9 @@ concept AllocatingCall = requires {
   &Call::request;
 };
 
+template <typename Call>
+concept CountsOnFailure = Call::kCountsOnFailure;
+
 template <typename First, typename... Parameters>
 auto without_first(void (*)(First, Parameters...)) -> cuda::Result (*)(Parameters...);
 

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <utility>
 
+#include "base/clock.h"
 #include "device/driver.h"
 #include "device/refusal.h"
 #include "intake/device_events.h"
@@ -16,9 +17,6 @@ using Holding = DeviceLedger::Holding;
 using Space = DeviceLedger::Space;
 using Use = DeviceLedger::Use;
 
-// So the next tensor that this thread reports may lie in a new segment.
-__thread bool has_allocated __attribute__((tls_model("initial-exec"))) = false;
-
 constinit std::atomic<bool> graphs_allocate{false};
 
 // Charges the caller's stack, and lets `enter` put the holding in the ledger.
@@ -30,8 +28,8 @@ void allocate(std::optional<Domain> domain, Use use, uint64_t bytes, Enter enter
     const LockedTracker tracker;
     enter(tracker->devices, tracker->devices.charge(stack, *domain, use, static_cast<int64_t>(bytes)));
   }
-  has_allocated = true;
-  note_device_allocation(*domain);
+  note_device_allocation();
+  judge_retry_by_allocation();
 }
 
 void enter_block(Space space, uint64_t key, std::optional<Domain> domain, Use use, uint64_t bytes,
@@ -84,15 +82,19 @@ void enter_owned(cuda::Address address, std::optional<Domain> domain, Use use, u
   enter_block(Space::kAddress, address, domain, use, bytes, current_context());
 }
 
-void enter_stream_ordered(cuda::Address address, uint64_t bytes, cuda::Handle stream, bool per_thread) {
-  if (is_capturing(stream == 0 && per_thread ? cuda::kPerThreadStream : stream))
-    return graphs_allocate.store(true);
+void enter_stream_ordered(cuda::Address address, uint64_t bytes, cuda::Handle stream) {
+  if (is_capturing(stream)) return graphs_allocate.store(true);
   const Placement placement = placement_of(address);
+  bool wants_size = false;
   allocate(placement.domain, placement.managed ? Use::kManaged : Use::kPlain, bytes,
-           [&](DeviceMemory& devices, const Holding& holding) {
+           [&](DeviceMemory& devices, Holding holding) {
+             holding.is_pooled = placement.pool != 0 && !placement.managed;
              devices.ledger().add(Space::kAddress, address, holding, 0, DeviceMemory::tick());
-             if (placement.pool != 0) devices.note_pool(placement.pool, holding.domain);
+             wants_size = holding.is_pooled &&
+                          devices.note_driver_pool(placement.pool, holding.domain, monotonic_seconds());
            });
+  // Here the pool is sure to exist. On a thread of memvigil's, the job might just have destroyed it.
+  if (wants_size) read_pool_size(placement.pool);
 }
 
 // The layout is the driver's secret, so this leaves out its padding.
@@ -124,7 +126,9 @@ void AllocManaged::done(Tick, cuda::Address* address, size_t bytes, unsigned) {
   if (bytes != 0) enter_owned(*address, current_domain(), Use::kManaged, bytes);
 }
 
-void DestroyPool::done(Tick, cuda::Handle pool) { LockedTracker()->devices.forget_pool(pool); }
+void TrimPool::done(Tick, cuda::Handle pool, size_t) { read_pool_size(pool); }
+
+void DestroyPool::done(Tick, cuda::Handle pool) { LockedTracker()->devices.forget_driver_pool(pool); }
 
 Request CreatePhysical::request(cuda::Handle*, size_t bytes, const cuda::AllocationProperties* where,
                                 uint64_t) {
@@ -147,7 +151,7 @@ void RetainPhysical::done(Tick, cuda::Handle* handle, cuda::Address address) {
 }
 
 void Map::done(Tick, cuda::Address address, size_t bytes, size_t, cuda::Handle handle, uint64_t) {
-  LockedTracker()->devices.ledger().map(address, bytes, handle, DeviceMemory::tick());
+  LockedTracker()->devices.map({address, bytes}, handle);
 }
 
 void Unmap::done(Tick began, cuda::Address address, size_t bytes) {
@@ -191,14 +195,16 @@ void ReportTensor::told(void* address, int64_t bytes, size_t allocated, size_t r
                             bytes,
                             static_cast<int64_t>(allocated),
                             static_cast<int64_t>(reserved),
-                            bytes > 0 && std::exchange(has_allocated, false)};
+                            is_any_capture_under_way()};
   const int64_t weight = LockedTracker()->devices.report_tensor(report);
   if (weight > 0) attribute_tensor(report, weight);
-  if (bytes > 0) note_device_allocation(*domain);
+  if (bytes <= 0) return judge_retry_by_free();
+  note_device_allocation();
+  judge_retry_by_allocation();
 }
 
 void ReportNoTensor::told(int64_t bytes, size_t, size_t, c10::Device device) {
-  if (const auto domain = domain_of(device)) report_refusal(*domain, bytes);
+  if (const auto domain = domain_of(device)) report_verdict_of_pytorch(*domain, bytes);
 }
 
 }  // namespace memvigil::device

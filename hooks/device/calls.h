@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "device/captures.h"
 #include "device/cuda_abi.h"
 #include "device/refusal.h"
 #include "model/domain.h"
@@ -17,7 +18,7 @@ using Tick = DeviceLedger::Tick;
 Request on_current_device(uint64_t bytes, bool bounded = true);
 uint64_t saturating_product(uint64_t left, uint64_t right);
 void enter_owned(cuda::Address address, std::optional<Domain> domain, DeviceLedger::Use use, uint64_t bytes);
-void enter_stream_ordered(cuda::Address address, uint64_t bytes, cuda::Handle stream, bool per_thread);
+void enter_stream_ordered(cuda::Address address, uint64_t bytes, cuda::Handle stream);
 void enter_array(cuda::Handle array, const cuda::ArrayShape3D& shape, unsigned levels);
 uint64_t array_bytes(cuda::ArrayShape3D shape, unsigned levels);
 void leave(DeviceLedger::Space space, uint64_t key, Tick began);
@@ -57,7 +58,7 @@ struct AllocAsync {
     return on_current_device(bytes, false);
   }
   static void done(Tick, cuda::Address* address, size_t bytes, cuda::Handle stream) {
-    enter_stream_ordered(*address, bytes, stream, kPerThread);
+    enter_stream_ordered(*address, bytes, named_stream(stream, kPerThread));
   }
 };
 
@@ -67,7 +68,7 @@ struct AllocFromPool {
     return on_current_device(bytes, false);
   }
   static void done(Tick, cuda::Address* address, size_t bytes, cuda::Handle, cuda::Handle stream) {
-    enter_stream_ordered(*address, bytes, stream, kPerThread);
+    enter_stream_ordered(*address, bytes, named_stream(stream, kPerThread));
   }
 };
 
@@ -77,6 +78,10 @@ struct Free {
   static void done(Tick began, cuda::Address address, Stream...) {
     leave(DeviceLedger::Space::kAddress, address, began);
   }
+};
+
+struct TrimPool {
+  static void done(Tick, cuda::Handle pool, size_t bytes_to_keep);
 };
 
 struct DestroyPool {
@@ -131,6 +136,17 @@ struct CreateMipmap {
 
 struct DestroyArray {
   static void done(Tick began, cuda::Handle array) { leave(DeviceLedger::Space::kArray, array, began); }
+};
+
+template <bool kPerThread>
+struct BeginCapture {
+  static void done(Tick, cuda::Handle stream, int /*mode*/) { begin_capture(named_stream(stream, kPerThread)); }
+};
+
+template <bool kPerThread>
+struct EndCapture {
+  static constexpr bool kCountsOnFailure = true;  // a capture that was spoilt ends with an error
+  static void done(Tick, cuda::Handle stream, cuda::Handle*) { end_capture(named_stream(stream, kPerThread)); }
 };
 
 struct LaunchGraph {

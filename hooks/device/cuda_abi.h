@@ -27,7 +27,7 @@ inline constexpr int kPointerIsManaged = 8;
 inline constexpr int kPointerDevice = 9;
 inline constexpr int kPointerPool = 17;
 inline constexpr int kPoolReserved = 5;
-inline constexpr int kPoolUsed = 7;
+inline constexpr int kDeviceIsIntegrated = 18;
 inline constexpr int kGraphReserved = 2;
 inline constexpr unsigned kArrayLayered = 0x01;
 inline constexpr unsigned kArrayCubemap = 0x04;
@@ -69,6 +69,8 @@ struct AllocationProperties {
 };
 
 inline constexpr int kCuptiDriverDomain = 1;
+inline constexpr int kCuptiResourceDomain = 3;
+inline constexpr uint32_t kCuptiContextEnds = 2;
 inline constexpr int kCuptiEnter = 0;
 inline constexpr int kCuptiTaken = 39;
 
@@ -77,6 +79,12 @@ struct CuptiCall {
   const char* name;
   const void* parameters;
   const Result* result;
+  const char* kernel;
+  Handle context;
+};
+
+struct CuptiResource {
+  Handle context;
 };
 
 }  // namespace memvigil::cuda

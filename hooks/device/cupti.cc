@@ -7,13 +7,13 @@
 #include <string>
 
 #include "base/text.h"
+#include "device/driver.h"
 #include "device/watched_call.h"
 
 namespace memvigil::device {
 namespace {
 
-enum class Subscription : uint8_t { kUntried, kInactive, kActive };
-constinit std::atomic<Subscription> subscription{Subscription::kUntried};
+constinit std::atomic<int (*)(cuda::Handle, uint32_t*)> find_device_of_context{nullptr};
 
 template <typename Call>
 void relay(const cuda::CuptiCall& call) {
@@ -35,11 +35,20 @@ struct Callback {
 #define MEMVIGIL_CALLBACK(symbol, Call, arity, name, version, id) Callback{id, relay<Call>},
 constexpr std::array kCallbacks{MEMVIGIL_DRIVER_SYMBOLS(MEMVIGIL_CALLBACK)};
 
-void on_callback(void* /*context*/, int domain, uint32_t id, const cuda::CuptiCall* call) {
-  if (domain != cuda::kCuptiDriverDomain) return;
+// Within a hook, a callback counts as a nested call, and enters nothing.
+void on_callback(void* /*context*/, int domain, uint32_t id, const void* data) {
   const OutsideMemvigil outside;  // the hooks hide the driver's pinned mappings from the host's
+  if (domain == cuda::kCuptiResourceDomain && id == cuda::kCuptiContextEnds) {
+    const cuda::Handle context = static_cast<const cuda::CuptiResource*>(data)->context;
+    return watch_devices([&] { DestroyContext::done(DeviceMemory::now(), context); });
+  }
   const auto* callback = std::ranges::find(kCallbacks, id, &Callback::id);
-  if (callback != kCallbacks.end()) callback->relay(*call);
+  if (domain != cuda::kCuptiDriverDomain || callback == kCallbacks.end()) return;
+  const auto& call = *static_cast<const cuda::CuptiCall*>(data);
+  uint32_t ordinal = 0;
+  if (call.context != 0) find_device_of_context.load()(call.context, &ordinal);
+  const WithinCallback within(call.context, static_cast<int>(ordinal));
+  callback->relay(call);
 }
 
 // The copy that the job has loaded comes first, since two would each think itself alone.
@@ -62,11 +71,13 @@ std::string subscribe() {
   const auto join = reinterpret_cast<Subscribe>(dlsym(library, "cuptiSubscribe"));
   const auto enable = reinterpret_cast<Enable>(dlsym(library, "cuptiEnableCallback"));
   const auto leave = reinterpret_cast<int (*)(void*)>(dlsym(library, "cuptiUnsubscribe"));
-  if (join == nullptr || enable == nullptr || leave == nullptr) return "libcupti lacks the callback API";
+  find_device_of_context = reinterpret_cast<int (*)(cuda::Handle, uint32_t*)>(dlsym(library, "cuptiGetDeviceId"));
+  if (join == nullptr || enable == nullptr || leave == nullptr || find_device_of_context == nullptr) return "libcupti lacks the callback API";
   void* subscriber = nullptr;
   int error = join(&subscriber, on_callback, nullptr);
   if (error == cuda::kCuptiTaken) return "another profiler or debugger holds CUPTI, which admits one";
   if (error != 0) return cat("cuptiSubscribe gave error ", error);
+  error = enable(1, subscriber, cuda::kCuptiResourceDomain, cuda::kCuptiContextEnds);
   for (const Callback& callback : kCallbacks) {
     if (callback.id != 0 && error == 0) error = enable(1, subscriber, cuda::kCuptiDriverDomain, callback.id);
   }
@@ -77,19 +88,14 @@ std::string subscribe() {
 
 }  // namespace
 
-bool cupti_feeds_ledger() {
-  Subscription state = subscription.load(std::memory_order_acquire);
-  // Other threads use the hooks meanwhile, inside which a callback counts as a nested call.
-  if (state == Subscription::kUntried &&
-      subscription.compare_exchange_strong(state, Subscription::kInactive)) {
-    watch_devices([&] {
-      if (settings().device_source != DeviceSource::kCupti) return;
-      const std::string problem = subscribe();
-      if (problem.empty()) return subscription.store(state = Subscription::kActive);
-      warn_now(cat(problem, "; device memory is watched through the driver instead"));
-    });
-  }
-  return state == Subscription::kActive;
+void start_cupti_if_asked() {
+  static constinit std::atomic<bool> tried{false};
+  if (tried.load(std::memory_order_relaxed) || tried.exchange(true)) return;
+  watch_devices([] {
+    if (settings().device_source != DeviceSource::kCupti) return;
+    const std::string problem = subscribe();
+    if (!problem.empty()) warn_now(cat(problem, "; device memory is watched through the driver instead"));
+  });
 }
 
 }  // namespace memvigil::device

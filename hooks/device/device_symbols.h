@@ -18,6 +18,7 @@
   X(cuMemAllocFromPoolAsync_ptsz, AllocFromPool<true>, 4, cuMemAllocFromPoolAsync, 11020, 612) \
   X(cuMemFreeAsync, Free<cuda::Handle>, 2, cuMemFreeAsync, 11020, 600) \
   X(cuMemFreeAsync_ptsz, Free<cuda::Handle>, 2, cuMemFreeAsync, 11020, 601) \
+  X(cuMemPoolTrimTo, TrimPool, 2, cuMemPoolTrimTo, 11020, 602) \
   X(cuMemPoolDestroy, DestroyPool, 1, cuMemPoolDestroy, 11020, 608) \
   X(cuMemCreate, CreatePhysical, 4, cuMemCreate, 10020, 549) \
   X(cuMemRelease, ReleasePhysical, 1, cuMemRelease, 10020, 550) \
@@ -32,6 +33,10 @@
   X(cuMipmappedArrayCreate, CreateMipmap, 3, cuMipmappedArrayCreate, 5000, 347) \
   X(cuArrayDestroy, DestroyArray, 1, cuArrayDestroy, 2000, 89) \
   X(cuMipmappedArrayDestroy, DestroyArray, 1, cuMipmappedArrayDestroy, 5000, 349) \
+  X(cuStreamBeginCapture_v2, BeginCapture<false>, 2, cuStreamBeginCapture, 10010, 539) \
+  X(cuStreamBeginCapture_v2_ptsz, BeginCapture<true>, 2, cuStreamBeginCapture, 10010, 540) \
+  X(cuStreamEndCapture, EndCapture<false>, 2, cuStreamEndCapture, 10000, 497) \
+  X(cuStreamEndCapture_ptsz, EndCapture<true>, 2, cuStreamEndCapture, 10000, 498) \
   X(cuGraphLaunch, LaunchGraph, 2, cuGraphLaunch, 10000, 514) \
   X(cuGraphLaunch_ptsz, LaunchGraph, 2, cuGraphLaunch, 10000, 515) \
   X(cuDeviceGraphMemTrim, TrimGraphs, 1, cuDeviceGraphMemTrim, 11040, 640) \

@@ -5,12 +5,22 @@
 #include <array>
 #include <atomic>
 
+#include "device/captures.h"
 #include "device/driver_queries.h"
 #include "device/loader.h"
 #include "intake/device_events.h"
+#include "track/tracker.h"
 
 namespace memvigil::device {
 namespace {
+
+struct CallbackScene {
+  bool is_active;
+  cuda::Handle context;
+  int ordinal;
+};
+
+__thread CallbackScene callback_scene __attribute__((tls_model("initial-exec")));
 
 // The handle is never closed, so the functions found in it stay valid.
 void* driver_library() {
@@ -29,6 +39,7 @@ class Query {
   constexpr explicit Query(const char* name) : name_(name) {}
 
   bool operator()(Parameters... arguments) {
+    if (callback_scene.is_active) return false;
     if (function_.load(std::memory_order_relaxed) == nullptr) find();
     const Function function = function_.load(std::memory_order_relaxed);
     return function != nullptr && function(arguments...) == cuda::kSuccess;
@@ -71,16 +82,27 @@ class RelaxedCapture {
 
 void introduce(Domain domain) {
   static constinit std::array<std::atomic<bool>, Domain::kMaxDevices> known{};
+  static constinit std::array<std::atomic<bool>, Domain::kMaxDevices> put_off{};
   if (known[domain.ordinal()].load(std::memory_order_relaxed)) return;
+  if (callback_scene.is_active) {
+    if (!put_off[domain.ordinal()].exchange(true)) ask_driver_later(introduce, domain);
+    return;
+  }
+  put_off[domain.ordinal()] = false;
   size_t capacity = 0;
   if (!cuDeviceTotalMem_v2(&capacity, domain.ordinal())) return;
   cuda::Uuid uuid{};
   cuDeviceGetUuid_v2(&uuid, domain.ordinal());
-  introduce_device(domain, static_cast<int64_t>(capacity), std::to_array(uuid.bytes));
+  int is_integrated = 0;
+  cuDeviceGetAttribute(&is_integrated, cuda::kDeviceIsIntegrated, domain.ordinal());
+  introduce_device(domain, {static_cast<int64_t>(capacity), std::to_array(uuid.bytes), is_integrated != 0});
   known[domain.ordinal()] = true;
 }
 
 }  // namespace
+
+WithinCallback::WithinCallback(cuda::Handle context, int ordinal) { callback_scene = {true, context, ordinal}; }
+WithinCallback::~WithinCallback() { callback_scene = {}; }
 
 std::optional<Domain> domain_of_device(int ordinal) {
   if (ordinal < 0 || ordinal >= Domain::kMaxDevices) return std::nullopt;
@@ -90,17 +112,17 @@ std::optional<Domain> domain_of_device(int ordinal) {
 
 std::optional<Domain> current_domain() {
   int ordinal = 0;
-  return domain_of_device(cuCtxGetDevice(&ordinal) ? ordinal : 0);
+  return domain_of_device(cuCtxGetDevice(&ordinal) ? ordinal : callback_scene.ordinal);
 }
 
 cuda::Handle current_context() {
   cuda::Handle context = 0;
-  return cuCtxGetCurrent(&context) ? context : 0;
+  return cuCtxGetCurrent(&context) ? context : callback_scene.context;
 }
 
 bool is_capturing(cuda::Handle stream) {
   int status = 0;
-  return cuStreamIsCapturing(stream, &status) && status != 0;
+  return cuStreamIsCapturing(stream, &status) ? status != 0 : began_capture(stream);
 }
 
 bool primary_context_is_active(int ordinal) {
@@ -132,18 +154,10 @@ std::optional<int64_t> graph_bytes(int ordinal) {
   return bytes;
 }
 
-int64_t idle_pool_bytes(std::span<const cuda::Handle> pools) {
+void read_pool_size(cuda::Handle pool) {
   const RelaxedCapture relaxed;
-  int64_t idle = 0;
-  for (const cuda::Handle pool : pools) {
-    int64_t reserved = 0;
-    int64_t used = 0;
-    if (cuMemPoolGetAttribute(pool, cuda::kPoolReserved, &reserved) &&
-        cuMemPoolGetAttribute(pool, cuda::kPoolUsed, &used)) {
-      idle += reserved - used;
-    }
-  }
-  return idle;
+  if (int64_t reserved = 0; cuMemPoolGetAttribute(pool, cuda::kPoolReserved, &reserved))
+    LockedTracker()->devices.set_driver_pool_size(pool, reserved);
 }
 
 std::optional<int64_t> free_bytes(Domain domain) {

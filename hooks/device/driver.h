@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <span>
 
 #include "device/cuda_abi.h"
 #include "model/domain.h"
@@ -10,6 +9,16 @@
 // Questions to the CUDA driver that the job has loaded, asked on the job's thread next to its own call.
 // None of them loads the driver, initialises it or creates a context.
 namespace memvigil::device {
+
+// No driver function may be called within a callback of CUPTI's. For as long as this lives, the thread asks
+// the driver nothing, and the questions below get the best answer that can be had without it.
+class WithinCallback {
+ public:
+  WithinCallback(cuda::Handle context, int ordinal);
+  WithinCallback(const WithinCallback&) = delete;
+  WithinCallback& operator=(const WithinCallback&) = delete;
+  ~WithinCallback();
+};
 
 // The domain of a device, whose capacity and UUID the watch learns on the way. None past the last domain.
 std::optional<Domain> domain_of_device(int ordinal);
@@ -33,8 +42,8 @@ Placement placement_of(cuda::Address address);
 // What the driver keeps for the allocation nodes of graphs.
 std::optional<int64_t> graph_bytes(int ordinal);
 
-// What these pools have reserved and not handed out.
-int64_t idle_pool_bytes(std::span<const cuda::Handle> pools);
+// Tells the tracker what one of the driver's pools has reserved.
+void read_pool_size(cuda::Handle pool);
 
 // Known only for the device of this thread's context.
 std::optional<int64_t> free_bytes(Domain domain);

@@ -5,6 +5,7 @@
 #define MEMVIGIL_DRIVER_QUERIES(QUERY) \
   QUERY(cuCtxGetCurrent, cuda::Handle*) \
   QUERY(cuCtxGetDevice, int*) \
+  QUERY(cuDeviceGetAttribute, int*, int, int) \
   QUERY(cuDeviceGetGraphMemAttribute, int, int, void*) \
   QUERY(cuDeviceGetUuid_v2, cuda::Uuid*, int) \
   QUERY(cuDevicePrimaryCtxGetState, int, unsigned*, int*) \

@@ -93,8 +93,7 @@ template <typename Call, typename Result, typename... Arguments>
   } else if constexpr (WrappedCall<Call>) {
     return Call::wrap(definition, arguments...);
   } else if constexpr (LedgerCall<Call>) {
-    if (layer == Layer::kDriver && cupti_feeds_ledger())
-      return call_definition<Call>(layer, definition, arguments...);
+    if (layer == Layer::kDriver) start_cupti_if_asked();
     begin_call<Call>(layer, arguments...);
     const Result result = call_definition<Call>(layer, definition, arguments...);
     end_call<Call>(layer, result, arguments...);

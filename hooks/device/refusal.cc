@@ -1,11 +1,16 @@
 #include "device/refusal.h"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <string_view>
+#include <utility>
 
 #include "base/text.h"
 #include "device/driver.h"
+#include "device/loader.h"
 #include "intake/device_events.h"
 #include "intake/host_limit.h"
 #include "stack/modules.h"
@@ -14,26 +19,60 @@
 namespace memvigil::device {
 namespace {
 
-constexpr std::string_view kPyTorchAllocator = "/libc10_cuda";
-// These free their cache, or ask for less, and try again.
-constexpr std::array<std::string_view, 5> kRetryingAllocators{
-    kPyTorchAllocator, "/xla_cuda_plugin", "/jaxlib/", "/libtensorflow_", "/cupy/cuda/memory"};
+struct CachingAllocator {
+  std::string_view library;
+  Retry retry;
+};
 
-std::string_view calling_allocator() {
+constexpr std::string_view kPyTorchAllocator = "/libc10_cuda";
+constexpr std::array<CachingAllocator, 5> kCachingAllocators{{{kPyTorchAllocator, Retry::kByAllocator},
+                                                              {"/cupy/cuda/memory", Retry::kByAllocator},
+                                                              {"/xla_cuda_plugin", Retry::kFromPool},
+                                                              {"/jaxlib/", Retry::kFromPool},
+                                                              {"/libtensorflow_", Retry::kFromPool}}};
+
+struct AwaitedRetry {
+  Retry retry;
+  uint64_t ticket;
+  uint64_t python_call;  // the key of its stack
+  int (*count_exceptions_in_flight)();
+};
+
+__thread AwaitedRetry awaited __attribute__((tls_model("initial-exec")));
+
+uint64_t python_call() { return hash_python_trace(calling_python_thread()); }
+
+const CachingAllocator* calling_allocator() {
   NativeTrace trace;
   capture_native_trace(trace);
   for (const Module& module : read_loaded_modules()) {
-    for (const std::string_view allocator : kRetryingAllocators) {
+    for (const CachingAllocator& allocator : kCachingAllocators) {
       const auto holds = [&](uintptr_t address) { return module.holds(address); };
-      if (contains(module.path, allocator) && std::ranges::any_of(trace.frames(), holds)) return allocator;
+      if (contains(module.path, allocator.library) && std::ranges::any_of(trace.frames(), holds))
+        return &allocator;
     }
   }
-  return {};
+  return nullptr;
 }
 
-DeviceRefusal describe_refusal(Domain domain, uint64_t bytes) {
-  const std::vector<cuda::Handle> pools = LockedTracker()->devices.pools(domain);
-  return {domain, bytes, free_bytes(domain), idle_pool_bytes(pools)};
+// std::uncaught_exceptions() of the job's C++ runtime, which is not memvigil's.
+auto find_exception_counter() -> int (*)() {
+  void* runtime = dlopen("libstdc++.so.6", RTLD_LAZY | RTLD_NOLOAD);
+  void* function = runtime != nullptr ? next_dlsym()(runtime, "_ZSt19uncaught_exceptionsv") : nullptr;
+  if (function == nullptr) dlerror();
+  return reinterpret_cast<int (*)()>(function);
+}
+
+void pass_on(DeviceRefusal refusal) {
+  static constinit std::atomic<uint64_t> tickets{0};
+  const std::vector<cuda::Handle> pools = LockedTracker()->devices.driver_pools(refusal.device);
+  for (const cuda::Handle pool : pools) read_pool_size(pool);
+  refusal.free = free_bytes(refusal.device);
+  const uint64_t call = python_call();
+  const bool is_same_call = awaited.retry == Retry::kByCaller || awaited.python_call == call;
+  refusal.ticket = awaited.retry != Retry::kNone && is_same_call ? awaited.ticket : ++tickets;
+  awaited = {report_device_refusal(refusal), refusal.ticket, call};
+  if (awaited.retry == Retry::kByCaller) awaited.count_exceptions_in_flight = find_exception_counter();
 }
 
 }  // namespace
@@ -41,21 +80,38 @@ DeviceRefusal describe_refusal(Domain domain, uint64_t bytes) {
 bool announce_if_oversized(const Request& request) {
   if (!request.bounded || !request.domain) return false;
   if (!request.domain->is_device()) return report_if_beyond_host(*request.domain, request.bytes);
-  if (!exceeds_device(*request.domain, request.bytes) || !calling_allocator().empty()) return false;
-  report_refusal(*request.domain, request.bytes);
+  if (!exceeds_device(*request.domain, request.bytes) || calling_allocator() != nullptr) return false;
+  pass_on({*request.domain, request.bytes});
   return true;
 }
 
 void judge_refusal(const Request& request) {
   if (!request.domain) return;
   if (!request.domain->is_device()) return report_failed(*request.domain, request.bytes);
-  const std::string_view allocator = calling_allocator();
-  if (allocator.empty()) return report_refusal(*request.domain, request.bytes);
+  const CachingAllocator* allocator = calling_allocator();
+  if (allocator == nullptr) return pass_on({*request.domain, request.bytes});
   // PyTorch's own allocator says when it gives up. Its cudaMallocAsync back end reports nothing.
-  if (allocator == kPyTorchAllocator && LockedTracker()->devices.reports_tensors(*request.domain)) return;
-  defer_device_refusal(describe_refusal(*request.domain, request.bytes));
+  if (allocator->library == kPyTorchAllocator && LockedTracker()->devices.reports_tensors(*request.domain))
+    return;
+  pass_on({.device = *request.domain, .bytes = request.bytes, .retry = allocator->retry});
 }
 
-void report_refusal(Domain domain, uint64_t bytes) { report_device_refusal(describe_refusal(domain, bytes)); }
+void report_verdict_of_pytorch(Domain domain, uint64_t bytes) {
+  pass_on({.device = domain, .bytes = bytes, .follows_release = true});
+}
+
+// An allocation elsewhere leaves the refusal to fall due. But a plan may need no workspace, so a convolution
+// has succeeded if its thread goes on at all.
+void judge_retry_by_allocation() {
+  if (awaited.retry == Retry::kNone) return;
+  const AwaitedRetry over = std::exchange(awaited, {});
+  if (over.retry == Retry::kByCaller || over.python_call == python_call()) end_device_retry(over.ticket, true);
+}
+
+// When no plan fits, the error unwinds the convolution, which frees its output.
+void judge_retry_by_free() {
+  if (awaited.count_exceptions_in_flight != nullptr && awaited.count_exceptions_in_flight() > 0)
+    end_device_retry(std::exchange(awaited, {}).ticket, false);
+}
 
 }  // namespace memvigil::device

@@ -19,7 +19,11 @@ bool announce_if_oversized(const Request& request);
 
 void judge_refusal(const Request& request);
 
-// For an allocator that has already tried all it can.
-void report_refusal(Domain domain, uint64_t bytes);
+// Its allocator has already tried all that it can.
+void report_verdict_of_pytorch(Domain domain, uint64_t bytes);
+
+// A refusal that waits for a retry is settled by what its own thread does next, and by nothing else.
+void judge_retry_by_allocation();
+void judge_retry_by_free();
 
 }  // namespace memvigil::device

@@ -41,7 +41,7 @@ template <typename Call, typename... Arguments>
 void end_call(Layer layer, cuda::Result result, Arguments... arguments) {
   CallsUnderWay& calls = calls_under_way;
   if (--calls.depth[static_cast<int>(layer)] > 0) return;
-  if (result == cuda::kSuccess) {
+  if (result == cuda::kSuccess || CountsOnFailure<Call>) {
     if (AllocatingCall<Call> && std::exchange(calls.entered, true) && layer == Layer::kRuntime) return;
     watch_devices([&] { Call::done(calls.began[static_cast<int>(layer)], arguments...); });
   } else if constexpr (AllocatingCall<Call>) {

@@ -65,6 +65,9 @@ MEMVIGIL_API void* memvigil_search_module(void);
 MEMVIGIL_API int memvigil_set_pool(const char* allocator, int64_t device, int64_t live, int64_t reserved,
                                    int64_t limit);
 
+/* After that, gives the most that such an allocator has ever had in use. Returns 0, or EINVAL. */
+MEMVIGIL_API int memvigil_set_pool_peak(int64_t device, int64_t peak);
+
 /* Says that such an allocator could not meet a request, made at that place. Returns 0, or EINVAL. */
 MEMVIGIL_API int memvigil_pool_exhausted(int64_t device, uint64_t requested, const char* file, int line,
                                          const char* function);

@@ -18,6 +18,11 @@ void warn_of_unreported(Domain domain, uint64_t bytes) {
                " memory does not fit, and memvigil was too busy to say more [pid ", getpid(), ']'));
 }
 
+void report_at_once(Watcher& watcher, RefusalScene scene) {
+  watcher.catch_up(false);  // the verdict needs every step judged
+  if (watcher.devices().report(std::move(scene))) watcher.write_through(2);
+}
+
 class WatcherListener final : public IntakeListener {
  public:
   bool is_watching() override { return Watcher::if_made() != nullptr; }
@@ -39,24 +44,32 @@ class WatcherListener final : public IntakeListener {
     if (!is_told) warn_of_unreported(refusal.domain, refusal.bytes);
   }
 
-  void on_device_refusal(const DeviceRefusal& refusal, const StackSample& stack, bool awaits_retry) override {
+  Retry on_device_refusal(const DeviceRefusal& refusal, const StackSample& stack) override {
+    Retry retry = refusal.retry;
     const bool is_told = Watcher::instance().run_locked([&](Watcher& watcher) {
       DeviceMonitor& devices = watcher.devices();
       RefusalScene scene(refusal, stack);
-      if (awaits_retry || devices.may_be_a_trial(scene)) return devices.defer(std::move(scene));
-      // The verdict needs every step judged, and a refusal that waited is superseded.
-      devices.cancel_pending_failure(refusal.device);
-      watcher.catch_up(false);
-      if (devices.report(std::move(scene))) watcher.write_through(2);
+      if (devices.is_for_workspace(scene)) retry = scene.refusal.retry = Retry::kByCaller;
+      if (retry != Retry::kNone) return devices.defer(std::move(scene));
+      devices.drop_superseded(refusal);
+      report_at_once(watcher, std::move(scene));
     });
-    if (!is_told && !awaits_retry) warn_of_unreported(refusal.device, refusal.bytes);
+    if (!is_told && retry == Retry::kNone) warn_of_unreported(refusal.device, refusal.bytes);
+    return retry;
   }
 
-  void on_new_device(Domain device, int64_t capacity, const DeviceUuid& uuid) override {
-    Watcher::instance().devices().introduce(device, capacity, uuid);
+  void on_retry_over(uint64_t ticket, bool succeeded) override {
+    std::optional<RefusalScene> scene = Watcher::instance().devices().take_deferred(ticket);
+    if (!scene || succeeded) return;
+    if (!Watcher::instance().run_locked([&](Watcher& watcher) { report_at_once(watcher, *scene); }))
+      warn_of_unreported(scene->refusal.device, scene->refusal.bytes);
   }
-  void on_device_allocation(Domain device) override {
-    Watcher::instance().devices().cancel_pending_failure(device);
+
+  void on_new_device(Domain device, const DeviceFacts& facts) override {
+    Watcher::instance().devices().introduce(device, facts);
+  }
+  void on_device_question(void (*ask)(Domain), Domain device) override {
+    Watcher::instance().devices().ask_driver(ask, device);
   }
   int64_t device_capacity(Domain device) override { return Watcher::instance().devices().capacity(device); }
 

@@ -11,12 +11,12 @@ namespace {
 std::string amount(int64_t bytes) { return format_bytes(static_cast<double>(bytes)); }
 
 std::string describe_neighbours(const DeviceShortage& shortage, int64_t others) {
-  if (!shortage.overhead && !shortage.neighbour) {
+  if (!shortage.usage.context) {
     return cat("probably a neighbour: about ", amount(others), " of the GPU is not this process's");
   }
   std::string text = cat("a neighbour: other processes hold ", amount(others), " of the GPU");
-  if (!shortage.neighbour) return text;
-  return cat(text, ", pid ", shortage.neighbour->pid, " the most (", amount(shortage.neighbour->bytes), ')');
+  const auto& largest = shortage.usage.neighbour;
+  return largest ? cat(text, ", pid ", largest->pid, " the most (", amount(largest->bytes), ')') : text;
 }
 
 std::string describe_cause(const DeviceShortage& shortage, const ShortageVerdict& verdict) {
@@ -31,8 +31,14 @@ std::string describe_cause(const DeviceShortage& shortage, const ShortageVerdict
       return cat("one huge request: it alone is ", shortage.requested * 100 / shortage.capacity,
                  "% of all there is");
     case ShortageCause::kFragmentation:
-      return cat("fragmentation: ", amount(shortage.idle),
+      return cat("fragmentation: ", amount(shortage.usage.idle() - shortage.usage.private_pools),
                  " is cached and unused, but in no piece large enough");
+    case ShortageCause::kPrivatePools:
+      return cat("private pools: ", amount(shortage.usage.private_pools),
+                 " is set aside for CUDA graphs or a MemPool, and nothing else may use it");
+    case ShortageCause::kHostMemory:
+      return cat("host memory: this GPU shares the machine's RAM, and the process has ",
+                 amount(shortage.usage.host), " of it on the host");
     case ShortageCause::kNeighbour:
       return describe_neighbours(shortage, verdict.others);
     case ShortageCause::kCapped:
@@ -52,6 +58,10 @@ std::string shortage_advice(const DeviceShortage& shortage, ShortageCause cause)
     case ShortageCause::kFragmentation:
       return shortage.allocator == "PyTorch" ? kPyTorchFragmentationAdvice
                                              : "pad inputs to a few fixed shapes";
+    case ShortageCause::kPrivatePools:
+      return "let the graphs share one pool, capture fewer or smaller ones, or delete those no longer replayed";
+    case ShortageCause::kHostMemory:
+      return "keep less on the host: offloading to it frees nothing on this machine";
     case ShortageCause::kNeighbour:
       return "see nvidia-smi, and give each job its own GPU with CUDA_VISIBLE_DEVICES";
     case ShortageCause::kCapped:
@@ -63,8 +73,15 @@ std::string shortage_advice(const DeviceShortage& shortage, ShortageCause cause)
 }
 
 std::string describe_usage(const DeviceShortage& shortage) {
-  std::string text = cat(amount(shortage.live), " live");
-  if (shortage.idle > 0) text += cat(", ", amount(shortage.idle), " cached");
+  const DeviceUsage& usage = shortage.usage;
+  std::string text = cat(amount(usage.live), " live");
+  const auto add = [&](int64_t bytes, const char* what) {
+    if (bytes > 0) text += cat(", ", amount(bytes), ' ', what);
+  };
+  add(usage.idle() - usage.private_pools, "cached");
+  add(usage.private_pools, "in private pools");
+  add(usage.managed, "managed");
+  add(usage.host, "on the host");
   if (shortage.free) text += cat(", ", amount(*shortage.free), " free");
   return cat(text, ", of ", amount(shortage.capacity));
 }

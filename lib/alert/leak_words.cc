@@ -93,8 +93,8 @@ CauseWords word_pool_cause(const LeakCircumstances& circumstances) {
 CauseWords word_device_cause(std::optional<LeakClass> leak_class, const LeakCircumstances& circumstances) {
   if (leak_class == LeakClass::kFragmentation) {
     return {
-        "live tensors are flat, but their cache grows and is not reused; the line is a guess, as the last to "
-        "need more",
+        "live bytes are flat, but more and more cache is stranded between tensors; the line is a guess, as the "
+        "last to need more",
         kPyTorchFragmentationAdvice};
   }
   const auto is_jni = [](const Frame& frame) { return frame.function.starts_with("Java_"); };

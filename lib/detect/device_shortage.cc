@@ -4,24 +4,25 @@
 #include <array>
 
 #include "base/units.h"
+#include "detect/device_sharing.h"
 
 namespace memvigil {
 namespace {
 
-// A context with its libraries' kernels seldom takes more.
-int64_t likely_overhead(int64_t capacity) { return std::min(kGiB, capacity / 8); }
-
 int64_t held_by_others(const DeviceShortage& shortage) {
+  const DeviceUsage& usage = shortage.usage;
   // Less was free than was asked for.
   const auto free = shortage.free.value_or(std::min<uint64_t>(shortage.requested, shortage.capacity));
-  const int64_t own =
-      shortage.live + shortage.idle + shortage.overhead.value_or(likely_overhead(shortage.capacity));
-  return std::max<int64_t>(shortage.capacity - free - own, 0);
+  const int64_t own = usage.held() + usage.host + usage.context.value_or(likely_context(shortage.capacity));
+  const int64_t rest = std::max<int64_t>(shortage.capacity - free - own, 0);
+  // Any part of the managed memory may be resident.
+  return std::max(rest - usage.managed, std::min(rest, usage.others.value_or(0)));
 }
 
 }  // namespace
 
 ShortageVerdict judge_shortage(const DeviceShortage& shortage) {
+  const DeviceUsage& usage = shortage.usage;
   const int64_t others = held_by_others(shortage);
   if (shortage.requested > static_cast<uint64_t>(shortage.capacity))
     return {ShortageCause::kHugeRequest, others};
@@ -36,15 +37,18 @@ ShortageVerdict judge_shortage(const DeviceShortage& shortage) {
     int64_t bytes;
     int64_t substantial;
   };
-  const std::array<Suspect, 4> suspects{
+  const int64_t scattered = usage.idle() - usage.private_pools;
+  const std::array<Suspect, 6> suspects{
       {{ShortageCause::kLeak, shortage.grown, shortage.capacity / 20},
        {ShortageCause::kNeighbour, others, shortage.capacity / 10},
-       {ShortageCause::kFragmentation, shortage.idle, shortage.capacity / 20},
+       {ShortageCause::kHostMemory, usage.host, shortage.capacity / 10},
+       {ShortageCause::kFragmentation, scattered, shortage.capacity / 20},
+       {ShortageCause::kPrivatePools, usage.private_pools, shortage.capacity / 20},
        {ShortageCause::kHugeRequest, requested, shortage.capacity / 4}}};
   Suspect worst{ShortageCause::kFull, 0, 0};
   for (const Suspect& suspect : suspects) {
     const int64_t lacking =
-        requested - free - (suspect.cause == ShortageCause::kFragmentation ? 0 : shortage.idle);
+        requested - free - (suspect.cause == ShortageCause::kFragmentation ? 0 : scattered);
     // A large request that would fit without another suspect is that one's victim.
     const bool is_victim = suspect.cause == ShortageCause::kHugeRequest && worst.bytes >= requested / 2;
     if (suspect.bytes >= std::max(suspect.substantial, lacking) && suspect.bytes > worst.bytes &&
@@ -53,23 +57,6 @@ ShortageVerdict judge_shortage(const DeviceShortage& shortage) {
     }
   }
   return {worst.cause, others};
-}
-
-DeviceShare find_own_share(const DeviceReading& reading, int pid, int64_t held) {
-  std::vector<DeviceUser> users = reading.users;
-  std::ranges::sort(users, {}, &DeviceUser::bytes);
-  auto own = std::ranges::find(users, pid, &DeviceUser::pid);
-  if (own == users.end()) {
-    own = std::ranges::lower_bound(users, held, {}, &DeviceUser::bytes);
-    if (own != users.end() && own->bytes - held > 4 * likely_overhead(reading.total_bytes)) own = users.end();
-  }
-  DeviceShare share;
-  if (own != users.end()) {
-    share.overhead = std::max<int64_t>(own->bytes - held, 0);
-    users.erase(own);
-  }
-  if (share.overhead && !users.empty() && users.back().bytes > 0) share.neighbour = users.back();
-  return share;
 }
 
 }  // namespace memvigil

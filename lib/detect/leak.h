@@ -13,7 +13,7 @@ enum class SeriesKind : uint8_t {
   kDomain,    // what is live in a domain: the sum of its lines
   kResident,  // the kernel's count
   kCopied,    // the pages that a forked child has copied
-  kIdle,      // what a framework's cache on a device keeps unused
+  kIdle,      // what is stranded in a framework's cache on a device
 };
 
 struct Leak {

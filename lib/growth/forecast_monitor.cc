@@ -18,11 +18,9 @@ bool has_active_leak(const FindingStore& findings, Domain domain) {
 
 }  // namespace
 
-Usage ForecastMonitor::usage_of(Domain domain, const Budget& budget) {
+Usage ForecastMonitor::usage_of(Domain domain, const Budget& budget) const {
   const Round& round = context_.round;
-  const int64_t surge = domain.is_device()
-                            ? std::max<int64_t>(std::exchange(device_peaks_[domain], 0) - budget.own, 0)
-                            : budget.surge;
+  const int64_t surge = budget.surge;
   const bool counts_pages = domain == Domain::host() && budget.sharers != Sharers::kProcess;
   const int64_t promised = counts_pages ? round.promised_bytes : budget.own + surge;
   return {.moment = round.moment,
@@ -67,12 +65,6 @@ void ForecastMonitor::follow_limits(Domain domain, const std::vector<Budget>& bu
 void ForecastMonitor::review() {
   const Round& round = context_.round;
   if (round.concludes || round.is_finalizing) return;
-  for (const Observation& observation : round.observations) {
-    for (const DomainLevel& level : observation.domains) {
-      if (level.domain.is_device())
-        device_peaks_[level.domain] = std::max(device_peaks_[level.domain], level.peak);
-    }
-  }
   if (round.steps_taken > 0 && !std::exchange(has_stepped_, true)) context_.probes.look_closely();
   peaks_being_built_.clear();
   for (const auto& [domain, budgets] : round.budgets) {

@@ -52,7 +52,7 @@ class ForecastMonitor {
 
   using LimitKey = std::pair<std::string, int>;  // cgroups have one name
 
-  Usage usage_of(Domain domain, const Budget& budget);
+  Usage usage_of(Domain domain, const Budget& budget) const;
   void follow_limits(Domain domain, const std::vector<Budget>& budgets);
   bool is_peak(Domain domain, const Forecast& forecast) const;
   bool is_due(WatchedLimit& limit, Domain domain, const growth::Prospect& prospect);
@@ -63,7 +63,6 @@ class ForecastMonitor {
   GrowthContext& context_;
   std::map<Domain, std::map<LimitKey, WatchedLimit>> limits_;
   ForecastReporter reporter_{context_};
-  std::map<Domain, int64_t> device_peaks_;
   std::map<Domain, Trend> peaks_being_built_;
   bool has_stepped_ = false;
   Mutex room_mutex_;

@@ -9,25 +9,19 @@
 namespace memvigil {
 namespace {
 
-void pass_on_refusal(const DeviceRefusal& refusal, bool awaits_retry) {
-  if (!owns_process_state()) return;
-  const StackSample stack;
-  begin_watching();
-  intake_listener().on_device_refusal(refusal, stack, awaits_retry);
-}
-
 bool is_device_ordinal(int64_t device) { return device >= 0 && device < Domain::kMaxDevices; }
 
 }  // namespace
 
-void introduce_device(Domain device, int64_t capacity, const DeviceUuid& uuid) {
-  if (owns_process_state()) intake_listener().on_new_device(device, capacity, uuid);
+void introduce_device(Domain device, const DeviceFacts& facts) {
+  if (owns_process_state()) intake_listener().on_new_device(device, facts);
 }
 
-void note_device_allocation(Domain domain) {
-  begin_watching();
-  if (domain.is_device()) intake_listener().on_device_allocation(domain);
+void ask_driver_later(void (*ask)(Domain), Domain device) {
+  if (owns_process_state()) intake_listener().on_device_question(ask, device);
 }
+
+void note_device_allocation() { begin_watching(); }
 
 void attribute_tensor(const TensorReport& report, int64_t weight) {
   const StackSample stack;
@@ -45,8 +39,16 @@ bool exceeds_device(Domain device, uint64_t bytes) {
   return capacity > 0 && bytes > static_cast<uint64_t>(capacity);
 }
 
-void report_device_refusal(const DeviceRefusal& refusal) { pass_on_refusal(refusal, false); }
-void defer_device_refusal(const DeviceRefusal& refusal) { pass_on_refusal(refusal, true); }
+Retry report_device_refusal(const DeviceRefusal& refusal) {
+  if (!owns_process_state()) return Retry::kNone;
+  const StackSample stack;
+  begin_watching();
+  return intake_listener().on_device_refusal(refusal, stack);
+}
+
+void end_device_retry(uint64_t ticket, bool succeeded) {
+  if (owns_process_state()) intake_listener().on_retry_over(ticket, succeeded);
+}
 
 }  // namespace memvigil
 
@@ -59,6 +61,14 @@ int memvigil_set_pool(const char* allocator, int64_t device, int64_t live, int64
                                          {allocator, live, reserved, limit});
     begin_watching();
   });
+  return 0;
+}
+
+int memvigil_set_pool_peak(int64_t device, int64_t peak) {
+  using namespace memvigil;  // NOLINT(google-build-using-namespace)
+  if (!is_device_ordinal(device) || peak < 0) return EINVAL;
+  watch_devices(
+      [&] { LockedTracker()->devices.report_pool_peak(Domain::device(static_cast<int>(device)), peak); });
   return 0;
 }
 

@@ -19,20 +19,23 @@ void watch_devices(Work work) noexcept {
 }
 
 // When the job first uses a device.
-void introduce_device(Domain device, int64_t capacity, const DeviceUuid& uuid);
+void introduce_device(Domain device, const DeviceFacts& facts);
 
-// After each that succeeds. It cancels a refusal that is waiting for a retry.
-void note_device_allocation(Domain domain);
+// Has one of memvigil's threads call `ask`.
+void ask_driver_later(void (*ask)(Domain), Domain device);
+
+// After each that succeeds.
+void note_device_allocation();
 
 // Charges a tensor that the sampler has chosen to the caller's stack.
 void attribute_tensor(const TensorReport& report, int64_t weight);
 
 bool exceeds_device(Domain device, uint64_t bytes);
 
-// Returns once the alert is out, unless the request may be a trial: then it is deferred.
-void report_device_refusal(const DeviceRefusal& refusal);
+// Returns once the alert is out, unless the refusal is kept until a retry is over. Then it says whose.
+Retry report_device_refusal(const DeviceRefusal& refusal);
 
-// Reports it a moment later or at exit, unless an allocation on the device succeeds first.
-void defer_device_refusal(const DeviceRefusal& refusal);
+// Forgets or reports a refusal that was kept.
+void end_device_retry(uint64_t ticket, bool succeeded);
 
 }  // namespace memvigil

@@ -20,8 +20,10 @@ struct DeviceRefusal {
   Domain device;
   uint64_t bytes = 0;
   std::optional<int64_t> free;
-  int64_t idle_in_pools = 0;   // the driver's own
   std::optional<Frame> place;  // if it was not this thread's request
+  Retry retry = Retry::kNone;
+  bool follows_release = false;  // the allocator has just given back all the cache that it could
+  uint64_t ticket = 0;           // the same for the refusals of one call
 };
 
 // A forked worker gets by with one thread. Any other process has one for each thing that can block.
@@ -42,11 +44,13 @@ class IntakeListener {
   virtual void on_forward_pass() = 0;
   // These return once the alert is out, since the process may not live another millisecond.
   virtual void on_host_refusal(const HostRefusal& refusal, const StackSample& stack) = 0;
-  virtual void on_device_refusal(const DeviceRefusal& refusal, const StackSample& stack,
-                                 bool awaits_retry) = 0;
+  // Unless it is kept until a retry is over. Returns whose retry that is.
+  virtual Retry on_device_refusal(const DeviceRefusal& refusal, const StackSample& stack) = 0;
+  virtual void on_retry_over(uint64_t ticket, bool succeeded) = 0;
 
-  virtual void on_new_device(Domain device, int64_t capacity, const DeviceUuid& uuid) = 0;
-  virtual void on_device_allocation(Domain device) = 0;
+  virtual void on_new_device(Domain device, const DeviceFacts& facts) = 0;
+  // For a question that this thread may not put to the driver.
+  virtual void on_device_question(void (*ask)(Domain), Domain device) = 0;
   virtual int64_t device_capacity(Domain device) = 0;  // 0 if unknown
 
   // These need no guard. The first returns the status to exit with; the second is safe in a signal handler.

@@ -32,7 +32,7 @@ struct DomainLevel {
   int64_t peak = 0;
   int64_t error = 0;
   std::optional<int64_t> headroom;    // what is left of its tightest limit
-  std::optional<int64_t> idle_floor;  // what a framework's cache keeps unused, besides the live bytes
+  std::optional<int64_t> idle_floor;  // what a framework's cache can neither use nor give back
 };
 
 // What the kernel counts for this process.

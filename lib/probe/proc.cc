@@ -22,7 +22,9 @@ std::optional<int64_t> keyed_number(std::string_view text, std::string_view key)
 
 static ProcessMemory memory_in(std::string_view status) {
   const auto figure = [&](std::string_view key) { return keyed_number(status, key).value_or(0); };
-  return {figure("RssAnon") + figure("VmSwap"), figure("RssShmem"), figure("VmSize"), figure("VmData"),
+  // gVisor gives only the sum of all kinds.
+  const int64_t anonymous = keyed_number(status, "RssAnon").value_or(figure("VmRSS"));
+  return {anonymous + figure("VmSwap"), figure("RssShmem"), figure("VmSize"), figure("VmData"),
           static_cast<int>(figure("Threads")),  figure("VmRSS"),    figure("VmHWM"),  figure("VmPeak")};
 }
 

@@ -9,7 +9,7 @@ void DeviceLedger::add(Space space, uint64_t key, const Holding& holding, uint64
   const Block block{holding, context, now};
   const auto [entry, fresh] = blocks_.try_emplace({space, key}, block);
   if (!fresh) {
-    close(entry->second.holding);
+    close_block(key, entry->second);
     entry->second = block;
   }
   open(holding);
@@ -18,7 +18,7 @@ void DeviceLedger::add(Space space, uint64_t key, const Holding& holding, uint64
 void DeviceLedger::remove(Space space, uint64_t key, Tick began) {
   const auto entry = blocks_.find({space, key});
   if (entry == blocks_.end() || entry->second.born > began) return;
-  close(entry->second.holding);
+  close_block(key, entry->second);
   blocks_.erase(entry);
 }
 
@@ -57,7 +57,13 @@ void DeviceLedger::map(uint64_t address, uint64_t bytes, uint64_t handle, Tick n
 void DeviceLedger::unmap(uint64_t address, uint64_t bytes, Tick began) {
   auto mapping = mappings_.lower_bound(address);
   while (mapping != mappings_.end() && mapping->first - address < bytes) {
-    mapping = mapping->second.born <= began ? mappings_.erase(mapping) : std::next(mapping);
+    if (mapping->second.born > began) {
+      ++mapping;
+      continue;
+    }
+    if (const Holding& memory = *mapping->second.memory; memory.use == Use::kCache)
+      observer_.on_segment_unmapped(memory.domain, {mapping->first, mapping->second.bytes});
+    mapping = mappings_.erase(mapping);
   }
 }
 
@@ -66,7 +72,7 @@ void DeviceLedger::destroy_context(uint64_t context, Tick began) {
   std::erase_if(blocks_, [&](const auto& entry) {
     const Block& block = entry.second;
     if (block.context != context || block.born > began) return false;
-    close(block.holding);
+    close_block(entry.first.second, block);
     return true;
   });
 }
@@ -83,17 +89,25 @@ void DeviceLedger::reset_primary_context(Domain device, Tick began) {
   destroy_context(primary, began);
 }
 
-void DeviceLedger::adopt_range(uint64_t address, uint64_t bytes) {
+std::vector<DeviceRange> DeviceLedger::adopt_range(uint64_t address, uint64_t bytes) {
+  std::vector<DeviceRange> adopted;
   if (auto block = blocks_.upper_bound({Space::kAddress, address}); block != blocks_.begin()) {
     --block;
     Holding& holding = block->second.holding;
-    if (address - block->first.second < static_cast<uint64_t>(holding.bytes)) adopt(holding);
+    if (const DeviceRange range{block->first.second, static_cast<uint64_t>(holding.bytes)};
+        address < range.end()) {
+      adopt(holding);
+      adopted.push_back(range);
+    }
   }
   for (auto mapping = mappings_.lower_bound(address + bytes); mapping != mappings_.begin();) {
     --mapping;
     if (mapping->first + mapping->second.bytes <= address) break;
     adopt(*mapping->second.memory);
+    adopted.push_back({mapping->first, mapping->second.bytes});
   }
+  std::ranges::reverse(adopted);
+  return adopted;
 }
 
 void DeviceLedger::adopt_largest(Domain domain, int64_t cache_bytes) {
@@ -124,11 +138,19 @@ int64_t DeviceLedger::bytes_at(Space space, uint64_t key) const {
 
 void DeviceLedger::open(const Holding& holding) {
   totals_[holding.domain.index()][static_cast<size_t>(holding.use)] += holding.bytes;
+  if (holding.is_pooled) pooled_[holding.domain.index()] += holding.bytes;
 }
 
 void DeviceLedger::close(const Holding& holding) {
   totals_[holding.domain.index()][static_cast<size_t>(holding.use)] -= holding.bytes;
-  if (holding.site) settle_(holding);
+  if (holding.is_pooled) pooled_[holding.domain.index()] -= holding.bytes;
+  if (holding.site) observer_.on_settled(holding);
+}
+
+void DeviceLedger::close_block(uint64_t key, const Block& block) {
+  close(block.holding);
+  if (block.holding.use == Use::kCache)
+    observer_.on_segment_freed(block.holding.domain, {key, static_cast<uint64_t>(block.holding.bytes)});
 }
 
 void DeviceLedger::adopt(Holding& holding) {

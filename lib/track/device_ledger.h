@@ -2,12 +2,13 @@
 
 #include <array>
 #include <cstdint>
-#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "model/domain.h"
+#include "track/cache_segments.h"
 
 namespace memvigil {
 
@@ -30,13 +31,25 @@ class DeviceLedger {
     Use use = Use::kPlain;
     int64_t bytes = 0;
     std::optional<uint32_t> site;
+    bool is_pooled = false;  // it came from one of the driver's pools
   };
 
   // Handles of one kind may equal those of another.
   enum class Space : uint8_t { kAddress, kArray, kGraphs };
 
-  // `settle` is called once for each holding that has a site, when its bytes no longer belong there.
-  explicit DeviceLedger(std::function<void(const Holding&)> settle) : settle_(std::move(settle)) {}
+  class Observer {
+   public:
+    // Once for each holding that has a site, when its bytes no longer belong there.
+    virtual void on_settled(const Holding& holding) = 0;
+    // For what has become a framework's cache.
+    virtual void on_segment_freed(Domain /*device*/, DeviceRange /*range*/) {}
+    virtual void on_segment_unmapped(Domain /*device*/, DeviceRange /*range*/) {}
+
+   protected:
+    ~Observer() = default;
+  };
+
+  explicit DeviceLedger(Observer& observer) : observer_(observer) {}
 
   // `context` owns the block, or is 0 for one that outlives its context. `now` rises with every entry.
   void add(Space space, uint64_t key, const Holding& holding, uint64_t context, Tick now);
@@ -53,8 +66,8 @@ class DeviceLedger {
   void name_primary_context(Domain device, uint64_t context) { primary_[device.index()] = context; }
   void reset_primary_context(Domain device, Tick began);
 
-  // Marks as a framework's cache whatever backs these addresses.
-  void adopt_range(uint64_t address, uint64_t bytes);
+  // Marks as a framework's cache whatever backs these addresses, and returns those blocks and mappings.
+  std::vector<DeviceRange> adopt_range(uint64_t address, uint64_t bytes);
 
   // The same for a framework that tells only the size of its cache: the largest blocks that fit in it.
   void adopt_largest(Domain domain, int64_t cache_bytes);
@@ -63,6 +76,7 @@ class DeviceLedger {
 
   int64_t bytes_at(Space space, uint64_t key) const;
   int64_t total(Domain domain, Use use) const { return totals_[domain.index()][static_cast<size_t>(use)]; }
+  int64_t pooled(Domain domain) const { return pooled_[domain.index()]; }
 
  private:
   struct Block {
@@ -85,9 +99,11 @@ class DeviceLedger {
 
   void open(const Holding& holding);
   void close(const Holding& holding);
+  void close_block(uint64_t key, const Block& block);
   void adopt(Holding& holding);
 
-  std::function<void(const Holding&)> settle_;
+  Observer& observer_;
+  std::array<int64_t, Domain::kCount> pooled_{};
   std::array<std::array<int64_t, 3>, Domain::kCount> totals_{};
   std::array<uint64_t, Domain::kCount> primary_{};
   std::map<std::pair<Space, uint64_t>, Block> blocks_;

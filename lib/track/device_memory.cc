@@ -1,22 +1,38 @@
 #include "track/device_memory.h"
 
-#include <algorithm>
-
 namespace memvigil {
-
-DeviceMemory::DeviceMemory(SiteTable& sites)
-    : sites_(sites), ledger_([this](const DeviceLedger::Holding& holding) { settle(holding); }) {}
 
 DeviceLedger::Holding DeviceMemory::charge(const StackSample& stack, Domain domain, DeviceLedger::Use use,
                                            int64_t bytes) {
   const SiteHandle site = sites_.find_site(stack, domain, Origin::kHeap);
   sites_.add({site, bytes, bytes});
+  if (use != DeviceLedger::Use::kManaged) note_peak(domain);
   return {domain, use, bytes, site};
 }
 
-void DeviceMemory::settle(const DeviceLedger::Holding& holding) {
+void DeviceMemory::on_settled(const DeviceLedger::Holding& holding) {
   last_settled_ = sites_.line_of(*holding.site);
   sites_.remove({*holding.site, holding.bytes, holding.bytes});
+}
+
+void DeviceMemory::on_segment_freed(Domain device, DeviceRange range) {
+  cache_of(device).segments.remove(range);
+  recount(device);
+}
+
+void DeviceMemory::on_segment_unmapped(Domain device, DeviceRange range) {
+  cache_of(device).segments.set_mapped(range, false);
+  recount(device);
+}
+
+void DeviceMemory::map(DeviceRange range, uint64_t handle) {
+  ledger_.map(range.start, range.bytes, handle, tick());
+  for (int index = 0; index < Domain::kCount; ++index) {
+    if (!caches_[index] || !caches_[index]->segments.set_mapped(range, true)) continue;
+    ledger_.adopt_range(range.start, range.bytes);
+    caches_[index]->growing_line = last_settled_;
+    recount(Domain::from_index(index));
+  }
 }
 
 DeviceMemory::Cache& DeviceMemory::cache_of(Domain domain) {
@@ -25,21 +41,43 @@ DeviceMemory::Cache& DeviceMemory::cache_of(Domain domain) {
   return *cache;
 }
 
-// A framework that empties its cache tells only the driver.
-int64_t DeviceMemory::idle_bytes(Domain domain) const {
-  const Cache* cache = caches_[domain.index()].get();
-  if (cache == nullptr) return 0;
-  const int64_t returned = cache->segments - ledger_.total(domain, DeviceLedger::Use::kCache);
-  return std::max<int64_t>(cache->reading.reserved - returned - cache->reading.live, 0);
+int64_t DeviceMemory::live_bytes(Domain domain) const {
+  return sites_.live_bytes(domain) - ledger_.total(domain, DeviceLedger::Use::kManaged);
+}
+
+void DeviceMemory::note_peak(Domain domain) {
+  peaks_[domain.index()] = std::max(peaks_[domain.index()], live_bytes(domain));
+}
+
+void DeviceMemory::recount(Domain domain) {
+  Cache& cache = cache_of(domain);
+  const CacheSegments::Totals& segments = cache.segments.totals();
+  const int64_t counted = cache.reading.live - segments.unmapped;
+  sites_.shift_total(domain, counted - std::exchange(cache.counted, counted));
+  cache.stranded.lower_to(segments.stranded);
+  cache.private_pools.lower_to(segments.private_pools);
+  note_peak(domain);
 }
 
 void DeviceMemory::set_levels(Domain domain, int64_t live, int64_t reserved) {
   Cache& cache = cache_of(domain);
-  sites_.shift_total(domain, live - cache.reading.live);
   cache.reading.live = live;
   cache.reading.reserved = reserved;
-  cache.segments = ledger_.total(domain, DeviceLedger::Use::kCache);
-  cache.idle_floor = std::min(cache.idle_floor, idle_bytes(domain));
+  const CacheSegments::Totals& segments = cache.segments.totals();
+  // A framework that is put to sleep still counts its segments. One that gave them back does not.
+  if (segments.size > reserved) cache.segments.remove_unmapped_and_empty();
+  cache.idle_unplaced = std::max<int64_t>(reserved - segments.size - (live - segments.in_use), 0);
+  recount(domain);
+}
+
+void DeviceMemory::place_tensor(Cache& cache, const TensorReport& report) {
+  const DeviceRange tensor{report.address, static_cast<uint64_t>(std::abs(report.bytes))};
+  if (report.bytes < 0) return cache.segments.free(tensor);
+  if (cache.segments.allocate(tensor)) return;
+  last_settled_.reset();
+  for (const DeviceRange segment : ledger_.adopt_range(tensor.start, tensor.bytes))
+    cache.segments.add(segment, tensor, report.in_capture);
+  if (last_settled_) cache.growing_line = last_settled_;
 }
 
 int64_t DeviceMemory::report_tensor(const TensorReport& report) {
@@ -47,13 +85,9 @@ int64_t DeviceMemory::report_tensor(const TensorReport& report) {
   if (!cache.sampler) {
     cache.sampler = std::make_unique<TensorSampler>();
     cache.reading.allocator = "PyTorch";
-    cache.reading.limit = 0;
+    cache.reading.limit = cache.temporaries = 0;
   }
-  if (report.follows_driver_call) {
-    last_settled_.reset();
-    ledger_.adopt_range(report.address, report.bytes);
-    if (last_settled_) cache.growing_line = last_settled_;
-  }
+  place_tensor(cache, report);
   set_levels(report.domain, report.live, report.reserved);
   if (report.bytes > 0) return cache.sampler->allocated(report.bytes);
   cache.sampler->freed(-report.bytes);
@@ -76,24 +110,65 @@ void DeviceMemory::report_pool(Domain domain, const PoolReading& reading) {
   // With no pool of its own, an allocator takes each buffer from the driver, and the ledger has them all.
   const bool in_ledger = ledger_.total(domain, DeviceLedger::Use::kCache) == 0 &&
                          ledger_.total(domain, DeviceLedger::Use::kPlain) >= reading.live;
+  Cache& cache = cache_of(domain);
+  cache.live_at_poll_before = cache.reading.live;
   set_levels(domain, in_ledger ? 0 : reading.live, in_ledger ? 0 : reading.reserved);
-  cache_of(domain).reading.allocator = reading.allocator;
-  cache_of(domain).reading.limit = reading.limit;
+  cache.reading.allocator = reading.allocator;
+  cache.reading.limit = reading.limit;
 }
 
-std::vector<uint64_t> DeviceMemory::pools(Domain domain) const {
+// A step's temporary buffers are gone by the time of a poll, and show only in a peak that is never reset.
+void DeviceMemory::report_pool_peak(Domain domain, int64_t peak) {
+  Cache& cache = cache_of(domain);
+  if (cache.sampler || cache.reading.live == 0) return;
+  if (peak > std::exchange(cache.polled_peak, peak)) {
+    cache.temporaries = std::max<int64_t>(peak - cache.reading.live, 0);
+  } else if (cache.live_at_poll_before + cache.temporaries > peak) {
+    cache.temporaries = 0;  // they would have set a new peak, so they were no step's
+  }
+}
+
+int64_t DeviceMemory::reserved_by_driver(Domain domain) const {
+  int64_t reserved = 0;
+  for (const auto& [handle, pool] : driver_pools_) reserved += pool.domain == domain ? pool.reserved : 0;
+  return reserved;
+}
+
+bool DeviceMemory::note_driver_pool(uint64_t pool, Domain domain, double seconds) {
+  // A pool shrinks unseen, when a stream is synchronised.
+  constexpr double kSecondsUntilStale = 0.25;
+  DriverPool& known = driver_pools_.try_emplace(pool, DriverPool{domain}).first->second;
+  if (seconds - known.read_at < kSecondsUntilStale && ledger_.pooled(domain) <= reserved_by_driver(domain))
+    return false;
+  known.read_at = seconds;
+  return true;
+}
+
+void DeviceMemory::set_driver_pool_size(uint64_t pool, int64_t reserved) {
+  if (const auto known = driver_pools_.find(pool); known != driver_pools_.end())
+    known->second.reserved = reserved;
+}
+
+std::vector<uint64_t> DeviceMemory::driver_pools(Domain domain) const {
   std::vector<uint64_t> found;
-  for (const auto& [pool, place] : pools_) {
-    if (place == domain) found.push_back(pool);
+  for (const auto& [handle, pool] : driver_pools_) {
+    if (pool.domain == domain) found.push_back(handle);
   }
   return found;
 }
 
 DeviceTotals DeviceMemory::totals(Domain domain) const {
-  const int64_t managed = ledger_.total(domain, DeviceLedger::Use::kManaged);
+  DeviceUsage usage{.live = live_bytes(domain),
+                    .driver_pools = std::max<int64_t>(reserved_by_driver(domain) - ledger_.pooled(domain), 0),
+                    .managed = ledger_.total(domain, DeviceLedger::Use::kManaged)};
   const Cache* cache = caches_[domain.index()].get();
-  return {sites_.live_bytes(domain) - managed, idle_bytes(domain), managed,
-          cache != nullptr ? cache->reading : PoolReading()};
+  if (cache == nullptr) return {usage};
+  const CacheSegments::Totals& segments = cache->segments.totals();
+  usage.reusable = segments.reusable + cache->idle_unplaced;
+  usage.stranded = segments.stranded;
+  usage.private_pools = segments.private_pools;
+  usage.unmapped = segments.unmapped;
+  return {usage, cache->reading, segments.reusable, cache->stranded.value(), cache->private_pools.value(), cache->temporaries};
 }
 
 std::optional<LineId> DeviceMemory::line_growing_cache(Domain domain) const {
@@ -101,9 +176,15 @@ std::optional<LineId> DeviceMemory::line_growing_cache(Domain domain) const {
 }
 
 void DeviceMemory::observe(Observation& observation) {
+  has_steps_ = has_steps_ || observation.at_step;
   for (DomainLevel& level : observation.domains) {
-    Cache* cache = caches_[level.domain.index()].get();
-    if (cache != nullptr) level.idle_floor = std::exchange(cache->idle_floor, idle_bytes(level.domain));
+    if (!reports_tensors(level.domain)) continue;
+    Cache& cache = cache_of(level.domain);
+    if (observation.at_step || !has_steps_) {
+      cache.stranded.end_step(cache.segments.totals().stranded);
+      cache.private_pools.end_step(cache.segments.totals().private_pools);
+    }
+    level.idle_floor = cache.stranded.value();
   }
 }
 
@@ -112,9 +193,11 @@ void DeviceMemory::clear() {
   for (int index = 0; index < Domain::kCount; ++index) {
     if (!caches_[index]) continue;
     for (const auto& [address, charge] : caches_[index]->attributed) sites_.remove_share(charge);
-    set_levels(Domain::from_index(index), 0, 0);
+    sites_.shift_total(Domain::from_index(index), -caches_[index]->counted);
     caches_[index].reset();
   }
+  driver_pools_.clear();
+  peaks_ = {};
 }
 
 }  // namespace memvigil

@@ -76,6 +76,9 @@ void free_later(CUresult result, const CUdeviceptr& address) {
       [address] { roll(2) == 0 ? CU(cuMemFree)(address) : CU(cuMemFreeAsync)(address, nullptr); });
 }
 
+// CUPTI alone cannot tell where a pool lies, or what a graph has taken.
+bool may_ask_driver() { return route != "unhooked"; }
+
 CUmemLocation some_location() {
   if (roll(3) == 0) return {static_cast<CUmemLocationType>(3), 0};  // a NUMA node of the host
   return {CU_MEM_LOCATION_TYPE_DEVICE, static_cast<int>(roll(kFakeGpus))};
@@ -109,6 +112,7 @@ void allocate_linear() {
 void allocate_ordered() {
   CUdeviceptr address = 0;
   free_later(CU(cuMemAllocAsync)(&address, 1 + roll(kPage), nullptr), address);
+  if (!may_ask_driver()) return;
   const CUmemPoolProps where{.allocType = CU_MEM_ALLOCATION_TYPE_PINNED, .location = some_location()};
   CUmemoryPool pool = nullptr;
   CU(cuMemPoolCreate)(&pool, &where);
@@ -177,6 +181,7 @@ void capture_graph() {
   CUgraphExec executable = nullptr;
   CU(cuStreamEndCapture)(CU_STREAM_PER_THREAD, &graph);
   CU(cuGraphInstantiateWithFlags)(&executable, graph, 0);
+  if (!may_ask_driver()) return;
   later.emplace_back([executable] { CU(cuGraphLaunch)(executable, nullptr); });
   later.emplace_back([] { CU(cuDeviceGraphMemTrim)(static_cast<int>(roll(kFakeGpus))); });
 }
@@ -218,5 +223,5 @@ int main(int /*count*/, char** arguments) {
   FOUND(RTLD_DEFAULT, memvigil_query)
   (
       "snapshot", [](const char* json, void*) { std::puts(json); }, nullptr);
-  return FOUND(library, fakeCaptureViolations)();
+  return FOUND(library, fakeViolations)();
 }

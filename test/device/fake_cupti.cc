@@ -1,5 +1,6 @@
 // CUPTI's callback API over the fake driver, with its rule of one subscriber.
 
+#include <cupti_activity.h>
 #include <cupti_callbacks.h>
 
 #include <bitset>
@@ -12,13 +13,17 @@ namespace {
 CUpti_CallbackFunc subscriber = nullptr;
 void* subscriber_data = nullptr;
 std::bitset<1024> enabled;
+bool tells_of_contexts = false;
 
-void trace(unsigned id, bool entering, const void* parameters, void* result) {
-  if (!enabled[id]) return;
-  thread_local uint64_t correlation = 0;
-  CUpti_CallbackData call{entering ? CUPTI_API_ENTER : CUPTI_API_EXIT, "", parameters, result};
-  call.correlationData = &correlation;
-  subscriber(subscriber_data, CUPTI_CB_DOMAIN_DRIVER_API, id, &call);
+void trace(const FakeCall& traced) {
+  if (traced.parameters == nullptr && tells_of_contexts) {
+    const CUpti_ResourceData resource{traced.context};
+    subscriber(subscriber_data, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING, &resource);
+  }
+  if (!enabled[traced.id]) return;
+  CUpti_CallbackData call{traced.entering ? CUPTI_API_ENTER : CUPTI_API_EXIT, "", traced.parameters, traced.result};
+  call.context = traced.context;
+  subscriber(subscriber_data, CUPTI_CB_DOMAIN_DRIVER_API, traced.id, &call);
 }
 
 }  // namespace
@@ -35,8 +40,17 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* /*handle*/, CUpti_CallbackFun
 
 CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle /*handle*/,
                                 CUpti_CallbackDomain domain, CUpti_CallbackId id) {
+  if (domain == CUPTI_CB_DOMAIN_RESOURCE && id == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING) {
+    tells_of_contexts = enable != 0;
+    return CUPTI_SUCCESS;
+  }
   if (domain != CUPTI_CB_DOMAIN_DRIVER_API || id == 0) return CUPTI_ERROR_INVALID_PARAMETER;
   enabled[id] = enable != 0;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetDeviceId(CUcontext context, uint32_t* device) {
+  *device = fakeDeviceOf(context);
   return CUPTI_SUCCESS;
 }
 

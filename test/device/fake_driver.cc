@@ -7,9 +7,11 @@
 #include <cupti_driver_cbid.h>
 #include <generated_cuda_meta.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
+#include <fstream>
 #include <map>
 #include <mutex>
 #include <set>
@@ -72,8 +74,8 @@ struct Driver {
   bool initialised = false;
   int contexts_created = 0;
   int captures = 0;
-  int capture_violations = 0;
-  FakeTracer tracer = nullptr;
+  int violations = 0;
+  void (*tracer)(const FakeCall&) = nullptr;
   CUctx_st primary[kFakeGpus]{{0}, {1}};
   CUmemPoolHandle_st default_pools[kFakeGpus]{{0}, {1}};
   size_t graph_bytes[kFakeGpus]{};
@@ -88,6 +90,7 @@ struct Driver {
 
 Driver& driver = *new Driver;
 thread_local CUcontext current = nullptr;
+thread_local bool in_tracer = false;
 thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
 size_t setting(const char* name, size_t otherwise) {
@@ -101,8 +104,33 @@ int gpu_of(int device) {
   return visible != nullptr && *visible == '1' ? 1 - device : device;
 }
 
+bool is_unified() { return std::getenv("FAKE_UNIFIED") != nullptr; }
+
+size_t host_bytes() {
+  size_t size = 0;
+  size_t resident = 0;
+  size_t of_files = 0;
+  std::ifstream("/proc/self/statm") >> size >> resident >> of_files;
+  return (resident - of_files) * getpagesize();
+}
+
 size_t free_on(int device) {
-  return fakeCapacity() - std::min(fakeCapacity(), driver.taken[device] + fakeNeighbourBytes(gpu_of(device)));
+  const size_t taken = driver.taken[device] + fakeNeighbourBytes(gpu_of(device)) + (is_unified() ? host_bytes() : 0);
+  return fakeCapacity() - std::min(fakeCapacity(), taken);
+}
+
+size_t resident_managed(int device) {
+  size_t bytes = 0;
+  for (const auto& [address, block] : driver.blocks)
+    bytes += block.kind == Kind::kManaged && block.device == device ? block.bytes : 0;
+  return std::min(bytes, free_on(device));
+}
+
+void trace(const FakeCall& call) {
+  if (driver.tracer == nullptr) return;
+  const bool was_in_tracer = std::exchange(in_tracer, true);
+  driver.tracer(call);
+  in_tracer = was_in_tracer;
 }
 
 bool take(int device, size_t bytes) {
@@ -223,6 +251,7 @@ CUresult activate(CUcontext context) {
 // Stream-ordered and physical allocations have no owner, and survive.
 CUresult tear_down(CUcontext context) {
   if (!context->active) return CUDA_SUCCESS;
+  trace({.context = context});
   for (auto block = driver.blocks.begin(); block != driver.blocks.end();) {
     const auto doomed = block++;
     if (doomed->second.owner == context) discard(doomed->first);
@@ -256,6 +285,7 @@ CUresult launch(CUgraphExec executable, CUstream stream) {
 int attribute_value(CUdevice_attribute attribute) {
   if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) return 9;
   if (attribute == CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) return 1;
+  if (attribute == CU_DEVICE_ATTRIBUTE_INTEGRATED) return is_unified() ? 1 : 0;
   const bool is_size = attribute <= CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT ||
                        attribute == CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR;
   return is_size ? 1024 : 0;
@@ -263,21 +293,22 @@ int attribute_value(CUdevice_attribute attribute) {
 
 // Every query counts as unsafe during a capture: cuda.h does not say which are.
 void note_query() {
-  if (driver.captures > 0 && capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED) ++driver.capture_violations;
+  if (driver.captures > 0 && capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED) ++driver.violations;
 }
 
 template <typename Body>
 CUresult locked(Body body) {
   const std::lock_guard lock(driver.mutex);
+  if (in_tracer) ++driver.violations;
   return driver.initialised ? body() : CUDA_ERROR_NOT_INITIALIZED;
 }
 
 template <typename Parameters, typename Body>
 CUresult traced(unsigned id, const Parameters& parameters, Body body) {
   CUresult result = CUDA_SUCCESS;
-  if (driver.tracer != nullptr) driver.tracer(id, true, &parameters, &result);
+  trace({id, true, &parameters, &result, current});
   result = locked(body);
-  if (driver.tracer != nullptr) driver.tracer(id, false, &parameters, &result);
+  trace({id, false, &parameters, &result, current});
   return result;
 }
 
@@ -306,8 +337,14 @@ extern "C" {
 size_t fakeCapacity() { static const size_t bytes = setting("FAKE_GPU_MIB", 1024); return bytes; }
 size_t fakeNeighbourBytes(int gpu) { static const size_t bytes = setting("FAKE_NEIGHBOUR_MIB", 0); return gpu == 1 ? bytes : 0; }
 int fakeContextsCreated() { return driver.contexts_created; }
-int fakeCaptureViolations() { return driver.capture_violations; }
-void fakeSetTracer(FakeTracer tracer) { driver.tracer = tracer; }
+int fakeViolations() { return driver.violations; }
+void fakeSetTracer(void (*tracer)(const FakeCall&)) { driver.tracer = tracer; }
+int fakeDeviceOf(CUcontext context) { return context->device; }
+
+size_t fakeResidentManagedBytes(int gpu) {
+  const std::lock_guard lock(driver.mutex);
+  return resident_managed(gpu_of(gpu));
+}
 
 size_t fakeProcessBytes(int gpu) {
   const std::lock_guard lock(driver.mutex);
@@ -361,7 +398,7 @@ PLAIN(cuMemGetInfo_v2, (size_t* free, size_t* total),
   note_query();
   if (context_state() != CUDA_SUCCESS) return context_state();
   *total = fakeCapacity();
-  return answer(free, free_on(current->device)))
+  return answer(free, free_on(current->device) - resident_managed(current->device)))
 PLAIN(cuMemAlloc, (CUdeviceptr_v1* address, unsigned), return answer(address, 32U))
 TRACED(cuMemAlloc_v2, (CUdeviceptr* address, size_t bytes), (address, bytes), return allocate(address, Kind::kPlain, bytes))
 TRACED(cuMemAllocPitch_v2, (CUdeviceptr* address, size_t* pitch, size_t width, size_t height, unsigned element),
@@ -395,10 +432,10 @@ TRACED(cuArrayDestroy, (CUarray array), (array), return release(array, {Kind::kA
 TRACED(cuMipmappedArrayDestroy, (CUmipmappedArray array), (array), return release(array, {Kind::kArray}))
 
 PLAIN(cuStreamCreate, (CUstream* stream, unsigned), return answer(stream, new CUstream_st{current->device}))
-PLAIN(cuStreamBeginCapture_v2, (CUstream stream, CUstreamCaptureMode),
+TRACED(cuStreamBeginCapture_v2, (CUstream stream, CUstreamCaptureMode mode), (stream, mode),
   ++driver.captures;
   return answer(&resolve(stream, false)->capture, new CUgraph_st{}))
-PLAIN(cuStreamEndCapture, (CUstream stream, CUgraph* graph),
+TRACED(cuStreamEndCapture, (CUstream stream, CUgraph* graph), (stream, graph),
   --driver.captures;
   return answer(graph, std::exchange(resolve(stream, false)->capture, nullptr)))
 PLAIN(cuStreamIsCapturing, (CUstream stream, CUstreamCaptureStatus* status),
@@ -430,7 +467,7 @@ TRACED(cuMemFreeAsync_ptsz, (CUdeviceptr address, CUstream stream), (address, st
 PLAIN(cuDeviceGetDefaultMemPool, (CUmemoryPool* pool, CUdevice device), return answer(pool, &driver.default_pools[device]))
 PLAIN(cuMemPoolCreate, (CUmemoryPool* pool, const CUmemPoolProps* where),
   return answer(pool, new CUmemPoolHandle_st{where->location.type == CU_MEM_LOCATION_TYPE_DEVICE ? where->location.id : kHost}))
-PLAIN(cuMemPoolTrimTo, (CUmemoryPool pool, size_t keep), return trim(pool, keep))
+TRACED(cuMemPoolTrimTo, (CUmemoryPool pool, size_t keep), (pool, keep), return trim(pool, keep))
 TRACED(cuMemPoolDestroy, (CUmemoryPool pool), (pool), return trim(pool, 0))
 PLAIN(cuMemPoolGetAttribute, (CUmemoryPool pool, CUmemPool_attribute attribute, void* value),
   note_query();

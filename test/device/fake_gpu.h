@@ -3,7 +3,8 @@
 #include <cstddef>
 
 // What the fake driver tells the other fakes and the tests. There are two GPUs of $FAKE_GPU_MIB each
-// (default 1024). Another process holds $FAKE_NEIGHBOUR_MIB of the second.
+// (default 1024). Another process holds $FAKE_NEIGHBOUR_MIB of the second. With $FAKE_UNIFIED, the process's
+// host memory takes from the same room.
 extern "C" {
 
 constexpr int kFakeGpus = 2;
@@ -14,13 +15,24 @@ size_t fakeNeighbourBytes(int gpu);
 // All that this process takes of a GPU, contexts and idle pools included.
 size_t fakeProcessBytes(int gpu);
 
+// Managed memory takes room only while nothing else needs it.
+size_t fakeResidentManagedBytes(int gpu);
+
 // What the job asked for and still holds, on a device ordinal, or pinned for -1.
 size_t fakeLiveBytes(int device);
 
-// How many contexts were ever made, and how many calls would have spoilt a capture.
+// How many contexts were ever made, and how many calls would have spoilt a capture or came from a tracer.
 int fakeContextsCreated();
-int fakeCaptureViolations();
+int fakeViolations();
 
-using FakeTracer = void (*)(unsigned id, bool entering, const void* parameters, void* result);
-void fakeSetTracer(FakeTracer tracer);
+// A call with no parameters is the end of the context.
+struct FakeCall {
+  unsigned id;
+  bool entering;
+  const void* parameters;
+  void* result;
+  struct CUctx_st* context;
+};
+void fakeSetTracer(void (*tracer)(const FakeCall&));
+int fakeDeviceOf(struct CUctx_st* context);
 }

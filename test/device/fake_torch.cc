@@ -5,17 +5,60 @@
 void c10::reportMemoryUsageToProfiler(void*, long, size_t, size_t, Device) {}
 void c10::reportOutOfMemoryToProfiler(long, size_t, size_t, Device) {}
 
-// As PyTorch does for cuDNN: it halves the workspace until that fits in `room`, or would be under `least`.
-extern "C" void fake_cudnn_convolution(long workspace, long least, long room) {
-  constexpr c10::Device kDevice{{memvigil::c10::kCuda, 0}};
-  static char tensor = 0;
-  const auto use_tensor = [&](long bytes) {
-    c10::reportMemoryUsageToProfiler(&tensor, bytes, bytes, room, kDevice);
-    c10::reportMemoryUsageToProfiler(&tensor, -bytes, 0, room, kDevice);
-  };
-  use_tensor(512);
-  for (; workspace >= least; workspace /= 2) {
-    if (workspace <= room) return use_tensor(workspace);
-    c10::reportOutOfMemoryToProfiler(workspace, 0, room, kDevice);
+namespace {
+
+constexpr c10::Device kDevice{{memvigil::c10::kCuda, 0}};
+long live_bytes = 0;
+long room_bytes = 0;
+
+struct OutOfMemory {};
+
+class Block {
+ public:
+  explicit Block(long bytes) : bytes_(bytes) {
+    if (live_bytes + bytes > room_bytes) {
+      c10::reportOutOfMemoryToProfiler(bytes, live_bytes, room_bytes, kDevice);
+      throw OutOfMemory();
+    }
+    report(bytes);
   }
+  Block(const Block&) = delete;
+  Block& operator=(const Block&) = delete;
+  ~Block() { report(-bytes_); }
+
+ private:
+  void report(long change) {
+    if (change != 0) c10::reportMemoryUsageToProfiler(this, change, live_bytes += change, room_bytes, kDevice);
+  }
+
+  long bytes_;
+};
+
+}  // namespace
+
+namespace at::detail {
+Block empty_cuda(long bytes) { return Block(bytes); }
+}  // namespace at::detail
+
+extern "C" {
+
+void fake_set_room(long bytes) { room_bytes = bytes; }
+void fake_use_tensor(long bytes) { at::detail::empty_cuda(bytes); }
+
+// As PyTorch does for cuDNN: it makes the output, and tries the workspaces of its plans, which end with -1.
+// Returns whether one fitted.
+bool fake_cudnn_convolution(long output_bytes, const long* workspaces) try {
+  const Block output = at::detail::empty_cuda(output_bytes);
+  for (; *workspaces >= 0; ++workspaces) {
+    try {
+      const Block workspace(*workspaces);
+      return true;
+    } catch (const OutOfMemory&) {
+      continue;
+    }
+  }
+  throw OutOfMemory();
+} catch (const OutOfMemory&) {
+  return false;
+}
 }

@@ -84,7 +84,7 @@ SAME_VALUE(kPointerIsManaged, CU_POINTER_ATTRIBUTE_IS_MANAGED);
 SAME_VALUE(kPointerDevice, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL);
 SAME_VALUE(kPointerPool, CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE);
 SAME_VALUE(kPoolReserved, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
-SAME_VALUE(kPoolUsed, CU_MEMPOOL_ATTR_USED_MEM_CURRENT);
+SAME_VALUE(kDeviceIsIntegrated, CU_DEVICE_ATTRIBUTE_INTEGRATED);
 SAME_VALUE(kGraphReserved, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT);
 SAME_VALUE(kArrayLayered, CUDA_ARRAY3D_LAYERED);
 SAME_VALUE(kArrayCubemap, CUDA_ARRAY3D_CUBEMAP);
@@ -97,6 +97,8 @@ SAME_VALUE(kFormatSigned32, CU_AD_FORMAT_SIGNED_INT32);
 SAME_VALUE(kFormatHalf, CU_AD_FORMAT_HALF);
 SAME_VALUE(kFormatFloat, CU_AD_FORMAT_FLOAT);
 SAME_VALUE(kCuptiDriverDomain, CUPTI_CB_DOMAIN_DRIVER_API);
+SAME_VALUE(kCuptiResourceDomain, CUPTI_CB_DOMAIN_RESOURCE);
+SAME_VALUE(kCuptiContextEnds, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING);
 SAME_VALUE(kCuptiEnter, CUPTI_API_ENTER);
 SAME_VALUE(kCuptiTaken, CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED);
 
@@ -115,6 +117,8 @@ SAME_FIELD(AllocationProperties, location_id, CUmemAllocationProp, location.id);
 SAME_FIELD(CuptiCall, site, CUpti_CallbackData, callbackSite);
 SAME_FIELD(CuptiCall, parameters, CUpti_CallbackData, functionParams);
 SAME_FIELD(CuptiCall, result, CUpti_CallbackData, functionReturnValue);
+SAME_FIELD(CuptiCall, context, CUpti_CallbackData, context);
+SAME_FIELD(CuptiResource, context, CUpti_ResourceData, context);
 
 }  // namespace
 }  // namespace memvigil::device

@@ -1,9 +1,8 @@
 // Allocates by one of the runtime's or the driver's means, then frees. Prints as JSON how memvigil's totals
-// moved, beside what was asked for and what CUPTI's activity records say. Usage: allocations CASE [oracle]
+// moved, beside what was asked for and, WITH_CUPTI, what its activity records say. Usage: allocations CASE
 
 #include <cuda.h>
 #include <cuda_runtime.h>
-#include <cupti.h>
 #include <dlfcn.h>
 #include <memvigil/memvigil.h>
 
@@ -13,6 +12,10 @@
 #include <map>
 #include <mutex>
 #include <string>
+
+#ifdef WITH_CUPTI
+#include <cupti.h>
+#endif
 
 #define CHECK(call)                                                                \
   do {                                                                             \
@@ -26,7 +29,7 @@ namespace {
 
 constexpr size_t kBytes = 64 << 20;
 
-bool use_oracle = false;
+#ifdef WITH_CUPTI
 std::mutex oracle_mutex;
 std::map<uint64_t, long> oracle_blocks;
 
@@ -49,6 +52,23 @@ void CUPTIAPI read_buffer(CUcontext, uint32_t, uint8_t* buffer, size_t, size_t u
   std::free(buffer);
 }
 
+void start_oracle() {
+  CHECK(cuptiActivityRegisterCallbacks(give_buffer, read_buffer));
+  CHECK(cuptiActivityEnable(CUPTI_ACTIVITY_KIND_MEMORY2));
+}
+
+long oracle_bytes() {
+  CHECK(cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED));
+  const std::lock_guard<std::mutex> lock(oracle_mutex);
+  long bytes = 0;
+  for (const auto& block : oracle_blocks) bytes += block.second;
+  return bytes;
+}
+#else
+void start_oracle() {}
+long oracle_bytes() { return 0; }
+#endif
+
 struct Totals {
   long device = 0;
   long pinned = 0;
@@ -58,11 +78,7 @@ struct Totals {
 Totals totals() {
   memvigil_snapshot_t snapshot{sizeof snapshot};
   CHECK(reinterpret_cast<decltype(&memvigil_snapshot)>(dlsym(RTLD_DEFAULT, "memvigil_snapshot"))(&snapshot));
-  Totals now{snapshot.device_bytes, snapshot.pinned_bytes};
-  if (use_oracle) CHECK(cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED));
-  const std::lock_guard<std::mutex> lock(oracle_mutex);
-  for (const auto& block : oracle_blocks) now.oracle += block.second;
-  return now;
+  return {snapshot.device_bytes, snapshot.pinned_bytes, oracle_bytes()};
 }
 
 Totals before;
@@ -193,16 +209,12 @@ void reset() {
 
 }  // namespace
 
-int main(int count, char** arguments) {
+int main(int /*count*/, char** arguments) {
   const std::map<std::string, std::function<void()>> cases{
       {"plain", plain},   {"pitched", pitched}, {"managed", managed},        {"pinned", pinned},
       {"async", ordered}, {"pool", pool},       {"registered", registered},  {"array", array},
       {"driver", driver}, {"graph", graph},     {"virtual", virtual_memory}, {"reset", reset}};
-  use_oracle = count > 2;
-  if (use_oracle) {
-    CHECK(cuptiActivityRegisterCallbacks(give_buffer, read_buffer));
-    CHECK(cuptiActivityEnable(CUPTI_ACTIVITY_KIND_MEMORY2));
-  }
+  start_oracle();
   CHECK(cudaFree(nullptr));
   before = totals();
   cases.at(arguments[1])();

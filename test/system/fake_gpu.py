@@ -8,6 +8,7 @@ from harness import BUILD, LIBRARY
 JOBS = BUILD / "test/device"
 FAKES = JOBS / "fakes"
 RUNTIME = FAKES / "libcudart_fake.so.1"
+NULL_RUNTIME = FAKES / "libcudart_null.so.1"
 
 needs_fake_gpu = pytest.mark.skipif(
     not RUNTIME.exists(), reason="the fake GPU is built only where the CUDA toolkit and CUPTI are installed"
@@ -29,7 +30,7 @@ def fake_gpu_and_runtime(**settings):
 
 def null_kernels(**settings):
     """With these, CUDA PyTorch trains through its real allocator, and every value is zero."""
-    return fake_gpu(LD_PRELOAD=FAKES / "libcudart_null.so.1", **settings)
+    return fake_gpu(LD_PRELOAD=NULL_RUNTIME, **settings)
 
 
 def notes(finding):

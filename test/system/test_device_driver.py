@@ -44,7 +44,7 @@ def test_the_ledger_is_exact_by_every_route(watched, route):
 
 def test_cupti_sees_what_no_hook_can(watched):
     def unhooked(**settings):
-        return watched.preload(JOBS / "driver_job", "unhooked", 1, env=fake_gpu(**settings))
+        return watched.preload(JOBS / "driver_job", "unhooked", 4, env=fake_gpu(**settings))
 
     assert unhooked().status == 1
     assert_exact(unhooked(MEMVIGIL_DEVICE_SOURCE="cupti"))
@@ -157,18 +157,131 @@ def test_a_caching_allocators_failure_counts_only_if_no_retry_succeeds(watched):
     assert [(found["kind"], found["bytes"]) for found in outcome.findings()] == [("alloc_failed", 200 * MIB)]
 
 
-def test_a_convolutions_search_for_a_workspace_counts_only_if_nothing_fits(watched):
+def test_a_retry_is_the_next_allocation_of_the_same_call(watched):
+    allocator = watched.folder / "cupy/cuda/memory.so"
+    allocator.parent.mkdir(parents=True)
+    shutil.copy(RUNTIME, allocator)
     outcome = cuda_job(
         watched,
         f"""
-        convolve = ctypes.CDLL({str(JOBS / "libfake_torch.so")!r}).fake_cudnn_convolution
-        convolve.argtypes = [ctypes.c_long] * 3
-        cuda.cudaMalloc(byref(out), 100 * MIB)
-        convolve(8000 * MIB, MIB, 100 * MIB)
-        convolve(300 * MIB, 300 * MIB, 100 * MIB)
+        allocate = ctypes.CDLL({str(allocator)!r}).fakeMallocOrLess
+        assert allocate(byref(out), 1020 * MIB, 0) == 2
+        prefetch = threading.Thread(target=allocate, args=(byref(out), MIB, 0))
+        prefetch.start(), prefetch.join()
+        assert allocate(byref(out), MIB, 0) == 0
         """,
     )
-    assert [(found["kind"], found["bytes"]) for found in outcome.findings()] == [("alloc_failed", 300 * MIB)]
+    assert [(found["kind"], found["bytes"]) for found in outcome.findings()] == [("alloc_failed", 1020 * MIB)]
+
+
+def test_a_pool_that_the_driver_refuses_may_make_do(watched):
+    allocator = watched.folder / "libtensorflow_framework.so"
+    shutil.copy(RUNTIME, allocator)
+    outcome = cuda_job(
+        watched,
+        f"""
+        allocate = ctypes.CDLL({str(allocator)!r}).fakeMallocOrLess
+        assert allocate(byref(out), 1020 * MIB, 0) == 2
+        memvigil.step(), memvigil.flush()
+        assert allocate(byref(out), 1021 * MIB, 0) == 2
+        """,
+    )
+    assert [(found["kind"], found["bytes"]) for found in outcome.findings()] == [("alloc_failed", 1021 * MIB)]
+
+
+@pytest.mark.parametrize(
+    ("output", "workspaces", "failed"),
+    [(1, [800, 400, 50], None), (1, [800, 0], None), (1, [300, 200], 300), (200, [0], 200)],
+    ids=["smaller", "none_needed", "nothing_fits", "output"],
+)
+def test_a_convolutions_search_for_a_workspace_counts_only_if_nothing_fits(
+    watched, output, workspaces, failed
+):
+    outcome = cuda_job(
+        watched,
+        f"""
+        torch = ctypes.CDLL({str(JOBS / "libfake_torch.so")!r})
+        torch.fake_cudnn_convolution.restype = ctypes.c_bool
+        cuda.cudaMalloc(byref(out), 100 * MIB), torch.fake_set_room(100 * MIB)
+        plans = (ctypes.c_long * 9)(*[size * MIB for size in {workspaces}], -1)
+        assert torch.fake_cudnn_convolution({output} * MIB, plans) == {failed is None}
+        print([finding.bytes // MIB for finding in memvigil.findings()])
+        torch.fake_use_tensor(512)
+        """,
+    )
+    expected = [failed] if failed else []
+    assert [found["bytes"] // MIB for found in outcome.findings()] == json.loads(outcome.stdout) == expected
+
+
+def test_a_fork_waits_for_a_reading_of_nvml_whose_handle_is_kept(watched):
+    source = """
+        nvml = ctypes.CDLL("libnvidia-ml.so.1")
+        nvml.fakeNvmlIsBeingRead.restype = ctypes.c_bool
+        cuda.cudaMalloc(byref(out), MIB)
+        for _ in range(2):
+            while not nvml.fakeNvmlIsBeingRead():
+                time.sleep(0.01)
+            if os.fork() == 0:
+                os._exit(nvml.fakeNvmlIsBeingRead())
+            assert os.wait()[1] == 0
+        assert nvml.fakeNvmlLookups() == 1
+    """
+    cuda_job(watched, source, FAKE_NVML_IS_SLOW=1)
+
+
+@pytest.mark.parametrize(
+    ("call", "settings"),
+    [
+        ("cuda.cudaMallocManaged(byref(out), 600 * MIB, 1)", {}),
+        (
+            "cuda.cudaMallocAsync(byref(out), 600 * MIB, None), cuda.cudaFreeAsync(out, None)",
+            {"FAKE_CONTAINER": 1},
+        ),
+        ("cuda.cudaMalloc(byref(out), 600 * MIB)", {"FAKE_MPS": 1}),
+        ("cuda.cudaMalloc(byref(out), 600 * MIB)", {"FAKE_UNIFIED": 1}),
+    ],
+    ids=["managed", "idle_pool", "mps", "unified"],
+)
+def test_the_jobs_own_memory_is_no_neighbours(watched, call, settings):
+    source = f"""
+        {call}
+        while "device:0.others" not in (series := memvigil.snapshot().series):
+            time.sleep(0.05)
+        assert (series["device:0.others"], series["device:0.context"]) == (0, 8 * MIB), series
+    """
+    cuda_job(watched, source, **settings)
+
+
+def test_managed_memory_counts_down_to_nothing(watched):
+    source = """
+        for step in range(150):
+            cuda.cudaMallocManaged(byref(out), 6 * MIB, 1)
+            memvigil.step(), memvigil.findings()
+    """
+    assert [found["kind"] for found in cuda_job(watched, source).findings()] == ["leak"]
+
+
+def test_unified_memory_is_one_budget(watched):
+    outcome = cuda_job(
+        watched,
+        """
+        kept = []
+        while cuda.cudaMalloc(byref(out), MIB) == 0:
+            kept.append(b"x" * 2 * MIB)
+            memvigil.step(), memvigil.findings()
+            if len(kept) == 80:
+                memvigil.flush(), os.system("cp -r run halfway")
+        print(len(kept))
+        """,
+        FAKE_UNIFIED=1,
+        FAKE_GPU_MIB=512,
+    )
+    (failure,) = outcome.findings("alloc_failed")
+    assert "cause host memory: this GPU shares" in outcome.stderr and "neighbour" not in notes(failure)
+    outcome.directory = watched.folder / "halfway"
+    (finding,) = outcome.findings("oom_forecast", "active")
+    forecast = finding["forecast"]
+    assert forecast["step"] + forecast["steps_left"]["likely"] == pytest.approx(int(outcome.stdout), rel=0.1)
 
 
 def test_exit_waits_for_a_reading_of_nvml(watched):

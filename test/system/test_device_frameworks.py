@@ -3,27 +3,10 @@
 import sys
 
 import pytest
-from fake_gpu import JOBS, RUNTIME, fake_gpu, fake_gpu_and_runtime, needs_cuda_build, needs_fake_gpu, notes
+from fake_gpu import JOBS, RUNTIME, fake_gpu, needs_cuda_build, needs_fake_gpu, notes
 from harness import BUILD, LIBRARY, MIB, ROOT, marked_lines
 
-STORIES = ROOT / "test/gpu/jobs/torch_stories.py"
 PACKAGE = {"PYTHONPATH": ROOT / "bindings/python"}
-
-
-@needs_fake_gpu
-@needs_cuda_build
-@pytest.mark.parametrize(
-    ("mode", "stories"),
-    [
-        ("backend:native", "creep totals pinned retry huge fragmentation capped leak"),
-        ("expandable_segments:True", "totals leak"),
-        ("backend:cudaMallocAsync", "totals huge leak"),
-    ],
-)
-def test_pytorchs_cuda_allocators_on_the_fake_gpu(watched, mode, stories):
-    settings = fake_gpu_and_runtime(PYTORCH_CUDA_ALLOC_CONF=mode, FAKE_GPU_MIB=8192, **PACKAGE)
-    outcome = watched.bare(sys.executable, STORIES, *stories.split(), env=settings)
-    assert outcome.stdout.split()[1::2] == stories.split(), outcome.stderr
 
 
 def test_real_training_is_blamed_by_tensor(watched):
@@ -111,3 +94,29 @@ def test_jax_is_polled_and_its_preallocation_is_no_finding(watched):
     (failure,) = outcome.findings("alloc_failed")
     assert failure["bytes"] == 400 * MIB and "a leak" in notes(failure)
     assert failure["blame"]["line"] in marked_lines(watched.folder / "job.py")
+
+
+@pytest.mark.parametrize(("temporaries", "at_start"), [(600, 0), (0, 900)])
+def test_jaxs_forecast_counts_a_steps_temporaries_and_not_an_early_peak(watched, temporaries, at_start):
+    outcome = watched.python(
+        f"""
+        import time, jax, memvigil
+
+        MIB, step = 2**20, 0
+        jax.Device.memory_stats = lambda _: {{
+            "bytes_in_use": (100 + 2 * step) * MIB,
+            "peak_bytes_in_use": max(100 + 2 * step + {temporaries}, {at_start}) * MIB,
+            "bytes_limit": 1000 * MIB,
+        }}
+        jax.numpy.zeros(1)
+        while step < 100:
+            step += 1
+            time.sleep(0.01)
+            memvigil.step(), memvigil.findings()
+        """,
+        env={"JAX_PLATFORMS": "cpu"},
+    )
+    (finding,) = outcome.findings("oom_forecast")
+    forecast = finding["forecast"]
+    death = (1000 - 100 - temporaries) / 2
+    assert forecast["step"] + forecast["steps_left"]["likely"] == pytest.approx(death, rel=0.1)

@@ -12,9 +12,12 @@ using Space = DeviceLedger::Space;
 
 constexpr Domain kGpu = Domain::device(0);
 
-struct LedgerFixture {
+struct LedgerFixture : DeviceLedger::Observer {
   std::multiset<uint32_t> settled;
-  DeviceLedger ledger{[this](const DeviceLedger::Holding& holding) { settled.insert(*holding.site); }};
+  DeviceLedger ledger{*this};
+
+  virtual ~LedgerFixture() { ledger.clear(); }
+  void on_settled(const DeviceLedger::Holding& holding) override { settled.insert(*holding.site); }
 
   static DeviceLedger::Holding holding(int64_t bytes, uint32_t site = 0) {
     return {kGpu, Use::kPlain, bytes, site};

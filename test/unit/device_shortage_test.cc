@@ -5,6 +5,7 @@
 #include "alert/device_words.h"
 #include "alert/wording.h"
 #include "base/units.h"
+#include "detect/device_sharing.h"
 
 namespace memvigil {
 namespace {
@@ -15,8 +16,7 @@ DeviceShortage shortage_of(double requested, double free, double live, double id
   return {static_cast<uint64_t>(bytes(requested)),
           80 * kGiB,
           bytes(free),
-          bytes(live),
-          bytes(idle),
+          {.live = bytes(live), .stranded = bytes(idle)},
           bytes(grown)};
 }
 
@@ -46,18 +46,40 @@ TEST_CASE("A device shortage is put down to its largest sufficient cause") {
   }
   SECTION("the process's own context is no neighbour") {
     DeviceShortage measured = shortage_of(2, 1, 65);
-    measured.overhead = 14 * kGiB;
+    measured.usage.context = 14 * kGiB;
     CHECK(cause_of(measured) == ShortageCause::kFull);
+  }
+  SECTION("nor is its managed memory, its host memory or a graph's pool") {
+    using Case = std::pair<int64_t DeviceUsage::*, ShortageCause>;
+    const auto [part, cause] = GENERATE(Case{&DeviceUsage::managed, ShortageCause::kFull},
+                                        Case{&DeviceUsage::host, ShortageCause::kHostMemory},
+                                        Case{&DeviceUsage::private_pools, ShortageCause::kPrivatePools});
+    DeviceShortage shortage = shortage_of(2, 1, 20);
+    shortage.usage.*part = 58 * kGiB;
+    CHECK(cause_of(shortage) == cause);
   }
 }
 
 TEST_CASE("A process finds itself among a GPU's users") {
-  const DeviceReading reading{80 * kGiB, 0, {{11, 50 * kGiB}, {12, 21 * kGiB}, {13, 2 * kGiB}}};
-  const DeviceShare share = find_own_share(reading, GENERATE(12, 1), 20 * kGiB);
-  CHECK(share.overhead == kGiB);
-  CHECK(share.neighbour == DeviceUser{11, 50 * kGiB});
-  CHECK_FALSE(find_own_share(reading, 1, 30 * kGiB).overhead);
-  CHECK_FALSE(find_own_share({80 * kGiB, 0, {{12, 21 * kGiB}}}, 1, 20 * kGiB).neighbour);
+  const DeviceReading reading{80 * kGiB, 7 * kGiB, {{11, 50 * kGiB}, {12, 21 * kGiB}, {13, 2 * kGiB}}};
+  // The last is a pool that has shrunk since it was asked.
+  const DeviceUsage own = GENERATE(DeviceUsage{.live = 20 * kGiB}, DeviceUsage{.live = kGiB, .driver_pools = 19 * kGiB},
+                                   DeviceUsage{.live = 20 * kGiB, .driver_pools = 40 * kGiB});
+  const DeviceUsage shared = with_sharing(own, reading, 80 * kGiB, GENERATE(12, 1));
+  CHECK(shared.held() + shared.context.value_or(-1) == 21 * kGiB);
+  CHECK(shared.others == 52 * kGiB);
+  CHECK(shared.neighbour == DeviceUser{11, 50 * kGiB});
+  CHECK_FALSE(with_sharing({.live = 30 * kGiB}, reading, 80 * kGiB, 1).context);
+  CHECK_FALSE(with_sharing(own, {80 * kGiB, 0, {{12, 21 * kGiB}}}, 80 * kGiB, 1).neighbour);
+}
+
+TEST_CASE("Only what cannot be given back is used of a device") {
+  const DeviceUsage usage{.live = 1, .reusable = 2, .stranded = 4, .private_pools = 8, .driver_pools = 16,
+                          .unmapped = 32, .managed = 64, .context = 128, .others = 256};
+  CHECK(device_budget(usage, 4 + 8, 1000, std::nullopt).used == 1 + 4 + 8 + 128 + 256);
+  SECTION("and where it shares the RAM, all that the machine uses") {
+    CHECK(device_budget(usage, 4 + 8, 1000, 100).headroom() == 100 + 2 + 16);
+  }
 }
 
 TEST_CASE("A device shortage gives its cause, and lists lines") {

@@ -53,13 +53,18 @@ TEST_CASE("a device's refusal that may be retried is told only if no retry succe
   RequestRig rig;
   DeviceMonitor devices(rig.context, rig.requests, rig.peaks);
   const Frame place{.file = "train.py", .line = 3, .user = true};
-  devices.defer({{.device = Domain::device(0), .bytes = kGiB, .place = place}, StackSample()});
+  devices.defer({{.device = Domain::device(0),
+                  .bytes = kGiB,
+                  .place = place,
+                  .retry = Retry::kByAllocator,
+                  .ticket = 7},
+                 StackSample()});
   rig.context.now += 1;
   devices.review();
   REQUIRE(rig.findings.all().empty());
 
   const bool retry_succeeds = GENERATE(false, true);
-  if (retry_succeeds) devices.cancel_pending_failure(Domain::device(0));
+  devices.take_deferred(retry_succeeds ? 7 : 8);
   rig.context.now += 1;
   devices.review();
   CHECK(rig.findings.all().size() == (retry_succeeds ? 0 : 1));

@@ -86,6 +86,7 @@ class Library:
         self.on_finding = self._blocking("on_finding", c_int64, FindingCallback, c_void_p)
         self.remove_callback = self._blocking("remove_callback", None, c_int64)
         self.set_pool = self._quick("set_pool", c_int, c_char_p, c_int64, c_int64, c_int64, c_int64)
+        self.set_pool_peak = self._quick("set_pool_peak", c_int, c_int64, c_int64)
         self.pool_exhausted = self._blocking(
             "pool_exhausted", c_int, c_int64, c_uint64, c_char_p, c_int, c_char_p
         )

@@ -164,11 +164,14 @@ void LeakSearch::measure(Followed& followed, Window window) {
   const History<Timestamp>& times = tree_.times();
   if (followed.leak.bytes == 0 || window.scale < times.changed_scales()) {
     const double slope = median_slope(tree_.xs(window), tree_.unexplained(series, window));
-    if (slope > 0) series.leak_slope = slope;
+    if (slope > 0) {
+      series.scale = tree_.scale_to_total(series, window);
+      series.leak_slope = series.scale * slope;
+    }
   }
   const double slope = series.leak_slope.value_or(0);
   const double grown =
-      std::min(series.latest.floor - followed.growth.start, slope * (times.latest().x - followed.onset_x));
+      std::min(series.scale * (series.latest.floor - followed.growth.start), slope * (times.latest().x - followed.onset_x));
   const Timestamp& first = times.front(window);
   const Timestamp& last = times.back(window);
   const double amount = slope * (last.x - first.x);

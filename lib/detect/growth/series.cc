@@ -41,10 +41,27 @@ std::vector<double> SeriesTree::unexplained(const Series& series, Window window)
   std::vector<double> y = series.values(window);
   if (series.latest.id.kind != SeriesKind::kDomain) return y;
   for (const auto& [id, line] : series_) {
-    if (line.leak_slope && line.is_part_of(series))
-      std::ranges::transform(y, line.values(window), y.begin(), std::minus());
+    if (!line.leak_slope || !line.is_part_of(series)) continue;
+    std::ranges::transform(y, line.values(window), y.begin(),
+                           [scale = line.scale](double all, double part) { return all - scale * part; });
   }
   return y;
+}
+
+double SeriesTree::scale_to_total(const Series& line, Window window) const {
+  const Series* total = find(line.latest.parent);
+  if (total == nullptr || !line.latest.id.domain.is_device() || line.latest.error == 0) return 1;
+  const std::vector<double> x = xs(window);
+  double exact = median_slope(x, total->values(window));
+  double sampled = 0;
+  for (const auto& [id, other] : series_) {
+    if (!other.is_part_of(*total) || other.gain(window) == 0) continue;
+    const double slope = median_slope(x, other.values(window));
+    other.latest.error == 0 ? exact -= slope : sampled += std::max(slope, 0.0);
+  }
+  if (exact <= 0 || sampled <= 0) return 1;
+  // What sampling cannot explain is the growth of lines too small to list.
+  return std::min(exact / sampled, 1 + kStandardErrors * line.latest.error / std::max(line.gain(window), 1.0));
 }
 
 }  // namespace memvigil::growth

@@ -52,6 +52,7 @@ struct Series {
   double least = 0;  // the size from which its growth counts
   uint64_t last_seen = 0;
   std::optional<double> leak_slope;  // while a leak is followed in it
+  double scale = 1;                  // by which a sampled line's growth is fitted to its exact total
 
   std::vector<double> values(Window window) const { return floors.values(window, &Floor::level); }
   double gain(Window window) const { return floors.back(window).level - floors.front(window).level; }
@@ -77,6 +78,9 @@ class SeriesTree {
 
   // A domain's floors are given less those of its lines that are known to leak.
   std::vector<double> unexplained(const Series& series, Window window) const;
+
+  // A device's total is exact, and its lines are sampled. This makes their growth add up to the total's.
+  double scale_to_total(const Series& line, Window window) const;
 
  private:
   LeakMinimum minimum_;

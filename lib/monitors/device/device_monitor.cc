@@ -8,6 +8,7 @@
 
 #include "alert/device_words.h"
 #include "base/text.h"
+#include "detect/device_sharing.h"
 #include "probe/nvml.h"
 #include "track/tracker.h"
 
@@ -15,7 +16,6 @@ namespace memvigil {
 namespace {
 
 constexpr double kNvmlInterval = 2;
-constexpr double kRetryPatience = 1.5;
 
 Limit pool_limit(const PoolReading& pool) { return {pool.limit, cat(pool.allocator, " memory limit")}; }
 
@@ -38,67 +38,74 @@ void find_growth(const MonitorContext& context, Domain device, std::span<const S
 
 }  // namespace
 
-RefusalScene::RefusalScene(const DeviceRefusal& refused, const StackSample& stack)
-    : refusal(refused), stack_key(stack.key()) {
-  constexpr size_t kSitesWeighed = 48;
-  PythonTraceReader reader;
-  if (!refusal.place) trace = stack.keep(reader);
-  const LockedTracker tracker;
-  totals = tracker->devices.totals(refusal.device);
-  sites = tracker->sites.largest_sites(refusal.device, kSitesWeighed);
-  anatomy = tracker->sites.anatomy_now(refusal.device);
-  anatomy.phase = purpose_of(trace.python, anatomy.job_phase).phase;
-}
-
-void DeviceMonitor::introduce(Domain device, int64_t capacity, const DeviceUuid& uuid) {
+void DeviceMonitor::introduce(Domain device, const DeviceFacts& facts) {
   Device& known = devices_[device.ordinal()];
   {
     const std::lock_guard lock(sharing_mutex_);
     if (known.capacity != 0) return;
-    known.uuid = uuid;
-    known.capacity = capacity;
+    known.facts = facts;
+    known.capacity = facts.capacity;
   }
   has_devices_ = nvml_queue_.start();
 }
 
-void DeviceMonitor::read_sharing(Domain device) {
-  const DeviceTotals totals = LockedTracker()->devices.totals(device);
-  const int64_t held = totals.live + totals.idle;
-  const auto reading = read_nvml(devices_[device.ordinal()].uuid);
-  const DeviceTotals after = LockedTracker()->devices.totals(device);
-  // What the job took meanwhile would pass for overhead, or for a neighbour's.
-  if (!reading || std::abs(after.live + after.idle - held) > reading->total_bytes / 100) return;
-  const DeviceShare share = find_own_share(*reading, getpid(), held);
-  // The driver sets a part aside, which NVML counts as used and CUDA leaves out of the capacity.
-  const int64_t taken = std::min(capacity(device), reading->total_bytes) - reading->free_bytes;
-  const std::lock_guard lock(sharing_mutex_);
-  sharing_[device] = {share, std::max<int64_t>(taken - held - share.overhead.value_or(0), 0)};
+void DeviceMonitor::ask_driver(void (*ask)(Domain), Domain device) {
+  if (nvml_queue_.start()) nvml_queue_.post([ask, device] { ask(device); });
 }
 
-std::optional<DeviceMonitor::Sharing> DeviceMonitor::sharing_of(Domain device) {
+void DeviceMonitor::read_sharing(Domain device) {
+  Device& known = devices_[device.ordinal()];
+  const DeviceUsage before = LockedTracker()->devices.totals(device).usage;
+  const auto reading = read_nvml(known.facts.uuid);
+  const DeviceUsage after = LockedTracker()->devices.totals(device).usage;
+  // What the job took meanwhile would pass for its context, or for a neighbour's.
+  if (!reading || std::abs(after.held() - before.held()) > known.capacity / 100) return;
+  const DeviceUsage usage = with_sharing(before, *reading, known.capacity, getpid());
   const std::lock_guard lock(sharing_mutex_);
-  const auto found = sharing_.find(device);
-  return found != sharing_.end() ? std::optional(found->second) : std::nullopt;
+  known.at_last_reading = usage;
+}
+
+DeviceUsage DeviceMonitor::complete(Domain device, DeviceUsage usage) {
+  if (is_unified(device)) usage.host = context_.gauges.memory().resident + context_.gauges.memory().shared;
+  const std::lock_guard lock(sharing_mutex_);
+  const DeviceUsage& read = devices_[device.ordinal()].at_last_reading;
+  usage.context = read.context;
+  usage.others = read.others;
+  usage.neighbour = read.neighbour;
+  return usage;
+}
+
+std::optional<int64_t> DeviceMonitor::free_ram(Domain device) const {
+  const auto host = context_.gauges.budgets().find(Domain::host());
+  if (!is_unified(device) || host == context_.gauges.budgets().end()) return std::nullopt;
+  const auto ram = std::ranges::find(host->second, Sharers::kMachine, &Budget::sharers);
+  return ram != host->second.end() ? std::optional(ram->headroom()) : std::nullopt;
 }
 
 void DeviceMonitor::publish(Domain device) {
   const DeviceTotals totals = LockedTracker()->devices.totals(device);
-  const std::optional<Sharing> sharing = sharing_of(device);
-  const auto set_series = [&](const char* view, int64_t bytes) {
-    context_.extra_series[cat(device.name(), '.', view)] = bytes;
+  const int64_t peak = LockedTracker()->devices.take_peak(device);
+  const DeviceUsage usage = complete(device, totals.usage);
+  const auto set_series = [&](const char* view, int64_t bytes, bool is_of_note) {
+    const std::string name = cat(device.name(), '.', view);
+    if (is_of_note || context_.extra_series.contains(name)) context_.extra_series[name] = bytes;
   };
-  if (!totals.pool.allocator.empty()) set_series("reserved", totals.live + totals.idle);
-  devices_[device.ordinal()].had_managed |= totals.managed > 0;
-  if (devices_[device.ordinal()].had_managed) set_series("managed", totals.managed);
-  if (sharing) set_series("others", sharing->others);
+  set_series("reserved", usage.held(), !totals.pool.allocator.empty() || usage.idle() > 0);
+  set_series("stranded", usage.stranded, usage.stranded > 0);
+  set_series("private", usage.private_pools, usage.private_pools > 0);
+  set_series("unmapped", usage.unmapped, usage.unmapped > 0);
+  set_series("managed", usage.managed, usage.managed > 0);
+  set_series("context", usage.context.value_or(0), usage.context.has_value());
+  set_series("others", usage.others.value_or(0), usage.others.has_value());
 
-  // Idle cache is room for the job, so it is not counted as used.
   if (totals.pool.limit > 0) {
-    context_.gauges.set_device_budget(device, {pool_limit(totals.pool), totals.pool.live, totals.pool.live});
+    const int64_t used = totals.pool.live + totals.temporaries;
+    context_.gauges.set_device_budget(device, {pool_limit(totals.pool), used, used});
   } else if (capacity(device) > 0) {
-    const int64_t besides = sharing ? sharing->others + sharing->share.overhead.value_or(0) : 0;
-    context_.gauges.set_device_budget(device,
-                                      {{capacity(device), "capacity"}, totals.live + besides, totals.live});
+    Budget budget =
+        device_budget(usage, totals.always_stranded + totals.always_private, capacity(device), free_ram(device));
+    budget.surge = std::max(peak - usage.live, totals.temporaries);
+    context_.gauges.set_device_budget(device, budget);
   }
 }
 
@@ -111,60 +118,50 @@ void DeviceMonitor::review() {
     publish(domain);
     if (nvml_is_due && capacity(domain) > 0) nvml_queue_.post([this, domain] { read_sharing(domain); });
   }
-  report_deferred(context_.now);
+  for (RefusalScene& scene : deferred_.take_overdue(context_.now, context_.steps.taken)) report(std::move(scene));
 }
 
-void DeviceMonitor::conclude() { report_deferred(INFINITY); }
+void DeviceMonitor::conclude() {
+  for (RefusalScene& scene : deferred_.take_overdue(INFINITY, context_.steps.taken)) report(std::move(scene));
+}
 
-// PyTorch asks for the largest workspace that a convolution could use, catches the error, and asks for less.
-bool DeviceMonitor::may_be_a_trial(const RefusalScene& scene) {
-  const auto is_convolution = [](const Frame& frame) {
-    return frame.language == Language::kNative && contains(frame.function, "convolution");
+// For cuDNN, PyTorch asks for the workspace of one plan after another, and catches the errors. Unlike a
+// tensor, a workspace is not made by empty().
+bool DeviceMonitor::is_for_workspace(const RefusalScene& scene) {
+  if (!scene.refusal.follows_release) return false;
+  const Stack stack = context_.namer.name(scene.trace);
+  const auto passes = [&](std::string_view function) {
+    return std::ranges::any_of(stack, [&](const Frame& frame) {
+      return frame.language == Language::kNative && contains(frame.function, function);
+    });
   };
-  return scene.totals.pool.allocator == "PyTorch" &&
-         std::ranges::any_of(context_.namer.name(scene.trace), is_convolution);
-}
-
-void DeviceMonitor::defer(RefusalScene scene) {
-  const Domain device = scene.refusal.device;
-  // One that waits already was not cancelled, and keeps its place.
-  if (devices_[device.ordinal()].awaits_retry.exchange(true) && deferred_.contains(device)) return;
-  deferred_.insert_or_assign(device, std::pair(context_.now + kRetryPatience, std::move(scene)));
-}
-
-void DeviceMonitor::report_deferred(double until) {
-  for (auto entry = deferred_.begin(); entry != deferred_.end();) {
-    if (entry->second.first > until) {
-      ++entry;
-      continue;
-    }
-    auto due = deferred_.extract(entry++);
-    if (devices_[due.key().ordinal()].awaits_retry) report(std::move(due.mapped().second));
-  }
+  return passes("cudnn_convolution") && !passes("at::detail::empty_");
 }
 
 DeviceShortage DeviceMonitor::measure(const RefusalScene& scene, std::span<const Site> sites) {
-  const auto& [device, bytes, free, idle_in_pools, place] = scene.refusal;
+  const DeviceRefusal& refusal = scene.refusal;
   const PoolReading& pool = scene.totals.pool;
-  DeviceShortage shortage{bytes, capacity(device), free, scene.totals.live,
-                          scene.totals.idle + idle_in_pools};
+  DeviceShortage shortage{refusal.bytes, capacity(refusal.device), refusal.free,
+                          complete(refusal.device, scene.totals.usage)};
   shortage.allocator = pool.allocator;
-  if (place && pool.limit > 0) {
-    // The pool ran out, and nobody else has a part in that.
-    shortage = {bytes, pool.limit, pool.limit - std::max(pool.reserved, pool.live), pool.live,
-                scene.totals.idle};
-    shortage.overhead = 0;
-  } else if (const auto sharing = sharing_of(device)) {
-    shortage.overhead = sharing->share.overhead;
-    shortage.neighbour = sharing->share.neighbour;
+  // An empty segment that was not given back belongs to a pool, even if no capture was seen to make it.
+  if (refusal.follows_release) {
+    shortage.usage.private_pools += scene.totals.empty_segments;
+    shortage.usage.reusable -= scene.totals.empty_segments;
   }
-  find_growth(context_, device, sites, shortage);
+  if (refusal.place && pool.limit > 0) {
+    // The pool ran out, and nobody else has a part in that.
+    shortage = {refusal.bytes,
+                pool.limit,
+                pool.limit - std::max(pool.reserved, pool.live),
+                {.live = pool.live, .reusable = scene.totals.usage.reusable, .context = 0}};
+  }
+  find_growth(context_, refusal.device, sites, shortage);
   return shortage;
 }
 
 bool DeviceMonitor::report(RefusalScene scene) {
   const DeviceRefusal& refusal = scene.refusal;
-  cancel_pending_failure(refusal.device);
   const bool in_pool = refusal.place && scene.totals.pool.limit > 0;
   const Limit limit = in_pool ? pool_limit(scene.totals.pool) : Limit{capacity(refusal.device), "capacity"};
   const bool oversized = limit.bytes > 0 && refusal.bytes > static_cast<uint64_t>(limit.bytes);

@@ -2,30 +2,18 @@
 
 #include <array>
 #include <atomic>
-#include <map>
 #include <optional>
 #include <vector>
 
 #include "detect/device_shortage.h"
 #include "intake/device_events.h"
+#include "monitors/device/deferred_refusals.h"
 #include "monitors/monitor.h"
 #include "monitors/request/request_monitor.h"
 #include "runtime/work_queue.h"
 #include "track/device_memory.h"
 
 namespace memvigil {
-
-// How things stood at a refusal. By the time it is reported, the job may have freed everything.
-struct RefusalScene {
-  RefusalScene(const DeviceRefusal& refused, const StackSample& stack);
-
-  DeviceRefusal refusal;
-  uint64_t stack_key = 0;
-  Trace trace;
-  DeviceTotals totals;
-  std::vector<TracedSite> sites;
-  Anatomy anatomy;
-};
 
 // Keeps each device's budget and series up to date, and explains its refusals.
 class DeviceMonitor : public Monitor {
@@ -38,46 +26,39 @@ class DeviceMonitor : public Monitor {
 
   // Returns whether there is news to write.
   bool report(RefusalScene scene);
-  void defer(RefusalScene scene);
-  bool may_be_a_trial(const RefusalScene& scene);
+  bool is_for_workspace(const RefusalScene& scene);
+  void defer(RefusalScene scene) { deferred_.add(std::move(scene), context_.now, context_.steps.taken); }
+  void drop_superseded(const DeviceRefusal& verdict) { deferred_.drop_superseded(verdict); }
 
   // Any thread of the job's may call these.
-  void introduce(Domain device, int64_t capacity, const DeviceUuid& uuid);
+  void introduce(Domain device, const DeviceFacts& facts);
+  void ask_driver(void (*ask)(Domain), Domain device);
   int64_t capacity(Domain device) const { return devices_[device.ordinal()].capacity; }
-  void cancel_pending_failure(Domain device) {
-    devices_[device.ordinal()].awaits_retry.store(false, std::memory_order_relaxed);
-  }
+  std::optional<RefusalScene> take_deferred(uint64_t ticket) { return deferred_.take(ticket); }
 
  private:
   struct Device {
-    DeviceUuid uuid{};
-    std::atomic<int64_t> capacity = 0;  // set after the UUID
-    std::atomic<bool> awaits_retry = false;
-    bool had_managed = false;
+    DeviceFacts facts;
+    std::atomic<int64_t> capacity = 0;  // set after the facts
+    DeviceUsage at_last_reading;        // of NVML
   };
 
-  // What NVML last said.
-  struct Sharing {
-    DeviceShare share;
-    int64_t others = 0;
-  };
-
+  bool is_unified(Domain device) const { return capacity(device) > 0 && devices_[device.ordinal()].facts.is_unified; }
   void read_sharing(Domain device);
-  std::optional<Sharing> sharing_of(Domain device);
+  DeviceUsage complete(Domain device, DeviceUsage usage);
+  std::optional<int64_t> free_ram(Domain device) const;
   void publish(Domain device);
-  void report_deferred(double until);
   DeviceShortage measure(const RefusalScene& scene, std::span<const Site> sites);
 
   MonitorContext& context_;
   RequestMonitor& requests_;
   PeakReader& peaks_;
   std::array<Device, Domain::kMaxDevices> devices_;
-  std::map<Domain, std::pair<double, RefusalScene>> deferred_;  // with the time it is due
+  DeferredRefusals deferred_;
   double nvml_due_ = 0;
   std::atomic<bool> has_devices_ = false;
   Mutex sharing_mutex_;
-  std::map<Domain, Sharing> sharing_;
-  WorkQueue nvml_queue_{"memvigil-nvml", Descriptors::kShared, Domain::kMaxDevices};
+  WorkQueue nvml_queue_{"memvigil-nvml", Descriptors::kShared, size_t{2} * Domain::kMaxDevices};
 };
 
 }  // namespace memvigil

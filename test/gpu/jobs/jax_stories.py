@@ -34,4 +34,25 @@ def leak():
     expect("leak", per_step=held[0].nbytes)
 
 
+def temporaries():
+    """Each step takes half of the pool for a moment, so the leak has only the other half."""
+    device = jax.local_devices()[0]
+    limit = device.memory_stats()["bytes_limit"]
+    side, rate = int((limit / 8) ** 0.5), limit // 800 // MIB * MIB
+
+    @jax.jit
+    def advance(x):
+        return jax.lax.optimization_barrier(jnp.outer(x, x)).sum(0) / side
+
+    state, held = jnp.ones(side), []
+    for _ in range(150):
+        state = advance(state).block_until_ready()
+        held.append(jnp.zeros(rate, jnp.uint8).block_until_ready())
+        time.sleep(0.02)
+        memvigil.step()
+    stats = device.memory_stats()
+    assert stats["peak_bytes_in_use"] - stats["bytes_in_use"] > limit // 3
+    story.expect_forecast(steps_left=(limit - stats["peak_bytes_in_use"]) / rate)
+
+
 story.run(globals())

@@ -24,6 +24,7 @@ _guard = guarded("the polling of device memory")
 
 _LEAST_SECONDS_AT_STEPS = 0.005
 _SECONDS_WITHOUT_STEPS = 0.5
+_JAX_STATISTICS = ("bytes_in_use", "pool_bytes", "bytes_limit", "peak_bytes_in_use")
 _SIZE_IN_ERROR = re.compile(r"allocate\D{0,16}(\d+(?:\.\d+)?) ?([KMGTP]?)")
 
 
@@ -31,8 +32,9 @@ class _Pool(NamedTuple):
     allocator: bytes
     device: int
     live: int
-    reserved: int  # 0 if unknown, as is the limit
-    limit: int
+    reserved: int  # 0 if unknown, as are the rest
+    limit: int = 0
+    peak: int = 0
 
 
 class _Poller:
@@ -59,7 +61,8 @@ class _Poller:
         self._polled = time.monotonic()
         pools = [pool for reader in self._readers for pool in reader()]
         for pool in pools:
-            library().set_pool(*pool)
+            library().set_pool(pool.allocator, pool.device, pool.live, pool.reserved, pool.limit)
+            library().set_pool_peak(pool.device, pool.peak)
         return pools
 
     def _run(self) -> None:
@@ -98,7 +101,7 @@ def _report_fatal_shortage(error: BaseException | None) -> None:
 def _jax_pools(devices: dict[int, Any]) -> list[_Pool]:
     readings = ((ordinal, device.memory_stats()) for ordinal, device in devices.items())
     return [
-        _Pool(b"JAX", ordinal, stats["bytes_in_use"], stats.get("pool_bytes", 0), stats.get("bytes_limit", 0))
+        _Pool(b"JAX", ordinal, *(max(stats.get(name, 0), 0) for name in _JAX_STATISTICS))
         for ordinal, stats in readings
         if stats
     ]
@@ -129,7 +132,7 @@ def _current(statistic: Any) -> int:
 def _torch_pools(cuda: Any) -> list[_Pool]:
     readings = ((index, cuda.memory_stats_as_nested_dict(index)) for index in range(cuda.device_count()))
     pools = (
-        _Pool(b"PyTorch", index, _current(stats["allocated_bytes"]), _current(stats["reserved_bytes"]), 0)
+        _Pool(b"PyTorch", index, _current(stats["allocated_bytes"]), _current(stats["reserved_bytes"]))
         for index, stats in readings
         if stats
     )

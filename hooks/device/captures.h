@@ -1,0 +1,18 @@
+#pragma once
+
+#include "device/cuda_abi.h"
+
+// The streams on which the job has begun to capture a graph. A stream that joins one by an event is not seen.
+namespace memvigil::device {
+
+// The default stream is the per-thread one in calls that end in _ptsz.
+constexpr cuda::Handle named_stream(cuda::Handle stream, bool per_thread) {
+  return stream == 0 && per_thread ? cuda::kPerThreadStream : stream;
+}
+
+void begin_capture(cuda::Handle stream);
+void end_capture(cuda::Handle stream);
+bool began_capture(cuda::Handle stream);
+bool is_any_capture_under_way();
+
+}  // namespace memvigil::device

@@ -1,0 +1,31 @@
+"""A GPU that runs out, or soon will."""
+
+import pytest
+from gpu_jobs import needs_gpu, needs_real_gpu
+
+pytestmark = needs_gpu
+
+
+@pytest.mark.parametrize(
+    ("allocator", "stories"),
+    [
+        ("backend:native", "creep retry huge convolution fragmentation capped graph_pool memory_pool leak"),
+        ("backend:native", "stranding"),
+        ("backend:native", "activations"),
+        ("backend:native", "optimizer_state"),
+        ("expandable_segments:True", "huge graph_pool leak"),
+        ("backend:cudaMallocAsync", "huge idle_pool"),
+    ],
+)
+def test_verdicts(jobs, allocator, stories):
+    jobs.stories("torch_failures.py", stories, PYTORCH_CUDA_ALLOC_CONF=allocator)
+
+
+@needs_real_gpu("the fake has no cuDNN")
+def test_a_search_for_a_workspace(jobs):
+    jobs.stories("torch_failures.py", "workspace")
+
+
+@needs_real_gpu("two processes do not share a fake")
+def test_neighbour(jobs):
+    jobs.stories("neighbour.py", "crowded")
