@@ -20,12 +20,12 @@ std::optional<int64_t> keyed_number(std::string_view text, std::string_view key)
   return std::nullopt;
 }
 
-static ProcessMemory memory_in(std::string_view status) {
+ProcessMemory memory_in(std::string_view status) {
   const auto figure = [&](std::string_view key) { return keyed_number(status, key).value_or(0); };
   // gVisor gives only the sum of all kinds.
   const int64_t anonymous = keyed_number(status, "RssAnon").value_or(figure("VmRSS"));
-  return {anonymous + figure("VmSwap"), figure("RssShmem"), figure("VmSize"), figure("VmData"),
-          static_cast<int>(figure("Threads")),  figure("VmRSS"),    figure("VmHWM"),  figure("VmPeak")};
+  return {anonymous + figure("VmSwap"),        figure("RssShmem"), figure("VmSize"), figure("VmData"),
+          static_cast<int>(figure("Threads")), figure("VmRSS"),    figure("VmHWM"),  figure("VmPeak")};
 }
 
 std::optional<ProcessMemory> read_process_memory(int pid) {

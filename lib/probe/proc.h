@@ -22,6 +22,7 @@ struct ProcessMemory {
   int64_t most_address_space = 0;
 };
 
+ProcessMemory memory_in(std::string_view status);
 ProcessMemory read_own_memory();
 // Nothing for a process that has ended.
 std::optional<ProcessMemory> read_process_memory(int pid);

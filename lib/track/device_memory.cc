@@ -168,7 +168,12 @@ DeviceTotals DeviceMemory::totals(Domain domain) const {
   usage.stranded = segments.stranded;
   usage.private_pools = segments.private_pools;
   usage.unmapped = segments.unmapped;
-  return {usage, cache->reading, segments.reusable, cache->stranded.value(), cache->private_pools.value(), cache->temporaries};
+  return {usage,
+          cache->reading,
+          segments.reusable,
+          cache->stranded.value(),
+          cache->private_pools.value(),
+          cache->temporaries};
 }
 
 std::optional<LineId> DeviceMemory::line_growing_cache(Domain domain) const {
@@ -181,6 +186,7 @@ void DeviceMemory::observe(Observation& observation) {
     if (!reports_tensors(level.domain)) continue;
     Cache& cache = cache_of(level.domain);
     if (observation.at_step || !has_steps_) {
+      cache.sampler->end_step();
       cache.stranded.end_step(cache.segments.totals().stranded);
       cache.private_pools.end_step(cache.segments.totals().private_pools);
     }

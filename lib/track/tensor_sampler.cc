@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 namespace memvigil {
 
@@ -10,15 +11,49 @@ int64_t TensorSampler::allocated(int64_t bytes) {
   SizeClass& size = class_of(bytes);
   size.live += bytes;
   size.epoch_peak = std::max(size.epoch_peak, size.live);
+  ++size.in_round;
   if (size.live > size.record) {
     size.record = size.live;
-    // The older the job, the slower a leak may be, and the longer the wait for its next tensor.
-    size.watched_until = allocations_ + std::max(kWarmUp, allocations_ / 2);
+    size.watched_until = watch_period_end();
   }
-  if (allocations_ > size.watched_until) return 0;
-  if (bytes < interval_ && draw_below(interval_) >= bytes) return 0;
-  ++captures_;
-  return std::max(bytes, interval_);
+  const bool is_watched = allocations_ <= size.watched_until;
+  const bool is_suspected = allocations_ <= size.suspected_until;
+  if (!is_watched && !is_suspected) return 0;
+  const int64_t by_size = is_watched ? std::max(bytes, interval_) : INT64_MAX;
+  const int64_t weight = is_suspected ? std::min(by_size, bytes * size.one_in) : by_size;
+  if (weight > bytes && draw_below(weight) >= bytes) return 0;
+  captures_ += weight == by_size ? 1 : 0;
+  return weight;
+}
+
+void TensorSampler::freed(int64_t bytes) {
+  SizeClass& size = class_of(bytes);
+  size.live -= bytes;
+  size.floor = std::min(size.floor, size.live);
+}
+
+// The older the job, the slower a leak may be, and the longer the wait for its next tensor.
+int64_t TensorSampler::watch_period_end() const { return allocations_ + std::max(kWarmUp, allocations_ / 2); }
+
+void TensorSampler::end_step() {
+  for (SizeClass& size : classes_) {
+    const int64_t floor = std::exchange(size.floor, size.live);
+    size.epoch_floor = std::max(size.epoch_floor, floor);
+    if (floor <= size.floor_record) continue;
+    size.floor_record = floor;
+    // One record may be chance.
+    if (allocations_ < std::exchange(size.rise_expected_until, watch_period_end()))
+      size.suspected_until = size.rise_expected_until;
+  }
+}
+
+void TensorSampler::share_out_captures() {
+  const int64_t suspects = std::ranges::count_if(classes_, [&](const SizeClass& size) {
+    return size.in_round > 0 && allocations_ <= size.suspected_until;
+  });
+  for (SizeClass& size : classes_)
+    size.one_in =
+        static_cast<int32_t>(1 + std::exchange(size.in_round, 0) * std::max<int64_t>(suspects, 1) / kBudget);
 }
 
 TensorSampler::SizeClass& TensorSampler::class_of(int64_t bytes) {
@@ -28,11 +63,11 @@ TensorSampler::SizeClass& TensorSampler::class_of(int64_t bytes) {
 }
 
 void TensorSampler::end_round() {
+  share_out_captures();
   if (allocations_ < kWarmUp) {
     captures_ = 0;
     return;
   }
-  constexpr int64_t kBudget = kRound / kShare;
   constexpr int64_t kSmallestTensor = 512;
   if (captures_ > kBudget) {
     interval_ = std::max(interval_, kSmallestTensor) * (captures_ > 4 * kBudget ? 8 : 2);
@@ -45,6 +80,7 @@ void TensorSampler::end_round() {
   for (SizeClass& size : classes_) {
     size.record = size.epoch_peak;
     size.epoch_peak = size.live;
+    size.floor_record = std::exchange(size.epoch_floor, 0);
   }
 }
 

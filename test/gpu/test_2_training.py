@@ -13,7 +13,7 @@ def test_healthy_loops_and_then_a_leak(jobs, allocator):
 
 
 def test_batches_of_varying_length(jobs):
-    jobs.healthy("torch_training.py", "varying_lengths")
+    jobs.stories("torch_training.py", "varying_lengths small_leak_among_varying_lengths")
 
 
 @needs_package("peft")

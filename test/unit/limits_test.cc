@@ -43,6 +43,12 @@ Budget budget_named(const std::vector<Budget>& budgets, std::string_view source)
   return *found;
 }
 
+TEST_CASE("Resident memory is read from a status file with or without RssAnon") {
+  CHECK(memory_in("VmSize:\t9 kB\nVmRSS:\t7 kB\nRssAnon:\t0 kB\nVmSwap:\t1 kB\n").resident == 1024);
+  CHECK(memory_in("VmSize:\t9 kB\nVmRSS:\t7 kB\nVmData:\t8 kB\nThreads:\t2\n").resident ==
+        7 * 1024);  // gVisor's
+}
+
 TEST_CASE("a process's cgroups are found with their ancestors") {
   const std::string v2 = "30 24 0:26 / /cg rw shared:4 - cgroup2 cgroup2 rw\n";
   const std::string v1 =

@@ -24,6 +24,7 @@ struct TensorJob {
       for (const int64_t leak : leaks) leaked += sampler.allocated(leak);
       for (const int64_t size : sizes) captures += sampler.allocated(size) > 0 ? 1 : 0;
       for (const int64_t size : sizes) sampler.freed(size);
+      sampler.end_step();
     }
     return leaked;
   }
@@ -53,13 +54,24 @@ TEST_CASE_METHOD(TensorJob, "A spike does not hide a later leak for long") {
   CHECK(run(100, {3 * kMiB}) == 300 * kMiB);
 }
 
+TEST_CASE_METHOD(TensorJob, "Large tensors of varying size do not hide a small leak") {
+  std::mt19937 dice(GENERATE(1, 2, 3));
+  int64_t leaked = 0;
+  for (int step = 0; step < 400; ++step) {
+    const auto length = static_cast<int64_t>(1 + dice() % (100 + step));
+    for (size_t index = 0; index < sizes.size(); ++index) sizes[index] = length * (kMiB << index % 8);
+    leaked += run(1, {300 * kKiB});
+  }
+  CHECK(leaked == 400 * (300 * kKiB));
+}
+
 TEST_CASE_METHOD(TensorJob, "When every size leaks, captures stay few and the estimate fair") {
   std::vector<int64_t> leaks;
   for (int shift = 0; shift < 14; ++shift) leaks.push_back(int64_t{512} << shift);
   run(100, leaks);
   const auto estimate = static_cast<double>(run(400, leaks));
   CHECK(estimate == Approx(400.0 * 8 * kMiB).epsilon(0.15));
-  CHECK(captures < 400 * kTensors / TensorSampler::kShare * 5 / 4);
+  CHECK(captures < 400 * kTensors / TensorSampler::kShare * 5 / 2);
 }
 
 }  // namespace

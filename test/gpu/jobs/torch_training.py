@@ -1,5 +1,6 @@
 """Training loops as people write them."""
 
+import itertools
 import random
 
 import memvigil
@@ -22,7 +23,6 @@ def train(model, batches, forward=None):
         optimizer.zero_grad()
         steps += 1
     assert memvigil.snapshot().step - first == steps
-    expect_silence()
 
 
 def sequences(count=STEPS):
@@ -46,6 +46,7 @@ def mixed_precision():
 def checkpointing():
     model = transformer(layers=4)
     train(model, sequences(), lambda batch: checkpoint_sequential(model, 2, batch, use_reentrant=False))
+    expect_silence()
 
 
 def forked_pinned_loader():
@@ -53,6 +54,7 @@ def forked_pinned_loader():
     options = {"num_workers": 2, "pin_memory": True, "multiprocessing_context": "fork"}
     train(model, torch.utils.data.DataLoader(samples, batch_size=8, **options))
     assert series("pinned") >= MIB
+    expect_silence()
 
 
 def training_step():
@@ -101,17 +103,38 @@ def leaking():
     assert series() - outside == torch.cuda.memory_allocated()
 
 
+def language_model():
+    head = torch.nn.Linear(2048, 128256, device="cuda")
+    return torch.nn.Sequential(transformer(2, 2048, 16), head, torch.nn.LogSoftmax(-1)).bfloat16()
+
+
+def padded_batches(seed):
+    dice = random.Random(seed)
+    for _ in range(130):
+        length = min(2048, max(int(dice.lognormvariate(5.5, 0.6)) for _ in range(8)))
+        yield torch.zeros(16, length, 2048, device="cuda", dtype=torch.bfloat16)
+
+
 def varying_lengths():
     """The cache takes a segment for each longer batch, and PyTorch frees idle ones when it must."""
-    model = torch.nn.Sequential(
-        transformer(2, 2048, 16), torch.nn.Linear(2048, 128256, device="cuda")
-    ).bfloat16()
-    for dice in map(random.Random, (1, 2, 3)):
-        lengths = [min(2048, max(int(dice.lognormvariate(5.5, 0.6)) for _ in range(8))) for _ in range(130)]
-        batches = (torch.zeros(16, length, 2048, device="cuda", dtype=torch.bfloat16) for length in lengths)
-        train(model, batches, lambda batch: model(batch).log_softmax(-1))
+    model = language_model()
+    for seed in (1, 2):
+        train(model, padded_batches(seed))
+        expect_silence()
         assert torch.cuda.memory_reserved() > 2 * torch.cuda.memory_allocated()
         torch.cuda.empty_cache()
+
+
+def small_leak_among_varying_lengths():
+    held = []
+
+    def leaking_batches():
+        for batch in itertools.chain(padded_batches(3), padded_batches(4)):
+            held.append(torch_story.empty(3 * MIB))  # small
+            yield batch
+
+    train(language_model(), leaking_batches())
+    expect("leak", "small", per_step=3 * MIB)
 
 
 def trainer_with_lora():
