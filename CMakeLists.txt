@@ -38,7 +38,7 @@ add_room(monitors intake growth)
 add_room(agent monitors)
 target_link_libraries(room_intake INTERFACE room_agent) # for intake_listener() alone
 add_room(report record alert absl::strings absl::statusor absl::time absl::flat_hash_map)
-add_room(cli report growth CLI11::CLI11)
+add_room(cli report growth CLI11::CLI11 absl::cleanup absl::str_format)
 
 include(cmake/report_page.cmake)
 include(cmake/library.cmake)

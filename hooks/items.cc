@@ -4,7 +4,6 @@
 #include "items.h"
 
 #include <dirent.h>
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/socket.h>
 
@@ -15,6 +14,7 @@
 #include <cstdio>
 #include <span>
 
+#include "device/loader.h"
 #include "intake/item_events.h"
 #include "item_symbols.h"
 
@@ -72,7 +72,7 @@ struct NextItemFunction {
 
   [[gnu::noinline]] Function find() {
     const int saved_errno = errno;
-    function = reinterpret_cast<Function>(dlsym(RTLD_NEXT, name));
+    function = reinterpret_cast<Function>(device::find_next(name));
     errno = saved_errno;
     return function;
   }

@@ -1,12 +1,11 @@
 #include "next.h"
 
-#include <dlfcn.h>
-
 #include <array>
 #include <atomic>
 #include <bit>
 #include <cerrno>
 
+#include "device/loader.h"
 #include "stack/code_range.h"
 #include "stack/python_frames.h"
 #include "track/heap_samples.h"
@@ -36,7 +35,7 @@ bool next_is_ready() {
   resolving_next = true;
   const int saved_errno = errno;
 #define MEMVIGIL_RESOLVE(name, ...) \
-  next.name = reinterpret_cast<decltype(next.name)>(dlsym(RTLD_NEXT, #name));
+  next.name = reinterpret_cast<decltype(next.name)>(device::find_next(#name));
   MEMVIGIL_HOST_SYMBOLS(MEMVIGIL_RESOLVE)
 #undef MEMVIGIL_RESOLVE
   allocator_code = segment_around(std::bit_cast<uintptr_t>(next.malloc));

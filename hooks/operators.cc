@@ -11,6 +11,8 @@
 #include <cstdlib>
 
 #include "base/reentry.h"
+#include "base/text.h"
+#include "device/loader.h"
 #include "heap.h"
 #include "next.h"
 #include "own_exports.h"
@@ -50,7 +52,7 @@ void* find_in_library(const char* library, const char* name, int flags) {
 void* find_callers_operator(const char* name, const void* caller) {
   const ReentryGuard guard;
   const LoaderReserve reserve;
-  void* function = dlsym(RTLD_NEXT, name);
+  void* function = device::find_next(name);
   Dl_info library{};
   if (function == nullptr && dladdr(caller, &library) != 0)
     function = find_in_library(library.dli_fname, name, RTLD_NOLOAD);
@@ -101,12 +103,14 @@ struct Operator {
 void choose_operator_route() {
   if (operator_route != OperatorRoute::kUnknown || !next_is_ready()) return;
   const ReentryGuard guard;
-  const void* next_new = dlsym(RTLD_NEXT, "_Znwm");
+  const void* next_new = device::find_next("_Znwm");
   // A program's own operator new must see what the runtime's other forms pass on to it.
-  const bool forward = (next_new != nullptr && !is_allocator_code(next_new)) ||
-                       !is_ours(dlsym(RTLD_DEFAULT, "_Znwm")) || !malloc_reaches_hooks();
+  const bool forward = device::is_loaded_late()
+                           ? !is_allocator_code(next_new)
+                           : (next_new != nullptr && !is_allocator_code(next_new)) ||
+                                 !is_ours(dlsym(RTLD_DEFAULT, "_Znwm")) || !malloc_reaches_hooks();
   // Later lookups would take the loader's lock, at a time when the job expects none to be taken.
-#define MEMVIGIL_RESOLVE(name, ...) next##name = dlsym(RTLD_NEXT, #name);
+#define MEMVIGIL_RESOLVE(name, ...) next##name = device::find_next(#name);
   if (forward && next_new != nullptr) {
     MEMVIGIL_NEW_SYMBOLS(MEMVIGIL_RESOLVE)
     MEMVIGIL_DELETE_SYMBOLS(MEMVIGIL_RESOLVE)
@@ -115,13 +119,12 @@ void choose_operator_route() {
   dlerror();
   // With no C++ runtime yet, as in Python, each library that is loaded later is best left with the
   // operators that it would have had: they may be its own.
-#define MEMVIGIL_NAME(name, ...) #name,
-  constexpr std::string_view kNames[] = {MEMVIGIL_NEW_SYMBOLS(MEMVIGIL_NAME)
-                                             MEMVIGIL_DELETE_SYMBOLS(MEMVIGIL_NAME)};
-#undef MEMVIGIL_NAME
-  if (next_new == nullptr) withdraw_exports(kNames);
+  if (next_new == nullptr)
+    withdraw_exports([](std::string_view name) { return starts_with_any(name, {"_Zn", "_Zd"}); });
   operator_route = forward ? OperatorRoute::kForward : OperatorRoute::kMalloc;
 }
+
+bool operators_bypass_malloc() { return operator_route == OperatorRoute::kMalloc; }
 
 #define MEMVIGIL_DEFINE_NEW(name, aligned, throws)                                             \
   MEMVIGIL_HOOK void* hook##name(size_t size, size_t second, size_t third) __asm__(#name);     \

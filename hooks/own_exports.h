@@ -1,12 +1,14 @@
 #pragma once
 
-#include <span>
 #include <string_view>
 
 namespace memvigil {
 
-// Makes the loader pass over these exports of libmemvigil.so from now on. Does nothing where a binary
-// that is already loaded was linked against the library, and so may need them.
-void withdraw_exports(std::span<const std::string_view> names);
+// Makes the loader pass over the chosen exports of libmemvigil.so from now on. Returns false, and does
+// nothing, where a binary that is already loaded was linked against the library, and so may need them.
+bool withdraw_exports(bool (*is_chosen)(std::string_view name));
+
+// The library's function of this name, withdrawn or not.
+void* own_export(std::string_view name);
 
 }  // namespace memvigil

@@ -6,11 +6,13 @@
 
 #include <cerrno>
 
+#include "device/loader.h"
 #include "heap.h"
 #include "intake/process_events.h"
 #include "items.h"
 #include "next.h"
 #include "operators.h"
+#include "rebinding.h"
 
 namespace memvigil {
 namespace {
@@ -22,13 +24,13 @@ namespace {
   choose_operator_route();
   // This also wakes the allocator, whose fork handlers must be registered before ours.
   if (malloc_reaches_hooks()) {
-    on_library_load(Interposition::kInterposed, nullptr);
+    on_library_load(nullptr);
+  } else if (device::is_loaded_late()) {
+    on_late_library_load(device::own_module()->l_name, start_rebinding);
   } else {
     Dl_info owner{};
     dladdr(dlsym(RTLD_DEFAULT, "malloc"), &owner);
-    // Loaded by dlopen(), the library comes after libc itself, and whoever loaded it knows that.
-    const bool late = dlsym(RTLD_DEFAULT, "_exit") == reinterpret_cast<void*>(next._exit);
-    on_library_load(late ? Interposition::kLoadedLate : Interposition::kHiddenByAllocator, owner.dli_fname);
+    on_library_load(owner.dli_fname != nullptr ? owner.dli_fname : "another library");
   }
   errno = saved_errno;
 }

@@ -1,6 +1,7 @@
 #include "device/calls.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <utility>
 
@@ -29,7 +30,7 @@ void allocate(std::optional<Domain> domain, Use use, uint64_t bytes, Enter enter
     enter(tracker->devices, tracker->devices.charge(stack, *domain, use, static_cast<int64_t>(bytes)));
   }
   note_device_allocation();
-  judge_retry_by_allocation();
+  judge_retry_by_allocation(*domain, bytes);
 }
 
 void enter_block(Space space, uint64_t key, std::optional<Domain> domain, Use use, uint64_t bytes,
@@ -64,9 +65,14 @@ void read_graph_memory(std::optional<Domain> domain) {
 }
 
 std::optional<Domain> domain_of(c10::Device device) {
-  // No question to the driver on this hot path. ROCm builds, which have none, also say CUDA.
+  // ROCm builds, which have no driver to ask, also say CUDA.
   const bool watched = device.type == c10::kCuda && device.index >= 0 && device.index < Domain::kMaxDevices;
-  return watched ? std::optional(Domain::device(device.index)) : std::nullopt;
+  if (!watched) return std::nullopt;
+  // A cache that was warm before memvigil came may never call the driver again.
+  static constinit std::array<std::atomic<bool>, Domain::kMaxDevices> asked{};
+  if (!asked[device.index].load(std::memory_order_relaxed) && !asked[device.index].exchange(true))
+    domain_of_device(device.index);
+  return Domain::device(device.index);
 }
 
 }  // namespace
@@ -116,6 +122,7 @@ void enter_array(cuda::Handle array, const cuda::ArrayShape3D& shape, unsigned l
 
 void leave(Space space, uint64_t key, Tick began) {
   LockedTracker()->devices.ledger().remove(space, key, began);
+  judge_retry_by_free();
 }
 
 void Alloc::done(Tick, cuda::Address* address, size_t bytes) {
@@ -137,7 +144,13 @@ Request CreatePhysical::request(cuda::Handle*, size_t bytes, const cuda::Allocat
 
 void CreatePhysical::done(Tick, cuda::Handle* handle, size_t bytes, const cuda::AllocationProperties* where,
                           uint64_t) {
-  allocate(domain_at(where), Use::kPlain, bytes, [&](DeviceMemory& devices, const Holding& holding) {
+  const std::optional<Domain> domain = domain_at(where);
+  // One tensor may take thousands of pages, and seconds, before it is reported. That is no growth.
+  if (domain && domain->is_device() && is_called_by_pytorchs_cache(StackSample(false))) {
+    return LockedTracker()->devices.ledger().create_physical(
+        *handle, {*domain, Use::kCache, static_cast<int64_t>(bytes)}, DeviceMemory::tick());
+  }
+  allocate(domain, Use::kPlain, bytes, [&](DeviceMemory& devices, const Holding& holding) {
     devices.ledger().create_physical(*handle, holding, DeviceMemory::tick());
   });
 }
@@ -156,6 +169,10 @@ void Map::done(Tick, cuda::Address address, size_t bytes, size_t, cuda::Handle h
 
 void Unmap::done(Tick began, cuda::Address address, size_t bytes) {
   LockedTracker()->devices.ledger().unmap(address, bytes, began);
+}
+
+void FreeAddresses::done(Tick, cuda::Address address, size_t bytes) {
+  LockedTracker()->devices.forget_addresses({address, bytes});
 }
 
 void LaunchGraph::done(Tick, cuda::Handle, cuda::Handle) {
@@ -195,12 +212,12 @@ void ReportTensor::told(void* address, int64_t bytes, size_t allocated, size_t r
                             bytes,
                             static_cast<int64_t>(allocated),
                             static_cast<int64_t>(reserved),
-                            is_any_capture_under_way()};
+                            works_for_a_capture()};
   const int64_t weight = LockedTracker()->devices.report_tensor(report);
   if (weight > 0) attribute_tensor(report, weight);
   if (bytes <= 0) return judge_retry_by_free();
   note_device_allocation();
-  judge_retry_by_allocation();
+  judge_retry_by_allocation(*domain, bytes);
 }
 
 void ReportNoTensor::told(int64_t bytes, size_t, size_t, c10::Device device) {

@@ -110,6 +110,10 @@ struct Unmap {
   static void done(Tick began, cuda::Address address, size_t bytes);
 };
 
+struct FreeAddresses {
+  static void done(Tick, cuda::Address address, size_t bytes);
+};
+
 inline cuda::ArrayShape3D in_three_dimensions(const cuda::ArrayShape3D& shape) { return shape; }
 inline cuda::ArrayShape3D in_three_dimensions(const cuda::ArrayShape& shape) {
   return {shape.width, shape.height, 0, shape.format, shape.channels, 0};
@@ -140,13 +144,17 @@ struct DestroyArray {
 
 template <bool kPerThread>
 struct BeginCapture {
-  static void done(Tick, cuda::Handle stream, int /*mode*/) { begin_capture(named_stream(stream, kPerThread)); }
+  static void done(Tick, cuda::Handle stream, int /*mode*/) {
+    begin_capture(named_stream(stream, kPerThread));
+  }
 };
 
 template <bool kPerThread>
 struct EndCapture {
   static constexpr bool kCountsOnFailure = true;  // a capture that was spoilt ends with an error
-  static void done(Tick, cuda::Handle stream, cuda::Handle*) { end_capture(named_stream(stream, kPerThread)); }
+  static void done(Tick, cuda::Handle stream, cuda::Handle*) {
+    end_capture(named_stream(stream, kPerThread));
+  }
 };
 
 struct LaunchGraph {

@@ -6,11 +6,14 @@
 #include <array>
 #include <atomic>
 
+#include "stack/python_frames.h"
+
 namespace memvigil::device {
 namespace {
 
 constinit std::array<std::atomic<cuda::Handle>, 32> capturing_streams{};
 constinit std::atomic<int> captures_under_way{0};
+__thread bool has_begun_capture __attribute__((tls_model("initial-exec"))) = false;
 
 cuda::Handle capture_key(cuda::Handle stream) {
   return stream == cuda::kPerThreadStream ? pthread_self() : stream;
@@ -26,10 +29,13 @@ bool replace_capture(cuda::Handle from, cuda::Handle to) {
 }  // namespace
 
 void begin_capture(cuda::Handle stream) {
-  if (stream != 0 && !began_capture(stream) && replace_capture(0, capture_key(stream))) ++captures_under_way;
+  if (stream == 0 || began_capture(stream) || !replace_capture(0, capture_key(stream))) return;
+  ++captures_under_way;
+  has_begun_capture = true;
 }
 
 void end_capture(cuda::Handle stream) {
+  has_begun_capture = false;
   if (stream != 0 && replace_capture(capture_key(stream), 0)) --captures_under_way;
 }
 
@@ -39,6 +45,9 @@ bool began_capture(cuda::Handle stream) {
          });
 }
 
-bool is_any_capture_under_way() { return captures_under_way.load(std::memory_order_relaxed) > 0; }
+bool works_for_a_capture() {
+  return captures_under_way.load(std::memory_order_relaxed) > 0 &&
+         (has_begun_capture || hash_python_trace(calling_python_thread()) == 0);
+}
 
 }  // namespace memvigil::device

@@ -13,6 +13,7 @@ constexpr cuda::Handle named_stream(cuda::Handle stream, bool per_thread) {
 void begin_capture(cuda::Handle stream);
 void end_capture(cuda::Handle stream);
 bool began_capture(cuda::Handle stream);
-bool is_any_capture_under_way();
+// Whether the calling thread began one that is under way, or may be running its backward pass.
+bool works_for_a_capture();
 
 }  // namespace memvigil::device

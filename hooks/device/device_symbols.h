@@ -25,6 +25,7 @@
   X(cuMemRetainAllocationHandle, RetainPhysical, 2, cuMemRetainAllocationHandle, 11000, 565) \
   X(cuMemMap, Map, 5, cuMemMap, 10020, 551) \
   X(cuMemUnmap, Unmap, 2, cuMemUnmap, 10020, 552) \
+  X(cuMemAddressFree, FreeAddresses, 2, cuMemAddressFree, 10020, 548) \
   X(cuMemAllocHost_v2, AllocPinned<>, 2, cuMemAllocHost, 3020, 294) \
   X(cuMemHostAlloc, AllocPinned<unsigned>, 3, cuMemHostAlloc, 2020, 39) \
   X(cuMemFreeHost, Free<>, 1, cuMemFreeHost, 2000, 38) \
@@ -73,7 +74,7 @@
   X(_ZN3c109alloc_cpuEm, AllocateCpuTensor, 1) \
   X(_ZN3c108free_cpuEPv, FreeCpuTensor, 1)
 
-// What finds the functions above: see lookup.cc and bindings.cc.
+// What finds the functions above: see lookup.cc and ../rebinding.cc.
 #define MEMVIGIL_LOADER_SYMBOLS(X) \
   X(dlsym) \
   X(__gmon_start__)

@@ -46,11 +46,6 @@ bool claim(std::atomic<void*>& target, void* definition) {
   return target_of(symbol, 0);
 }
 
-bool begins_with(const char* name, const char* start) {
-  while (*start != '\0' && *name == *start) ++name, ++start;
-  return *start == '\0';
-}
-
 // The driver maps pinned memory itself, which the host's hooks would count a second time.
 template <typename Call>
 constexpr bool kMapsHostMemory =
@@ -139,7 +134,6 @@ const char* name_of(Symbol symbol) { return kSymbolNames[static_cast<size_t>(sym
 
 std::optional<Symbol> symbol_named(const char* name) {
   // Every name that the process looks up or imports comes through here.
-  // Most are turned away without a call, which a sanitizer that is still starting might intercept.
   if (name == nullptr || !(begins_with(name, "cu") || begins_with(name, "_ZN3c1027") ||
                            begins_with(name, "_ZN3c109a") || begins_with(name, "_ZN3c108f")))
     return std::nullopt;

@@ -9,6 +9,12 @@
 // runtimes or a stub in front of the driver, so each has a few hooks, one for each definition.
 namespace memvigil::device {
 
+// Without a call, which a sanitizer that is still starting might intercept.
+inline bool begins_with(const char* name, const char* start) {
+  while (*start != '\0' && *name == *start) ++name, ++start;
+  return *start == '\0';
+}
+
 // Needs no heap and no initialisation.
 std::optional<Symbol> symbol_named(const char* name);
 

@@ -28,30 +28,19 @@ Dlsym remembered(std::atomic<Dlsym>& known, Find find) {
   return known.load(std::memory_order_relaxed);
 }
 
-const ElfW(Dyn) * dynamic_entry(const link_map* module, ElfW(Sxword) tag) {
-  for (const ElfW(Dyn)* entry = module->l_ld; entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
-    if (entry->d_tag == tag) return entry;
-  }
-  return nullptr;
-}
-
 // A versioned reference also binds to a module without versions, which dlvsym refuses.
 void* search_scope(void* scope, const char* name, const char* version) {
   void* found = glibc_dlsym()(scope, name);
   if (found != nullptr && version != nullptr) {
     const link_map* module = module_of(found);
-    if (module != nullptr && dynamic_entry(module, DT_VERDEF) != nullptr)
-      found = dlvsym(scope, name, version);
+    if (module != nullptr && dynamic_value(module, DT_VERDEF) != 0) found = dlvsym(scope, name, version);
   }
   if (found == nullptr) dlerror();
   return is_own(found) ? nullptr : found;
 }
 
-uint32_t gnu_hash(std::string_view name) {
-  uint32_t hash = 5381;
-  for (const unsigned char letter : name) hash = hash * 33 + letter;
-  return hash;
-}
+// The module after which lie those that memvigil's exports may hide.
+const link_map* last_hiding_module() { return is_loaded_late() ? _r_debug.r_map : own_module(); }
 
 // Visits the modules after `first`, in the order of loading.
 template <typename Test>
@@ -78,7 +67,7 @@ Dlsym glibc_dlsym() {
 Dlsym next_dlsym() {
   static constinit std::atomic<Dlsym> known{nullptr};
   return remembered(known, [] {
-    void* next = glibc_dlsym()(RTLD_NEXT, "dlsym");
+    void* next = find_next("dlsym");
     return next != nullptr ? next : reinterpret_cast<void*>(glibc_dlsym());
   });
 }
@@ -94,30 +83,43 @@ link_map* own_module() { return module_of(reinterpret_cast<const void*>(&own_mod
 
 bool is_own(const void* address) { return address != nullptr && module_of(address) == own_module(); }
 
-const void* dynamic_table(const link_map* module, ElfW(Sxword) tag) {
-  const ElfW(Addr) address = dynamic_value(module, tag);
-  if (address == 0) return nullptr;
-  // The loader relocates some entries in place, and leaves others as offsets.
-  return std::bit_cast<const void*>(address < module->l_addr ? address + module->l_addr : address);
+bool is_loaded_late() {
+  enum class Load : uint8_t { kUnknown, kAtStart, kLate };
+  static constinit std::atomic<Load> load{Load::kUnknown};
+  if (load.load(std::memory_order_relaxed) == Load::kUnknown) {
+    // Until it is made global, a library that dlopen() has loaded is not in the program's own scope.
+    const bool is_global = glibc_dlsym()(_r_debug.r_map, "memvigil_version") != nullptr;
+    if (!is_global) dlerror();
+    load = is_global ? Load::kAtStart : Load::kLate;
+  }
+  return load.load(std::memory_order_relaxed) == Load::kLate;
 }
 
-size_t dynamic_value(const link_map* module, ElfW(Sxword) tag) {
-  const ElfW(Dyn)* entry = dynamic_entry(module, tag);
-  return entry != nullptr ? entry->d_un.d_val : 0;
+void* find_next(const char* name) {
+  if (!is_loaded_late()) {
+    void* volatile next = glibc_dlsym()(RTLD_NEXT, name);  // no tail call: it goes by the return address
+    return next;
+  }
+  const link_map* program = _r_debug.r_map;
+  void* found = glibc_dlsym()(_r_debug.r_map, name);
+  // A program that takes a function's address gives its own stub, which is about to lead to the hook.
+  if (found != nullptr && module_of(found) == program && defined_in(program, name) == nullptr)
+    any_module_after(program,
+                     [&](const link_map* module) { return (found = defined_in(module, name)) != nullptr; });
+  return is_own(found) ? nullptr : found;
 }
 
 bool is_dependency(const link_map* module) {
-  return any_module_after(own_module(), [&](const link_map* other) {
-    const auto* names = static_cast<const char*>(dynamic_table(other, DT_STRTAB));
-    for (const ElfW(Dyn)* entry = other->l_ld; entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
-      if (entry->d_tag == DT_NEEDED && base_name(names + entry->d_un.d_val) == base_name(module->l_name))
-        return true;
-    }
-    return false;
+  return any_module_after(last_hiding_module(), [&](const link_map* other) {
+    return needs_library(other, base_name(module->l_name));
   });
 }
 
-void* find_global(const char* name, const char* version) { return search_scope(RTLD_NEXT, name, version); }
+void* find_global(const char* name, const char* version) {
+  if (!is_loaded_late()) return search_scope(RTLD_NEXT, name, version);
+  void* found = search_scope(_r_debug.r_map, name, version);
+  return found != nullptr && module_of(found) == _r_debug.r_map ? find_next(name) : found;
+}
 
 void* find_local(const link_map* module, const char* name, const char* version) {
   if (module == nullptr || *module->l_name == '\0') return nullptr;  // the program's scope is the global one
@@ -131,27 +133,13 @@ void* find_local(const link_map* module, const char* name, const char* version) 
   return found;
 }
 
-void* defined_in(const link_map* module, std::string_view name) {
-  const auto* header = static_cast<const uint32_t*>(dynamic_table(module, DT_GNU_HASH));
-  if (header == nullptr || header[0] == 0) return nullptr;
-  const auto* symbols = static_cast<const ElfW(Sym)*>(dynamic_table(module, DT_SYMTAB));
-  const auto* names = static_cast<const char*>(dynamic_table(module, DT_STRTAB));
-  const uint32_t* buckets = header + 4 + header[2] * (sizeof(ElfW(Addr)) / sizeof(uint32_t));
-  const uint32_t* chains = buckets + header[0];
-  for (uint32_t index = buckets[gnu_hash(name) % header[0]]; index != 0; ++index) {
-    const ElfW(Sym)& symbol = symbols[index];
-    if (symbol.st_shndx != SHN_UNDEF && names + symbol.st_name == name) {
-      return std::bit_cast<void*>(module->l_addr + symbol.st_value);
-    }
-    if ((chains[index - header[1]] & 1) != 0) break;
-  }
-  return nullptr;
-}
-
 void* find_anywhere(const char* name) {
   void* found = find_global(name);
-  const auto defines = [&](const link_map* module) { return (found = defined_in(module, name)) != nullptr; };
-  if (found == nullptr) any_module_after(own_module(), defines);
+  const link_map* own = own_module();
+  const auto defines = [&](const link_map* module) {
+    return module != own && (found = defined_in(module, name)) != nullptr;
+  };
+  if (found == nullptr) any_module_after(last_hiding_module(), defines);
   return found;
 }
 

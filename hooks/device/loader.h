@@ -1,8 +1,6 @@
 #pragma once
 
-#include <link.h>
-
-#include <string_view>
+#include "loaded_module.h"
 
 // Asks the dynamic loader what a lookup would give if memvigil were not there.
 namespace memvigil::device {
@@ -17,9 +15,11 @@ link_map* module_of(const void* address);
 link_map* own_module();
 bool is_own(const void* address);
 
-// The address in a module's dynamic section under `tag`, or null.
-const void* dynamic_table(const link_map* module, ElfW(Sxword) tag);
-size_t dynamic_value(const link_map* module, ElfW(Sxword) tag);
+// Whether dlopen() brought memvigil in, so that the job's own definitions come before its exports.
+bool is_loaded_late();
+
+// What the job's calls would reach without memvigil, among the global modules. It may leave an error.
+void* find_next(const char* name);
 
 // Whether another module lists this one as needed, and so shares its scope with it.
 bool is_dependency(const link_map* module);
@@ -27,16 +27,13 @@ bool is_dependency(const link_map* module);
 // The searches below never return memvigil's own symbol, and leave no error for dlerror().
 // `version` is what the reference asks for, or null.
 
-// Among the global modules that come after memvigil.
+// Among the global modules, but for those that were preloaded before memvigil.
 void* find_global(const char* name, const char* version = nullptr);
 
 // In `module` and its dependencies. Their constructors must have begun, or this would run them.
 void* find_local(const link_map* module, const char* name, const char* version = nullptr);
 
-// In `module` alone.
-void* defined_in(const link_map* module, std::string_view name);
-
-// Globally, else in any module that was loaded after memvigil.
+// Globally, else in any module.
 void* find_anywhere(const char* name);
 
 }  // namespace memvigil::device

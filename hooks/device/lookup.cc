@@ -6,6 +6,8 @@
 #include "base/reentry.h"
 #include "device/hooked.h"
 #include "device/loader.h"
+#include "intake/java_events.h"
+#include "rebinding.h"
 
 namespace memvigil::device {
 namespace {
@@ -49,11 +51,21 @@ void* look_up_hooked(void* handle, const char* name) {
   return found;
 }
 
+void* look_up_jvm(void* handle, const char* name) {
+  void* found = next_dlsym()(handle, name);
+  return found != nullptr && std::string_view(name) == "JNI_CreateJavaVM" ? watch_jvm_made_by(found) : found;
+}
+
 }  // namespace
 
 extern "C" Dlsym memvigil_route_dlsym(void* handle, const char* name, const void* return_address) {
   const Dlsym next = next_dlsym();
+  rebind_if_new(handle);
+  const bool is_in_library = handle != RTLD_NEXT && handle != RTLD_DEFAULT;
+  if (is_in_library && name != nullptr && begins_with(name, "JNI_CreateJavaVM")) return look_up_jvm;
   if (!symbol_named(name)) return next;
+  // Nothing of a late memvigil's hides a definition, so only the caller's scope must be kept.
+  if (is_rebinding() && !is_in_library) return next;
   // A later interposer that asks for its successor never meets memvigil's export.
   if (handle == RTLD_NEXT && !loaded_before_memvigil(module_of(return_address))) return next;
   return look_up_hooked;

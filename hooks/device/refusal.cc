@@ -13,6 +13,7 @@
 #include "device/loader.h"
 #include "intake/device_events.h"
 #include "intake/host_limit.h"
+#include "stack/loader_gate.h"
 #include "stack/modules.h"
 #include "track/tracker.h"
 
@@ -35,10 +36,12 @@ struct AwaitedRetry {
   Retry retry;
   uint64_t ticket;
   uint64_t python_call;  // the key of its stack
+  Domain device;
+  uint64_t bytes;
   int (*count_exceptions_in_flight)();
 };
 
-__thread AwaitedRetry awaited __attribute__((tls_model("initial-exec")));
+constinit thread_local AwaitedRetry awaited __attribute__((tls_model("initial-exec"))){};
 
 uint64_t python_call() { return hash_python_trace(calling_python_thread()); }
 
@@ -71,7 +74,7 @@ void pass_on(DeviceRefusal refusal) {
   const uint64_t call = python_call();
   const bool is_same_call = awaited.retry == Retry::kByCaller || awaited.python_call == call;
   refusal.ticket = awaited.retry != Retry::kNone && is_same_call ? awaited.ticket : ++tickets;
-  awaited = {report_device_refusal(refusal), refusal.ticket, call};
+  awaited = {report_device_refusal(refusal), refusal.ticket, call, refusal.device, refusal.bytes};
   if (awaited.retry == Retry::kByCaller) awaited.count_exceptions_in_flight = find_exception_counter();
 }
 
@@ -96,16 +99,32 @@ void judge_refusal(const Request& request) {
   pass_on({.device = *request.domain, .bytes = request.bytes, .retry = allocator->retry});
 }
 
+bool is_called_by_pytorchs_cache(const StackSample& stack) {
+  static constinit std::atomic<const LoadedModule*> cache = nullptr;
+  if (const LoaderVisit visit; cache == nullptr && visit) {
+    for (const LoadedModule& module : LoadedModule::all()) {
+      if (contains(module.map()->l_name, kPyTorchAllocator)) cache = new LoadedModule(module);
+    }
+  }
+  return cache != nullptr && std::ranges::any_of(stack.native_frames(), [](uintptr_t address) {
+           return cache.load()->holds(std::bit_cast<const void*>(address));
+         });
+}
+
 void report_verdict_of_pytorch(Domain domain, uint64_t bytes) {
   pass_on({.device = domain, .bytes = bytes, .follows_release = true});
 }
 
 // An allocation elsewhere leaves the refusal to fall due. But a plan may need no workspace, so a convolution
 // has succeeded if its thread goes on at all.
-void judge_retry_by_allocation() {
+void judge_retry_by_allocation(Domain domain, uint64_t bytes) {
   if (awaited.retry == Retry::kNone) return;
   const AwaitedRetry over = std::exchange(awaited, {});
-  if (over.retry == Retry::kByCaller || over.python_call == python_call()) end_device_retry(over.ticket, true);
+  // A pool that is refused asks for less.
+  const bool is_same_request =
+      over.device == domain && (bytes >= over.bytes || over.retry == Retry::kFromPool);
+  if (over.retry == Retry::kByCaller || (is_same_request && over.python_call == python_call()))
+    end_device_retry(over.ticket, true);
 }
 
 // When no plan fits, the error unwinds the convolution, which frees its output.

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "model/domain.h"
+#include "stack/trace.h"
 
 // Decides whether a request that cannot be met is the job's problem, or its caching allocator's.
 namespace memvigil::device {
@@ -19,11 +20,13 @@ bool announce_if_oversized(const Request& request);
 
 void judge_refusal(const Request& request);
 
+bool is_called_by_pytorchs_cache(const StackSample& stack);
+
 // Its allocator has already tried all that it can.
 void report_verdict_of_pytorch(Domain domain, uint64_t bytes);
 
 // A refusal that waits for a retry is settled by what its own thread does next, and by nothing else.
-void judge_retry_by_allocation();
+void judge_retry_by_allocation(Domain domain, uint64_t bytes);
 void judge_retry_by_free();
 
 }  // namespace memvigil::device

@@ -60,6 +60,9 @@ MEMVIGIL_API int memvigil_set_holder(const char* finding_id, const char* holder,
  * which it searches for holders. NULL, with no exception set, if this interpreter cannot be read. */
 MEMVIGIL_API void* memvigil_search_module(void);
 
+/* Gives the number and the text of a notebook's cell, whose code was compiled under the name `path`. */
+MEMVIGIL_API void memvigil_name_cell(const char* path, int64_t number, const char* text);
+
 /* Gives the bytes of an allocator on a device that no hook sees into, such as "JAX". `reserved` and `limit`
  * are 0 if unknown. Returns 0, or EINVAL. */
 MEMVIGIL_API int memvigil_set_pool(const char* allocator, int64_t device, int64_t live, int64_t reserved,

@@ -6,6 +6,8 @@
 #include <cstring>
 
 #include "agent/watcher.h"
+#include "base/named_sources.h"
+#include "base/text.h"
 #include "intake/object_sampling.h"
 #include "intake/process_events.h"
 #include "memvigil/integration.h"
@@ -77,6 +79,8 @@ Json answer(Watcher& watcher, std::string_view topic) {
   if (topic == "snapshot") {
     Json snapshot = watcher.recorder().progress();
     snapshot.update({{"active_findings", count_active_findings(watcher)}, {"interposed", is_interposed()}});
+    snapshot["directory"] = watcher.outputs().writer.directory();
+    snapshot["run_id"] = record.identity.run_id;
     const Plan& plan = watcher.context().steps.plan;
     const auto or_null = [](const auto& value) { return value ? Json(*value) : Json(); };
     snapshot["plan"] = {{"last_step", or_null(plan.last_step)},
@@ -147,6 +151,10 @@ void memvigil_set_rank(int rank, int world_size) {
 
 void memvigil_note_import(const char* module) {
   guarded([&] { step_clock().note_import(module == nullptr ? "" : module); });
+}
+
+void memvigil_name_cell(const char* path, int64_t number, const char* text) {
+  if (path != nullptr && text != nullptr) guarded([&] { name_source(path, cat(kCellPrefix, number), text); });
 }
 
 void memvigil_expect_steps(void) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/named_sources.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -36,6 +37,8 @@ std::string_view last_two_scopes(std::string_view name) {
 std::string describe_frame(const Frame& frame) {
   const std::string name = short_name(frame.function);
   const std::string_view binary = base_name(frame.module);
+  if (frame.file.starts_with(kCellPrefix) && parse_integer(frame.file.substr(kCellPrefix.size())))
+    return printable(cat(frame.file, ", line ", frame.line, name == "<module>" ? "" : cat(" in ", name)));
   if (!frame.file.empty()) {
     return printable(cat(short_path(frame), frame.line > 0 ? cat(':', frame.line) : "",
                          name.empty() ? "" : cat(" in ", name),

@@ -160,6 +160,13 @@ constexpr std::array kOptions{
     Option{"holders", "SWITCH",
            "Whether to look for the Python variable that keeps a leak alive. Default: on.", "on or off",
            [](std::string_view value, Settings& to) { return set_switch(value, to.holders); }},
+    Option{"rebind", "SWITCH",
+           "Whether `import memvigil` and `memvigil attach` hook the allocators of a process that has no "
+           "preload. Default: on.",
+           "on or off", [](std::string_view value, Settings& to) { return set_switch(value, to.rebind); }},
+    Option{"java-lines", "SWITCH",
+           "Whether to ask a JVM for the Java line behind native memory. Default: on.", "on or off",
+           [](std::string_view value, Settings& to) { return set_switch(value, to.java_lines); }},
     Option{"device-source", "SOURCE",
            "How GPU memory is seen: by hooks on the CUDA driver, through CUPTI, which shuts out profilers, "
            "or not at all. Default: driver.",

@@ -26,6 +26,12 @@ enum class DeviceSource : uint8_t { kDriver, kCupti, kOff };
 inline constexpr int kExitFinding = 3;
 inline constexpr int kExitRequeue = 75;  // EX_TEMPFAIL
 
+// How the command tells the library what no setting does.
+inline constexpr const char* kPythonHooksVariable = "MEMVIGIL_PYTHON_HOOKS";
+inline constexpr std::string_view kAttachLink = "libmemvigil-attached.so";
+inline constexpr std::string_view kAttachSettingsSuffix = ".settings";
+inline constexpr std::string_view kAttachPythonSuffix = ".py";
+
 struct Settings {
   std::string directory;
   std::string run_id;
@@ -35,6 +41,8 @@ struct Settings {
   std::vector<IgnoreRule> ignore;
   std::vector<std::string> mine;  // installed packages, as they are imported
   bool holders = true;
+  bool rebind = true;
+  bool java_lines = true;
   std::vector<std::string> fail_on;
   std::optional<int64_t> cap;
   std::vector<std::string> act_on;  // empty means any

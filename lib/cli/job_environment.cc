@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <vector>
 
+#include "base/options.h"
 #include "base/text.h"
 #include "cli/install_layout.h"
 
@@ -78,6 +79,7 @@ absl::Status add_preload(const std::string& allocator, EnvironmentChanges& chang
 
 void add_python_hooks(EnvironmentChanges& changes) {
   prepend_path("PYTHONPATH", python_boot_path(), changes);
+  changes[kPythonHooksVariable] = python_boot_path();
 }
 
 }  // namespace memvigil

@@ -138,6 +138,14 @@ int conclude(const Launch& launch, LaunchRecord& record, const std::vector<std::
 
 }  // namespace
 
+void place_run(Settings& settings, EnvironmentChanges& changes) {
+  pass_on_absolute_paths(settings, changes);
+  if (settings.run_id.empty()) settings.run_id = new_run_id();
+  settings.directory = usable_directory(settings);
+  changes["MEMVIGIL_RUN_ID"] = settings.run_id;
+  changes["MEMVIGIL_DIR"] = settings.directory;
+}
+
 int launch_job(Launch launch) {
   Settings& settings = launch.settings;
   EnvironmentChanges& changes = launch.changes;
@@ -145,12 +153,8 @@ int launch_job(Launch launch) {
   if (const auto status = add_preload(launch.allocator, changes); !status.ok())
     return usage_error(std::string(status.message()));
   add_python_hooks(changes);
-  pass_on_absolute_paths(settings, changes);
-  if (settings.run_id.empty()) settings.run_id = new_run_id();
   const bool chooses_directory = settings.directory.empty();
-  settings.directory = usable_directory(settings);
-  changes["MEMVIGIL_RUN_ID"] = settings.run_id;
-  changes["MEMVIGIL_DIR"] = settings.directory;
+  place_run(settings, changes);
   changes["MEMVIGIL_FAIL_ON"] = std::nullopt;  // judged here, over all processes
 
   if (!listed_places(settings).empty()) matches_of(settings).leave_to_launcher();

@@ -19,4 +19,7 @@ struct Launch {
 // Runs the job under watch, tells how it ended, and returns the launcher's exit status.
 int launch_job(Launch launch);
 
+// Gives a run its id and its directory, and makes its paths absolute.
+void place_run(Settings& settings, EnvironmentChanges& changes);
+
 }  // namespace memvigil

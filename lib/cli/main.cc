@@ -26,6 +26,7 @@ int dispatch(std::vector<std::string> words) {
   app.require_subcommand(1);
   int exit_code = 0;
   add_run_command(app, words, exit_code);
+  add_attach_command(app, exit_code);
   add_report_command(app, exit_code);
   add_replay_command(app, exit_code);
   add_diff_command(app, exit_code);

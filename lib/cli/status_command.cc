@@ -11,6 +11,7 @@
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/load.h"
+#include "cli/process_status.h"
 #include "cli/terminal.h"
 #include "probe/identity.h"
 #include "record/stack_exchange.h"
@@ -72,6 +73,9 @@ std::vector<ProcessView> ask_processes(const Run& run, double seconds) {
 int show_status(const StatusRequest& request) {
   const auto seconds = parse_seconds(request.wait);
   if (!seconds) return usage_error(cat("--wait \"", request.wait, "\": expected a time such as 10 or 2min"));
+  if (const auto pid = parse_integer(request.directory);
+      pid > 0 && pid <= INT_MAX && !std::filesystem::exists(request.directory))
+    return show_process_status(static_cast<int>(*pid), *seconds, request.json, request.all);
   const auto run = load_for_command(request.directory, request.run_id, "--run");
   if (!run) return kExitUsage;
   const std::vector<ProcessView> answers = ask_processes(*run, *seconds);
@@ -86,11 +90,14 @@ void add_status_command(CLI::App& app, int& exit_code) {
   const auto request = std::make_shared<StatusRequest>();
   CLI::App& command =
       *app.add_subcommand("status", "Show a running job's steps, memory, forecast and stacks.");
-  command.add_option("DIR", request->directory,
-                     "A run directory. Default: the newest under ./memvigil-runs.");
+  command.add_option(
+      "DIR", request->directory,
+      "A run directory, or the pid of any process. Default: the newest under ./memvigil-runs.");
   command.add_option("--run", request->run_id, "Which run, when DIR holds several. Default: the newest.")
       ->option_text("ID");
-  command.add_option("--wait", request->wait, "How long to wait for the processes' stacks. Default: 4 s.")
+  command
+      .add_option("--wait", request->wait,
+                  "How long to wait for the processes' stacks, or to follow a pid. Default: 4 s.")
       ->option_text("TIME");
   command.add_flag("--all", request->all, "Show every process, stack and frame.");
   command.add_flag("--json", request->json, "Print one JSON object.");

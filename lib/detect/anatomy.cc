@@ -67,11 +67,13 @@ int64_t after_all_layers(const ForwardPass& pass, int64_t before_layer, int64_t 
 }  // namespace
 
 Division divide_peak(Domain domain, int64_t total, const RoleBytes& sampled, const ModelSize& model,
-                     std::string_view phase) {
-  Division division{sampled, std::max<int64_t>(total - sampled.sum(), 0)};
+                     std::string_view phase, int64_t before) {
+  const int64_t unsampled = std::max<int64_t>(total - sampled.sum(), 0);
+  Division division{.roles = sampled, .unexplained = unsampled};
   RoleBytes& roles = division.roles;
   claim_missing(division, kWeights, model.weights, phase);
   claim_missing(division, kOptimizer, model.optimizer_present, phase);
+  before -= unsampled - division.unexplained;  // a model that no sample shows was there before
   // The backward pass also makes the gradients of activations.
   const int64_t most_gradients = model.gradients > 0 ? model.gradients : model.weights;
   if (most_gradients > 0 && is_in_pass(phase))
@@ -88,6 +90,7 @@ Division divide_peak(Domain domain, int64_t total, const RoleBytes& sampled, con
   }
   shrink(roles, exact, roles.sum() - total);
   division.unexplained = total - roles.sum();
+  move_bytes(division.unexplained, division.before, before);
   // On a device nothing is hidden, but the tensors of a steady step are not captured.
   if (domain.is_device() && is_in_pass(phase)) roles[kActivations] += std::exchange(division.unexplained, 0);
   return division;

@@ -12,12 +12,13 @@ namespace memvigil {
 // A total, divided by role.
 struct Division {
   RoleBytes roles;
+  int64_t before = 0;       // what is left of the bytes from before memvigil came
   int64_t unexplained = 0;  // the rest: the allocator's free memory, and whatever no sample stands for
 };
 
 // Fits sampled figures to the two things that are known exactly: the total, and the size of the model.
 Division divide_peak(Domain domain, int64_t total, const RoleBytes& sampled, const ModelSize& model,
-                     std::string_view phase);
+                     std::string_view phase, int64_t before = 0);
 
 // What is known of the step in which the peak was reached.
 struct PeakStep {

@@ -9,7 +9,9 @@
 #include "alert/log.h"
 #include "base/fork_reset.h"
 #include "base/text.h"
+#include "base/thread_id.h"
 #include "intake/block_tracking.h"
+#include "intake/launch_help.h"
 #include "intake/process_events.h"
 #include "intake/step_clock.h"
 #include "intake/watch_request.h"
@@ -101,23 +103,52 @@ void after_fork_in_child() {
   });
 }
 
+void prepare_process() {
+  keep_initial_environment();
+  if (settings().cap) fit_sampler_to_limit(*settings().cap);
+  set_listed_places(settings());
+  learn_python_program();
+  make_calling_thread_the_training_thread();
+  if (own_tid() == getpid()) prepare_for_end_of_main_thread();
+  pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+  on_exit(finish_at_exit, nullptr);
+}
+
 }  // namespace
 
-void on_library_load(Interposition interposition, const char* hider) noexcept {
+void on_library_load(const char* hider) noexcept {
   guarded([&] {
-    if (settings().cap) fit_sampler_to_limit(*settings().cap);
-    set_listed_places(settings());
-    learn_python_program();
-    set_interposed(interposition == Interposition::kInterposed);
-    make_calling_thread_the_training_thread();
-    prepare_for_end_of_main_thread();
-    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
-    on_exit(finish_at_exit, nullptr);
-    if (interposition != Interposition::kHiddenByAllocator) return;
+    prepare_process();
+    restore_python_hooks();
+    set_interposed(hider == nullptr);
+    if (hider == nullptr) return;
     unreported_hider = hider;
     const std::string preload = read_initial_variable(getpid(), "LD_PRELOAD").value_or("");
     if (contains(preload, "memvigil") && !parent_shares_setting(cat("LD_PRELOAD=", preload))) warn_if_blind();
   });
+}
+
+void on_late_library_load(const char* path, bool (*rebind)()) noexcept {
+  guarded([&] {
+    const bool is_attached = take_attach_settings(path);
+    prepare_process();
+    if (settings().rebind && rebind()) {
+      set_interposed(true);
+      LockedTracker()->sites.peaks().set_bytes_before(Domain::host(), read_own_memory().resident);
+    }
+    if (!is_attached) return;
+    begin_watching();
+    import_python_hooks_soon(path);
+  });
+}
+
+void while_rebinding(void (*work)(void*), void* argument) noexcept {
+  const ReentryGuard guard;
+  try {
+    work(argument);
+  } catch (const std::exception& error) {
+    go_passive(error.what());
+  }
 }
 
 void begin_watching() {

@@ -3,10 +3,13 @@
 // What the hooks tell of the process: loading, forking, unloading and leaving.
 namespace memvigil {
 
-enum class Interposition { kInterposed, kHiddenByAllocator, kLoadedLate };
-
 // From the library's constructor. `hider` is the binary whose malloc comes first, if not ours.
-void on_library_load(Interposition interposition, const char* hider) noexcept;
+void on_library_load(const char* hider) noexcept;
+// The same where dlopen() has loaded it by this path. `rebind` returns whether it has hooked malloc.
+void on_late_library_load(const char* path, bool (*rebind)()) noexcept;
+
+// Rebinding goes on within memvigil's own calls, and in a passive one: what was sampled must be seen freed.
+void while_rebinding(void (*work)(void*), void* argument) noexcept;
 
 // For the job's own calls, which show that it is worth watching. Call within guarded().
 void begin_watching();

@@ -131,7 +131,7 @@ void StepClock::record_step_location(std::shared_ptr<const StepLocation>& locati
         own_tid(), pthread_self(), {python.state, false}, key, {.python = python_reader_.read(python)}});
     return;
   }
-  const StackSample stack;
+  const StackSample stack(false);
   if (is_known(stack.key())) return;
   const Trace native{.native = stack.keep(python_reader_).native, .generation = module_generation()};
   location =

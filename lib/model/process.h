@@ -59,6 +59,9 @@ struct OomKills {
   bool operator==(const OomKills&) const = default;
 };
 
+// Among the limits, beside the domains.
+inline constexpr const char* kJavaHeapLimit = "java_heap";
+
 // How things stood at the last write.
 struct Progress {
   double seconds = 0;  // since the process began

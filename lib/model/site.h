@@ -11,8 +11,8 @@
 
 namespace memvigil {
 
-enum class Language : uint8_t { kPython, kNative };
-inline constexpr std::array<std::string_view, 2> kLanguageNames{"python", "native"};
+enum class Language : uint8_t { kPython, kNative, kJava };
+inline constexpr std::array<std::string_view, 3> kLanguageNames{"python", "native", "java"};
 
 // Empty text and line 0 mean unknown.
 struct Frame {

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "intake/block_tracking.h"
+#include "intake/java_events.h"
 #include "track/tracker.h"
 
 namespace memvigil {
@@ -77,6 +78,7 @@ Progress Recorder::progress() const {
   const auto count_dropped = [&](const char* what, int64_t count) {
     if (count > 0) progress.dropped[what] = count;
   };
+  if (const auto heap = java_heap_limit()) progress.limits[kJavaHeapLimit] = {*heap, "-Xmx"};
   count_dropped("alerts", outputs_.console.queue().dropped());
   count_dropped("writes", outputs_.writer.queue().dropped());
   count_dropped("callbacks", outputs_.callbacks.dropped());

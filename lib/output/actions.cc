@@ -11,6 +11,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "output/shell_command.h"
+#include "probe/proc.h"
 #include "record/fold.h"
 #include "record/json.h"
 #include "runtime/process_state.h"
@@ -23,7 +24,7 @@ std::vector<std::string> command_environment(const Finding& finding, int pid, co
   std::vector<std::string> environment{cat("MEMVIGIL_FINDING_KIND=", name_of(finding.kind)),
                                        cat("MEMVIGIL_FINDING_MESSAGE=", finding.message),
                                        cat("MEMVIGIL_FINDING_PID=", pid), cat("MEMVIGIL_DIR=", directory)};
-  const std::string initial = read_file("/proc/self/environ").value_or("");
+  const std::string initial = read_initial_environment(getpid());
   for (size_t at = 0; at < initial.size();) {
     const std::string_view assignment = &initial[at];
     if (contains(assignment, "=") && !assignment.starts_with("MEMVIGIL_") &&

@@ -3,9 +3,9 @@
 #include <array>
 #include <climits>
 
-#include "base/files.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "probe/proc.h"
 
 namespace memvigil {
 namespace {
@@ -29,8 +29,7 @@ constexpr std::array kStarters{
 
 class InitialVariables {
  public:
-  explicit InitialVariables(int pid)
-      : text_(cat('\0', read_file(cat("/proc/", pid, "/environ")).value_or(""))) {}
+  explicit InitialVariables(int pid) : text_(read_initial_environment(pid)) {}
 
   std::string_view operator[](std::string_view name) const {
     const size_t at = name.empty() ? std::string::npos : text_.find(cat('\0', name, '='));

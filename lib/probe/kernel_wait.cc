@@ -1,5 +1,6 @@
 #include "probe/kernel_wait.h"
 
+#include <fcntl.h>
 #include <linux/futex.h>
 #include <poll.h>
 #include <pthread.h>
@@ -33,6 +34,12 @@ BlockedCall parse_call(std::string directory, std::string_view line) {
   return call;
 }
 
+bool copy_from_waiter(const BlockedCall& call, void* to, size_t size) {
+  if (call.directory.starts_with("/proc/self/"))
+    return copy_safely(to, std::bit_cast<const void*>(call.words[0]), size);
+  return File(cat(call.directory, "/mem"), O_RDONLY).read_at(call.words[0], to, size) == size;
+}
+
 Wait wait_on_descriptor(const BlockedCall& call, uint64_t descriptor, bool reads) {
   const std::string target = read_link(cat(call.directory, "/fd/", descriptor));
   if (reads && (descriptor == 0 || target.starts_with("/dev/pts/") || target.starts_with("/dev/tty")))
@@ -43,8 +50,7 @@ Wait wait_on_descriptor(const BlockedCall& call, uint64_t descriptor, bool reads
 Wait wait_in_poll(const BlockedCall& call) {
   if (call.words[1] == 0) return Wait::kSleep;
   pollfd first{};
-  if (call.words[1] > 1 || !copy_safely(&first, std::bit_cast<const void*>(call.words[0]), sizeof first))
-    return Wait::kPoll;
+  if (call.words[1] > 1 || !copy_from_waiter(call, &first, sizeof first)) return Wait::kPoll;
   return wait_on_descriptor(call, first.fd, (first.events & POLLIN) != 0);
 }
 
@@ -60,7 +66,7 @@ bool waits_for_mutex(const BlockedCall& call) {
 
 int mutex_owner(const BlockedCall& call) {
   pthread_mutex_t mutex{};
-  const bool is_read = copy_safely(&mutex, std::bit_cast<const void*>(call.words[0]), sizeof mutex);
+  const bool is_read = copy_from_waiter(call, &mutex, sizeof mutex);
   // glibc's inner locks are a bare word, with other data behind it.
   return is_read && mutex.__data.__nusers > 0 && mutex.__data.__nusers < 1024 ? mutex.__data.__owner : 0;
 }
@@ -124,8 +130,11 @@ Wait wait_in(const BlockedCall& call) {
 }  // namespace
 
 KernelWait read_kernel_wait(const OwnThread& thread) {
-  if (thread.state == 'R') return {Wait::kRunning};
-  const std::string directory = own_thread_directory(thread.tid);
+  return read_kernel_wait(own_thread_directory(thread.tid), thread.state);
+}
+
+KernelWait read_kernel_wait(const std::string& directory, char state) {
+  if (state == 'R') return {Wait::kRunning};
   const std::string line = read_file(cat(directory, "/syscall")).value_or("");
   if (line.starts_with("running")) return {Wait::kRunning};
   const BlockedCall call = parse_call(directory, line);
@@ -135,8 +144,8 @@ KernelWait read_kernel_wait(const OwnThread& thread) {
     wait.stack_pointer = call.words.end()[-2];
     wait.address = call.words.back();
   }
-  if (thread.state == 'D') wait.wait = Wait::kDisk;
-  if (thread.state == 'T' || thread.state == 't') wait.wait = Wait::kStopped;
+  if (state == 'D') wait.wait = Wait::kDisk;
+  if (state == 'T' || state == 't') wait.wait = Wait::kStopped;
   return wait;
 }
 

@@ -16,5 +16,7 @@ struct KernelWait {
 };
 
 KernelWait read_kernel_wait(const OwnThread& thread);
+// Of another process's thread, by its directory in /proc. That needs the right to trace the process.
+KernelWait read_kernel_wait(const std::string& directory, char state);
 
 }  // namespace memvigil

@@ -3,6 +3,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <atomic>
+
 #include "base/files.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -67,8 +69,22 @@ std::optional<ProcessStat> read_stat_in(const std::string& directory) {
   return stat;
 }
 
+static constinit std::atomic<const std::string*> own_environment = nullptr;
+
+void keep_initial_environment() {
+  auto* text = new std::string;
+  for (char** assignment = environ; assignment != nullptr && *assignment != nullptr; ++assignment)
+    text->append(1, '\0').append(*assignment);
+  own_environment = text;
+}
+
+std::string read_initial_environment(int pid) {
+  if (own_environment != nullptr && pid == getpid()) return *own_environment;
+  return cat('\0', read_file(cat("/proc/", pid, "/environ")).value_or(""));
+}
+
 std::optional<std::string> read_initial_variable(int pid, std::string_view name) {
-  const std::string environment = cat('\0', read_file(cat("/proc/", pid, "/environ")).value_or(""));
+  const std::string environment = read_initial_environment(pid);
   const size_t at = environment.find(cat('\0', name, '='));
   if (at == std::string::npos) return std::nullopt;
   return std::string(&environment[at + name.size() + 2]);

@@ -47,6 +47,10 @@ std::optional<ProcessStat> read_process_stat(int pid);
 // The same from the /proc directory of a process or of one thread.
 std::optional<ProcessStat> read_stat_in(const std::string& directory);
 
+// setproctitle() writes over what /proc shows of the environment, so a process keeps its own.
+void keep_initial_environment();
+// Each assignment follows a NUL.
+std::string read_initial_environment(int pid);
 // The value that a variable had when the process began. Unlike getenv, it cannot race with setenv.
 std::optional<std::string> read_initial_variable(int pid, std::string_view name);
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/files.h"
+#include "base/named_sources.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -25,6 +26,7 @@ std::optional<std::string> read_program_argument() {
 
 std::optional<std::string> read_python_source(const std::string& path, double loaded_by) {
   if (path == "<string>") return read_program_argument();
+  if (auto cell = text_of_source(path)) return cell;
   struct stat file {};
   if (stat(path.c_str(), &file) != 0 || !S_ISREG(file.st_mode) || file.st_size > kLargestSource ||
       static_cast<double>(file.st_mtime) > loaded_by) {

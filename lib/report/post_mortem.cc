@@ -150,6 +150,22 @@ bool explain_by_job_peak(Finding& finding, const Run& run, const ProcessRecord& 
   return true;
 }
 
+// A JVM collects hard only near its own limit, so it never learns of a lower one.
+bool explain_by_java_heap(Finding& finding, const ProcessRecord& process, const Limit& limit) {
+  constexpr double kUsualShareOfHeap = 0.75;
+  const auto heap = process.progress.limits.find(kJavaHeapLimit);
+  const auto fitting = static_cast<int64_t>(static_cast<double>(limit.bytes) * kUsualShareOfHeap);
+  // The figure that a JVM gives leaves out a part of its heap, and it needs memory besides.
+  if (heap == process.progress.limits.end() || heap->second.bytes < limit.bytes - limit.bytes / 10)
+    return false;
+  finding.leak_class = LeakClass::kDoesNotFit;
+  finding.notes.push_back({"cause", cat("the Java heap may grow to ", bytes_text(heap->second.bytes),
+                                        " (-Xmx), which does not fit in ", describe_limit(limit))});
+  finding.advice = cat("-Xmx", fitting / kMiB, "m or less, or -XX:MaxRAMPercentage=75 in its place");
+  add_last_record(finding, process);
+  return true;
+}
+
 Finding post_mortem_of(const Run& run, const ProcessRecord& process, const Death& death) {
   Finding finding{.id = cat(process.identity.host, ':', process.identity.pid, ":killed"),
                   .kind = Kind::kKilled,
@@ -158,9 +174,11 @@ Finding post_mortem_of(const Run& run, const ProcessRecord& process, const Death
                   .phase = process.progress.phase};
   const bool for_memory = word_verdict(finding, process, death);
   const auto headroom = process.progress.headroom.find(Domain::host().name());
-  if (for_memory && finding.domain == Domain::host() && last_active_request(process) == nullptr &&
-      headroom != process.progress.headroom.end() &&
-      explain_by_job_peak(finding, run, process, headroom->second.limit.bytes)) {
+  const bool hit_host_limit = for_memory && finding.domain == Domain::host() &&
+                              last_active_request(process) == nullptr &&
+                              headroom != process.progress.headroom.end();
+  if (hit_host_limit && explain_by_java_heap(finding, process, headroom->second.limit)) return finding;
+  if (hit_host_limit && explain_by_job_peak(finding, run, process, headroom->second.limit.bytes)) {
     finding.bytes = finding.peak->bytes;
     return finding;
   }

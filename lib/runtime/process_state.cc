@@ -43,9 +43,13 @@ std::string absolute_path(const std::string& path) {
 
 const Settings& settings() {
   const Settings* known = process_settings.load(std::memory_order_acquire);
-  if (known != nullptr) return *known;
+  return known != nullptr ? *known : settings_from(environ);
+}
+
+const Settings& settings_from(const char* const* environment) {
+  const Settings* known = nullptr;
   std::vector<BadSetting> bad_settings;
-  auto* fresh = new Settings(read_settings(environ, bad_settings));
+  auto* fresh = new Settings(read_settings(environment, bad_settings));
   for (std::string* path : {&fresh->directory, &fresh->alert_file, &fresh->metrics_directory})
     *path = absolute_path(*path);
   if (!process_settings.compare_exchange_strong(known, fresh)) return *known;

@@ -11,6 +11,8 @@ namespace memvigil {
 
 // Reads the settings. It may be needed before memvigil's own constructor has run.
 const Settings& settings();
+// For a process whose settings are not in its own environment. It must come first.
+const Settings& settings_from(const char* const* environment);
 
 double process_age();  // in seconds
 bool is_forked_child();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/named_sources.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "stack/demangle.h"
@@ -27,11 +28,12 @@ Stack name_python_frames(const PythonTrace& trace) {
   Stack stack;
   for (size_t index = 0; index < trace.size(); ++index) {
     const PythonPlace& place = *trace[index].place;
-    stack.push_back({.file = place.file,
+    stack.push_back({.file = label_of_source(place.file),
                      .line = place.line,
                      .function = place.function,
                      .user = blamed.claim != Claim::kNone && index >= blamed.index &&
-                             claim_on(trace, index) == blamed.claim});
+                             claim_on(trace, index) == blamed.claim,
+                     .language = place.is_java ? Language::kJava : Language::kPython});
   }
   return stack;
 }
@@ -119,6 +121,11 @@ Stack Namer::merge(const Trace& trace, std::span<const CodePlace> places) {
       stack.push_back(frame);
       stack.back().module = *place.first;
     }
+  }
+  // A JNI library is one of the Java program's libraries.
+  if (std::ranges::any_of(
+          python, [](const Frame& frame) { return frame.user && frame.language == Language::kJava; })) {
+    for (Frame& frame : stack) frame.user = false;
   }
   stack.insert(stack.end(), python.begin() + static_cast<ptrdiff_t>(next), python.end());
   return stack;

@@ -33,6 +33,27 @@ bool starts_a_pools_worker(const PythonPlace& place) {
          started_program.load()->pid == getpid();
 }
 
+bool is_of_jdk(const PythonFrame& frame) {
+  return starts_with_any(frame.place->file,
+                         {"java/", "javax/", "jdk/", "sun/", "com/sun/", "scala/", "kotlin/"});
+}
+
+// "com/acme/" of "com/acme/data/Loader.java".
+std::string_view java_vendor(std::string_view path) {
+  const size_t first = path.find('/');
+  const size_t second = path.find('/', first + 1);
+  return path.substr(0, (second != std::string_view::npos ? second : first) + 1);
+}
+
+// A jar does not say whose it is, so the job's own code is that of whoever began the thread's work.
+Claim claim_on_java(const PythonTrace& trace, size_t index) {
+  const PythonPlace& place = *trace[index].place;
+  if (place.line == 0 || is_of_jdk(trace[index])) return Claim::kNone;
+  if (is_listed_as_mine(place.file)) return Claim::kOwn;
+  const auto outermost = std::find_if_not(trace.rbegin(), trace.rend(), is_of_jdk);
+  return java_vendor(outermost->place->file) == java_vendor(place.file) ? Claim::kStarted : Claim::kNone;
+}
+
 // A lib/ beside conda-meta/ belongs to a conda environment, and one beside bin/python3 to a Python.
 bool is_in_environment(const std::string& path) {
   const size_t lib = path.rfind("/lib/");
@@ -57,6 +78,7 @@ Claim claim_on_installed(std::string_view path) {
 }
 
 Claim claim_on(const PythonTrace& trace, size_t index) {
+  if (trace[index].place->is_java) return claim_on_java(trace, index);
   const std::string& file = trace[index].place->file;
   if (const std::string_view installed = path_among_packages(file); !installed.empty())
     return claim_on_installed(installed);

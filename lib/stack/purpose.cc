@@ -22,7 +22,7 @@ bool is_backward(const PythonFrame& frame) {
 
 // For a frame that settles the role, whatever called it.
 std::optional<MemoryRole> role_in(const PythonFrame& frame) {
-  const auto& [file, function, line] = *frame.place;
+  const auto& [file, function, line, is_java] = *frame.place;
   if (is_in_a_compiler(file, function) || file.ends_with("/torch/nn/parallel/distributed.py")) return kCache;
   if (is_backward(frame)) return kGradients;
   if (is_one_of(function, {"forward", "_call_impl", "training_step", "compute_loss"}) ||

@@ -13,6 +13,7 @@ struct PythonPlace {
   std::string file;
   std::string function;
   int line = 0;
+  bool is_java = false;  // a JVM's frames travel as Python's do
 };
 
 struct PythonFrame {

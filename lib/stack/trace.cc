@@ -5,6 +5,7 @@
 #include <atomic>
 
 #include "base/hash.h"
+#include "stack/java_frames.h"
 #include "stack/modules.h"
 
 namespace memvigil {
@@ -22,9 +23,12 @@ void make_calling_thread_the_training_thread() {
 
 PythonThread training_python_thread() { return {training_state.load(std::memory_order_relaxed), false}; }
 
-StackSample::StackSample() : python_(calling_python_thread()) {
+StackSample::StackSample(bool may_ask_jvm) : python_(calling_python_thread()) {
   capture_native_trace(native_);
   key_ = hash_python_trace(python_);
+  if (key_ == 0 && may_ask_jvm) java_ = read_java_frames(native_.frames());
+  for (const PythonFrame& frame : java_)
+    key_ = hash_text(frame.place->function, mix(key_, frame.place->line));
   if (pthread_self() == training_thread.load(std::memory_order_relaxed)) {
     training_state.store(python_.state, std::memory_order_relaxed);
   } else if (key_ == 0) {
@@ -35,9 +39,11 @@ StackSample::StackSample() : python_(calling_python_thread()) {
 }
 
 Trace StackSample::keep(PythonTraceReader& reader) const {
-  Trace trace{
-      {native_.frames().begin(), native_.frames().end()}, reader.read(python_), false, module_generation()};
-  trace.borrowed = !python_.is_caller && !trace.python.empty();
+  Trace trace{{native_.frames().begin(), native_.frames().end()},
+              java_.empty() ? reader.read(python_) : java_,
+              false,
+              module_generation()};
+  trace.borrowed = java_.empty() && !python_.is_caller && !trace.python.empty();
   return trace;
 }
 

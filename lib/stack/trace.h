@@ -19,7 +19,8 @@ struct Trace {
 // The calling thread's stack, captured as cheaply as will tell it from others.
 class StackSample {
  public:
-  StackSample();
+  // Asking a JVM may wait for its collector, so a caller that holds a lock does without.
+  explicit StackSample(bool may_ask_jvm = true);
 
   uint64_t key() const { return key_; }
   std::span<const uintptr_t> native_frames() const { return native_.frames(); }
@@ -29,6 +30,7 @@ class StackSample {
  private:
   NativeTrace native_;
   PythonThread python_;
+  PythonTrace java_;
   uint64_t key_ = 0;
 };
 

@@ -70,11 +70,14 @@ bool CacheSegments::set_mapped(DeviceRange range, bool is_mapped) {
   return !changed.empty();
 }
 
-void CacheSegments::remove_unmapped_and_empty() {
+void CacheSegments::remove_unmapped(DeviceRange range) {
   if (totals_.unmapped_and_empty == 0) return;
-  std::erase_if(segments_, [](const Segment& segment) { return !segment.is_mapped && segment.in_use == 0; });
-  totals_.size -= totals_.unmapped_and_empty;
-  totals_.unmapped_and_empty = 0;
+  std::erase_if(segments_, [&](const Segment& segment) {
+    const bool is_gone =
+        !segment.is_mapped && segment.in_use == 0 && segment.range.start - range.start < range.bytes;
+    if (is_gone) count(segment, -1);
+    return is_gone;
+  });
 }
 
 }  // namespace memvigil

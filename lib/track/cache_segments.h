@@ -36,7 +36,8 @@ class CacheSegments {
   void remove(DeviceRange range);
   // Returns whether any segment lies there.
   bool set_mapped(DeviceRange range, bool is_mapped);
-  void remove_unmapped_and_empty();
+  // Only those that are empty too.
+  void remove_unmapped(DeviceRange range = {0, UINT64_MAX});
 
   const Totals& totals() const { return totals_; }
 

@@ -30,8 +30,13 @@ void DeviceMemory::map(DeviceRange range, uint64_t handle) {
   for (int index = 0; index < Domain::kCount; ++index) {
     if (!caches_[index] || !caches_[index]->segments.set_mapped(range, true)) continue;
     ledger_.adopt_range(range.start, range.bytes);
-    caches_[index]->growing_line = last_settled_;
     recount(Domain::from_index(index));
+  }
+}
+
+void DeviceMemory::forget_addresses(DeviceRange range) {
+  for (int index = 0; index < Domain::kCount; ++index) {
+    if (caches_[index]) caches_[index]->segments.remove_unmapped(range);
   }
 }
 
@@ -65,7 +70,7 @@ void DeviceMemory::set_levels(Domain domain, int64_t live, int64_t reserved) {
   cache.reading.reserved = reserved;
   const CacheSegments::Totals& segments = cache.segments.totals();
   // A framework that is put to sleep still counts its segments. One that gave them back does not.
-  if (segments.size > reserved) cache.segments.remove_unmapped_and_empty();
+  if (segments.size > reserved) cache.segments.remove_unmapped();
   cache.idle_unplaced = std::max<int64_t>(reserved - segments.size - (live - segments.in_use), 0);
   recount(domain);
 }
@@ -86,6 +91,7 @@ int64_t DeviceMemory::report_tensor(const TensorReport& report) {
     cache.sampler = std::make_unique<TensorSampler>();
     cache.reading.allocator = "PyTorch";
     cache.reading.limit = cache.temporaries = 0;
+    sites_.peaks().set_bytes_before(report.domain, report.live - report.bytes);
   }
   place_tensor(cache, report);
   set_levels(report.domain, report.live, report.reserved);

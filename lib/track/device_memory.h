@@ -61,6 +61,7 @@ class DeviceMemory final : DeviceLedger::Observer {
   DeviceLedger& ledger() { return ledger_; }
   // Memory that is mapped where a cache's segment lay is that segment again.
   void map(DeviceRange range, uint64_t handle);
+  void forget_addresses(DeviceRange range);
 
   // Returns a weight above 0 if the tensor's stack is wanted, for attribute_tensor().
   int64_t report_tensor(const TensorReport& report);
@@ -102,7 +103,7 @@ class DeviceMemory final : DeviceLedger::Observer {
   struct Cache {
     PoolReading reading;
     CacheSegments segments;
-    int64_t counted = 0;       // its part of the site table's total
+    int64_t counted = 0;        // its part of the site table's total
     int64_t idle_unplaced = 0;  // in no segment that is known
     StepFloor stranded;
     StepFloor private_pools;

@@ -48,6 +48,7 @@ bool PeakTracker::is_current(const SeenPass& seen) const {
 
 void PeakTracker::copy_now(const Followed& followed, Anatomy& to) const {
   const Anatomy& now = followed.now;
+  to.before = now.before;
   to.roles = now.roles;
   to.phase = now.phase;
   to.job_phase = job_phase_;

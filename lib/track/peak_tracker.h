@@ -33,6 +33,7 @@ struct SeenPass {
 struct Anatomy {
   Domain domain;
   int64_t live = 0;
+  int64_t before = 0;  // what the process held when memvigil came into it
   RoleBytes roles;
   std::string_view phase;  // of the latest allocation
   std::string job_phase;
@@ -66,6 +67,7 @@ class PeakTracker {
   bool add_share(Domain domain);
   void set_sites(Domain domain, std::vector<PeakSite> sites);
 
+  void set_bytes_before(Domain domain, int64_t bytes) { follow(domain)->now.before = bytes; }
   void set_step(int64_t step, int64_t steps_taken);
   void set_job_phase(const std::string& phase) { job_phase_ = phase; }
   void set_model(Domain domain, const ModelSize& model);

@@ -28,7 +28,7 @@ int64_t TensorSampler::allocated(int64_t bytes) {
 
 void TensorSampler::freed(int64_t bytes) {
   SizeClass& size = class_of(bytes);
-  size.live -= bytes;
+  size.live = std::max<int64_t>(size.live - bytes, 0);  // it may be from before memvigil came
   size.floor = std::min(size.floor, size.live);
 }
 

@@ -49,7 +49,7 @@ void churn_until(const std::atomic<bool>& done) {
 }  // namespace memvigil
 
 int main() {
-  memvigil::on_library_load(memvigil::Interposition::kInterposed, nullptr);
+  memvigil::on_library_load(nullptr);
   static std::atomic<int> leaks = 0;
   memvigil_on_finding(
       [](const memvigil_finding_t* finding, void*) { leaks += finding->leak_class != nullptr ? 1 : 0; },

@@ -37,6 +37,18 @@ foreach(major 12 13 14)
 endforeach()
 add_device_job(SHARED c10_cpu_as_gpu cpu_as_gpu.cc)
 
+find_package(Java QUIET COMPONENTS Development)
+file(REAL_PATH "${Java_JAVAC_EXECUTABLE}" javac)
+cmake_path(GET javac PARENT_PATH java_programs)
+find_path(JNI_INCLUDE_DIR jni.h HINTS ${java_programs}/../include)
+if(Java_FOUND AND JNI_INCLUDE_DIR)
+  include_directories(SYSTEM ${JNI_INCLUDE_DIR} ${JNI_INCLUDE_DIR}/linux)
+  add_custom_command(OUTPUT Trainer.class OffHeap.class DEPENDS jvm/Trainer.java jvm/OffHeap.java
+                     COMMAND ${Java_JAVAC_EXECUTABLE} --release 11 -d . ${CMAKE_CURRENT_SOURCE_DIR}/jvm/Trainer.java
+                             ${CMAKE_CURRENT_SOURCE_DIR}/jvm/OffHeap.java)
+  add_device_job(EXECUTABLE jvm_signatures jvm/signatures.cc OffHeap.class)
+endif()
+
 find_package(CUDAToolkit 12.0 QUIET)
 find_path(CUPTI_INCLUDE_DIR cupti_callbacks.h
           HINTS ${CUDAToolkit_INCLUDE_DIRS} ${CUDAToolkit_LIBRARY_ROOT}/extras/CUPTI/include)
@@ -82,14 +94,6 @@ add_custom_target(cuda_example ALL DEPENDS cuda_example_static cuda_example_shar
 add_dependencies(cuda_example memvigil)
 add_dependencies(device_jobs cuda_example)
 
-find_package(Java QUIET COMPONENTS Development)
-file(REAL_PATH "${Java_JAVAC_EXECUTABLE}" javac)
-cmake_path(GET javac PARENT_PATH java_programs)
-find_path(JNI_INCLUDE_DIR jni.h HINTS ${java_programs}/../include)
-if(Java_FOUND AND JNI_INCLUDE_DIR)
+if(TARGET jvm_signatures)
   add_device_job(SHARED trainer_jni jvm/trainer_jni.c LINK fake_runtime)
-  target_include_directories(trainer_jni SYSTEM PRIVATE ${JNI_INCLUDE_DIR} ${JNI_INCLUDE_DIR}/linux)
-  add_custom_command(OUTPUT Trainer.class DEPENDS jvm/Trainer.java
-                     COMMAND ${Java_JAVAC_EXECUTABLE} -d . ${CMAKE_CURRENT_SOURCE_DIR}/jvm/Trainer.java)
-  target_sources(trainer_jni PRIVATE Trainer.class)
 endif()

@@ -115,7 +115,8 @@ size_t host_bytes() {
 }
 
 size_t free_on(int device) {
-  const size_t taken = driver.taken[device] + fakeNeighbourBytes(gpu_of(device)) + (is_unified() ? host_bytes() : 0);
+  const size_t taken =
+      driver.taken[device] + fakeNeighbourBytes(gpu_of(device)) + (is_unified() ? host_bytes() : 0);
   return fakeCapacity() - std::min(fakeCapacity(), taken);
 }
 
@@ -492,14 +493,14 @@ PLAIN(cuMemGetAllocationGranularity, (size_t* bytes, const CUmemAllocationProp*,
   return answer(bytes, kGranularity))
 PLAIN(cuMemAddressReserve, (CUdeviceptr* address, size_t bytes, size_t, CUdeviceptr, unsigned long long),
   return answer(address, place({Kind::kReservation, 0, bytes})))
-PLAIN(cuMemAddressFree, (CUdeviceptr address, size_t), return release(address, {Kind::kReservation}))
+TRACED(cuMemAddressFree, (CUdeviceptr address, size_t bytes), (address, bytes), return release(address, {Kind::kReservation}))
 PLAIN(cuMemSetAccess, (CUdeviceptr, size_t, const CUmemAccessDesc*, size_t), return CUDA_SUCCESS)
 TRACED(cuMemCreate, (CUmemGenericAllocationHandle* handle, size_t bytes, const CUmemAllocationProp* where, unsigned long long flags),
   (handle, bytes, where, flags),
   if (where == nullptr || bytes == 0 || bytes % kGranularity != 0) return CUDA_ERROR_INVALID_VALUE;
   const int device = where->location.type == CU_MEM_LOCATION_TYPE_DEVICE ? where->location.id : kHost;
   if (!take(device, bytes)) return CUDA_ERROR_OUT_OF_MEMORY;
-  for (*handle = 1; driver.physical.contains(*handle);) ++*handle;
+  *handle = driver.physical.empty() ? 1 : driver.physical.rbegin()->first + 1;
   driver.physical.emplace(*handle, Physical{device, bytes});
   return CUDA_SUCCESS)
 TRACED(cuMemRelease, (CUmemGenericAllocationHandle handle), (handle),

@@ -30,6 +30,16 @@ OFFLINE = {"HF_HUB_OFFLINE": 1, "HF_HUB_DISABLE_TELEMETRY": 1, "DO_NOT_TRACK": 1
 needs_gpu = [] if IS_REAL else [needs_fake_gpu, needs_cuda_build]
 
 
+def seconds_left():
+    return DEADLINE - time.monotonic()
+
+
+def seconds_for_job():
+    seconds = min(seconds_left(), SECONDS_PER_JOB) if IS_REAL else SECONDS_PER_JOB
+    assert seconds > 0, "not run: this part is out of time"
+    return seconds
+
+
 def needs_real_gpu(why):
     return pytest.mark.skipif(not IS_REAL, reason=f"needs a real GPU: {why}")
 
@@ -52,7 +62,7 @@ def compile_with_nvcc(source, output, *flags):
         "-ldl",
     ]
     command += [flag for path in paths for flag in (f"-L{path}", f"-Xlinker=-rpath={path}")]
-    subprocess.run(command, check=True, timeout=SECONDS_PER_JOB)
+    subprocess.run(command, check=True, timeout=seconds_for_job())
     return output
 
 
@@ -62,8 +72,7 @@ class Jobs:
 
     def run(self, *command, watched=True, **settings):
         """Runs a job that must succeed. It is preloaded as by `memvigil run`, which need not be here."""
-        seconds = min(DEADLINE - time.monotonic(), SECONDS_PER_JOB) if IS_REAL else SECONDS_PER_JOB
-        assert seconds > 0, "not run: this part is out of time"
+        seconds = seconds_for_job()
         preloads = [LIBRARY] * watched + [os.environ.get("LD_PRELOAD", "") if IS_REAL else NULL_RUNTIME]
         settings = {
             **OFFLINE,

@@ -3,7 +3,7 @@
 import statistics
 
 import pytest
-from gpu_jobs import ALLOCATORS, needs_gpu, needs_real_gpu
+from gpu_jobs import ALLOCATORS, needs_gpu, needs_real_gpu, seconds_left
 
 pytestmark = needs_gpu
 
@@ -17,7 +17,8 @@ def test_training_gives_the_same_results(jobs):
 
 @pytest.mark.parametrize("allocator", ALLOCATORS)
 def test_totals_are_pytorchs(jobs, allocator):
-    jobs.stories("torch_totals.py", "random_job pinned", PYTORCH_CUDA_ALLOC_CONF=allocator)
+    stories = "random_job pinned" + " pools_come_and_go" * ("Async" not in allocator)
+    jobs.stories("torch_totals.py", stories, PYTORCH_CUDA_ALLOC_CONF=allocator)
 
 
 @needs_real_gpu("kernels take no time on the fake")
@@ -25,9 +26,14 @@ def test_step_time(jobs):
     def seconds(*arguments, watched=False):
         return float(jobs.python("step_time.py", *arguments, watched=watched, MEMVIGIL_RECORD=0).stdout)
 
-    rounds = [(seconds(), seconds(watched=True), seconds("history")) for _ in range(5)]
+    rounds, first_left = [], seconds_left()
+    while len(rounds) < 5 and (
+        not rounds or seconds_left() > 1.5 * (first_left - seconds_left()) / len(rounds)
+    ):
+        rounds.append((seconds(), seconds(watched=True), seconds("history")))
+        print("bare, memvigil, history:", *rounds[-1])
     ours, theirs = (statistics.median(times[index] / times[0] for times in rounds) for index in (1, 2))
-    figures = f"step time: memvigil {ours:.4f}x, _record_memory_history {theirs:.4f}x; seconds {rounds}"
+    figures = f"step time: memvigil {ours:.4f}x, _record_memory_history {theirs:.4f}x"
     print(figures)
     if ours > 1.005:
         pytest.xfail(f"above the target of 1.005x: {figures}")

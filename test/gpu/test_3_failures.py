@@ -23,7 +23,8 @@ def test_verdicts(jobs, allocator, stories):
 
 @needs_real_gpu("the fake has no cuDNN")
 def test_a_search_for_a_workspace(jobs):
-    jobs.stories("torch_failures.py", "workspace")
+    if "refusals: 0 " in jobs.stories("torch_failures.py", "workspace").stdout:
+        pytest.skip("cuDNN asked for no workspace that was too large")
 
 
 @needs_real_gpu("two processes do not share a fake")

@@ -15,6 +15,7 @@ BUILD = Path(os.environ.get("MEMVIGIL_BUILD", ROOT / "build")).resolve()
 MEMVIGIL = BUILD / "bin/memvigil"
 LIBRARY = BUILD / "lib/libmemvigil.so"
 JOBS = BUILD / "jobs"
+PACKAGE = BUILD / "lib/memvigil/python"
 MIB = 2**20
 
 
@@ -78,6 +79,12 @@ class Harness:
 
     def run(self, *command, flags=(), **options):
         return self.bare(MEMVIGIL, "run", *flags, "--", *command, **options)
+
+    def imported(self, source, *arguments, python=sys.executable, env=None, **options):
+        """Run a script that has only `import memvigil`."""
+        return self.bare(
+            python, self.script(source), *arguments, env={"PYTHONPATH": PACKAGE, **(env or {})}, **options
+        )
 
     def python(self, source, **options):
         return self.run(sys.executable, self.script(source), **options)

@@ -142,8 +142,8 @@ def test_a_mapped_device_file_is_not_shared_memory(watched):
     )
 
 
-def test_a_caching_allocators_failure_counts_only_if_no_retry_succeeds(watched):
-    allocator = watched.folder / "cupy/cuda/memory.so"
+def test_a_pools_failure_counts_only_if_no_retry_succeeds(watched):
+    allocator = watched.folder / "jaxlib/pool.so"
     allocator.parent.mkdir(parents=True)
     shutil.copy(RUNTIME, allocator)
     outcome = cuda_job(
@@ -157,7 +157,7 @@ def test_a_caching_allocators_failure_counts_only_if_no_retry_succeeds(watched):
     assert [(found["kind"], found["bytes"]) for found in outcome.findings()] == [("alloc_failed", 200 * MIB)]
 
 
-def test_a_retry_is_the_next_allocation_of_the_same_call(watched):
+def test_a_retry_is_the_same_request_from_the_same_call(watched):
     allocator = watched.folder / "cupy/cuda/memory.so"
     allocator.parent.mkdir(parents=True)
     shutil.copy(RUNTIME, allocator)
@@ -169,9 +169,12 @@ def test_a_retry_is_the_next_allocation_of_the_same_call(watched):
         prefetch = threading.Thread(target=allocate, args=(byref(out), MIB, 0))
         prefetch.start(), prefetch.join()
         assert allocate(byref(out), MIB, 0) == 0
+        assert allocate(byref(out), 1021 * MIB, MIB) == 0
+        cuda.cudaMalloc(byref(out), 600 * MIB)
+        assert [allocate(byref(out), 500 * MIB, 0) and cuda.cudaFree(out) for _ in range(2)] == [0, 0]
         """,
     )
-    assert [(found["kind"], found["bytes"]) for found in outcome.findings()] == [("alloc_failed", 1020 * MIB)]
+    assert [found["bytes"] // MIB for found in outcome.findings()] == [1020, 1021]
 
 
 def test_a_pool_that_the_driver_refuses_may_make_do(watched):
@@ -429,7 +432,7 @@ def test_the_example_is_caught_at_its_line(watched):
     assert (fixed.status, fixed.stderr) == (0, "")
 
 
-@pytest.mark.skipif(not (JOBS / "Trainer.class").exists(), reason="no JDK was found")
+@pytest.mark.skipif(not (JOBS / "libtrainer_jni.so").exists(), reason="no JDK was found")
 def test_a_jvm_that_marks_no_steps_is_flagged_before_it_dies(watched):
     def start(version):
         settings = fake_gpu(LD_PRELOAD=LIBRARY, MEMVIGIL_DIR=watched.folder / version, FAKE_GPU_MIB=8192)
@@ -448,4 +451,4 @@ def test_a_jvm_that_marks_no_steps_is_flagged_before_it_dies(watched):
         assert fixed.stderr.read() == ""
     assert leaky.returncode == fixed.returncode == 0
     assert alert.startswith("memvigil: leak:") and "Java_Trainer_backward" in alert, alert
-    assert "Java_Trainer_forward" not in alert
+    assert "at    Trainer.java:" in alert and "Java_Trainer_forward" not in alert

@@ -41,7 +41,7 @@ def test_real_training_is_blamed_by_tensor(watched):
 
 @needs_fake_gpu
 @needs_cuda_build
-def test_pytorch_is_polled_without_the_preload(watched):
+def test_pytorch_is_polled_where_nothing_is_hooked(watched):
     script = watched.script(
         """
         import time, memvigil, torch
@@ -54,7 +54,9 @@ def test_pytorch_is_polled_without_the_preload(watched):
         """
     )
     package = next(BUILD.glob("lib/**/python/memvigil")).parent
-    outcome = watched.bare(sys.executable, script, env=fake_gpu(LD_PRELOAD=RUNTIME, PYTHONPATH=package))
+    outcome = watched.bare(
+        sys.executable, script, env=fake_gpu(LD_PRELOAD=RUNTIME, PYTHONPATH=package, MEMVIGIL_REBIND="off")
+    )
     (leak,) = outcome.findings("leak")
     assert (leak["domain"], leak["bytes_per_step"]) == ("device:1", pytest.approx(4 * MIB, rel=0.1))
 

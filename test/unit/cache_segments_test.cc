@@ -24,7 +24,7 @@ TEST_CASE("A cache's idle bytes are reusable, stranded or private by their segme
   SECTION("one that is unmapped takes no room, until it is mapped again") {
     segments.set_mapped({1000, 200}, false);
     CHECK(std::tuple(totals.reusable, totals.stranded, totals.unmapped) == std::tuple(0, 0, 10));
-    segments.remove_unmapped_and_empty();
+    segments.remove_unmapped();
     CHECK_FALSE(segments.set_mapped({1100, 100}, true));
     CHECK(segments.set_mapped({1000, 100}, true));
     CHECK(std::tuple(totals.size, totals.stranded, totals.unmapped) == std::tuple(400, 90, 0));

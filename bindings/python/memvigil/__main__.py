@@ -6,16 +6,14 @@ import os
 import signal
 import sys
 
-from ._native import PREFIXES
+from ._native import command_path
 
 
 def main() -> None:
-    for prefix in PREFIXES:
-        command = os.path.join(prefix, "bin", "memvigil")
-        if os.path.exists(command):
-            for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and the job would too
-                signal.signal(number, signal.SIG_DFL)
-            os.execv(command, [command, *sys.argv[1:]])
+    if command := command_path():
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and the job would too
+            signal.signal(number, signal.SIG_DFL)
+        os.execv(command, [command, *sys.argv[1:]])
     sys.exit("memvigil: this package has no command beside it: install memvigil with pip or CMake")
 
 

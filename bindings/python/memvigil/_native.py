@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import json
@@ -83,6 +84,7 @@ class Library:
         self.note_import = self._blocking("note_import", None, c_char_p)
         self.expect_steps = self._blocking("expect_steps", None)
         self.set_label = self._blocking("set_label", None, c_char_p)
+        self.name_cell = self._quick("name_cell", None, c_char_p, c_int64, c_char_p)
         self.on_finding = self._blocking("on_finding", c_int64, FindingCallback, c_void_p)
         self.remove_callback = self._blocking("remove_callback", None, c_int64)
         self.set_pool = self._quick("set_pool", c_int, c_char_p, c_int64, c_int64, c_int64, c_int64)
@@ -117,6 +119,17 @@ class Library:
 @functools.cache
 def library() -> Library:
     return Library()
+
+
+def load_if_present() -> None:
+    """A missing library is an error only for whoever uses it."""
+    with contextlib.suppress(MemvigilError):
+        library()
+
+
+def command_path() -> str | None:
+    commands = (os.path.join(prefix, "bin", "memvigil") for prefix in PREFIXES)
+    return next(filter(os.path.exists, commands), None)
 
 
 def encode(text: str) -> bytes:

@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 _WITHOUT_PRELOAD = (
-    "libmemvigil.so is not preloaded, so allocations go unseen: there are no live bytes, guilty lines or "
-    "oversized requests. For those, start Python with `memvigil run -- python ...`, or Jupyter with "
-    "`memvigil run -- jupyter lab`"
+    "allocations go unseen, so there are no live bytes, guilty lines or oversized requests. For those, leave "
+    "MEMVIGIL_REBIND on, or start Python with `memvigil run -- python ...`"
 )
 _PASSIVE = "memvigil has gone passive in this process, and measures nothing"
 
@@ -22,6 +21,8 @@ class Frame:
     source: str | None = None  # the text of the blamed line
 
     def __str__(self) -> str:
+        if self.file and self.file.startswith("cell "):
+            return f"{self.file}, line {self.line}" + f" in {self.function}" * (self.function != "<module>")
         place = ":".join(str(part) for part in (self.file, self.line) if part)
         return " in ".join(part for part in (place, self.function) if part) or "an unknown place"
 

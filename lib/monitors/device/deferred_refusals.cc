@@ -58,8 +58,9 @@ std::vector<RefusalScene> DeferredRefusals::take_overdue(double now, int64_t ste
   for (auto entry = waiting_.begin(); entry != waiting_.end();) {
     Deferred& deferred = entry->second;
     // A step's end is the only sign of a retry that no hook sees.
-    const bool went_on = steps_taken > deferred.steps_taken && deferred.scene.refusal.retry != Retry::kByAllocator;
-    const bool is_due = deferred.due <= now;
+    const bool went_on =
+        steps_taken > deferred.steps_taken && deferred.scene.refusal.retry != Retry::kByAllocator;
+    const bool is_due = deferred.due < now;
     if (is_due && !went_on) overdue.push_back(std::move(deferred.scene));
     entry = is_due || went_on ? waiting_.erase(entry) : std::next(entry);
   }

@@ -102,8 +102,8 @@ void DeviceMonitor::publish(Domain device) {
     const int64_t used = totals.pool.live + totals.temporaries;
     context_.gauges.set_device_budget(device, {pool_limit(totals.pool), used, used});
   } else if (capacity(device) > 0) {
-    Budget budget =
-        device_budget(usage, totals.always_stranded + totals.always_private, capacity(device), free_ram(device));
+    Budget budget = device_budget(usage, totals.always_stranded + totals.always_private, capacity(device),
+                                  free_ram(device));
     budget.surge = std::max(peak - usage.live, totals.temporaries);
     context_.gauges.set_device_budget(device, budget);
   }
@@ -118,7 +118,8 @@ void DeviceMonitor::review() {
     publish(domain);
     if (nvml_is_due && capacity(domain) > 0) nvml_queue_.post([this, domain] { read_sharing(domain); });
   }
-  for (RefusalScene& scene : deferred_.take_overdue(context_.now, context_.steps.taken)) report(std::move(scene));
+  for (RefusalScene& scene : deferred_.take_overdue(context_.now, context_.steps.taken))
+    report(std::move(scene));
 }
 
 void DeviceMonitor::conclude() {
@@ -128,7 +129,7 @@ void DeviceMonitor::conclude() {
 // For cuDNN, PyTorch asks for the workspace of one plan after another, and catches the errors. Unlike a
 // tensor, a workspace is not made by empty().
 bool DeviceMonitor::is_for_workspace(const RefusalScene& scene) {
-  if (!scene.refusal.follows_release) return false;
+  if (!scene.refusal.follows_release && scene.refusal.retry != Retry::kByAllocator) return false;
   const Stack stack = context_.namer.name(scene.trace);
   const auto passes = [&](std::string_view function) {
     return std::ranges::any_of(stack, [&](const Frame& frame) {

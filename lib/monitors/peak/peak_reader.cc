@@ -89,7 +89,7 @@ int64_t PeakReader::most_resident() {
   if (host == nullptr) return most_resident_ = std::max(most_resident_, memory.resident);
   const int64_t libraries = host->now.roles[kLibraries];
   if (!unsampled_ && (host->now.model.weights > 0 || context_.steps.taken > 0))
-    unsampled_ = std::clamp(memory.resident - live, -libraries / 3, libraries);
+    unsampled_ = std::clamp(memory.resident - live - host->now.before, -libraries / 3, libraries);
   // A peak between two readings shows in the kernel's high-water mark, but so does a file that was mapped.
   const int64_t passed =
       std::min(memory.most_mapped - memory.mapped, host->peak.live + host->inherited - live);
@@ -103,7 +103,7 @@ int64_t PeakReader::total_of(const Anatomy& anatomy, bool at_exit) {
   // The rest of a forked child's pages are its parent's.
   if (context_.identity.forked && is_interposed())
     return (is_young ? anatomy.live : std::min(anatomy.live, resident)) + copied_;
-  return is_young ? std::max(resident, anatomy.live + unsampled_.value_or(0)) : resident;
+  return is_young ? std::max(resident, anatomy.live + anatomy.before + unsampled_.value_or(0)) : resident;
 }
 
 // What an evaluation keeps of many batches was made by the model, but is no activation any more.
@@ -162,6 +162,7 @@ std::vector<PeakPart> PeakReader::name_parts(const Division& division, const Rol
   add(kOther, rest + division.unexplained, nullptr);
   const std::vector<Stack> stacks = context_.namer.name(traces, NamingEffort::kRoutine);
   for (size_t index = 0; index < parts.size(); ++index) parts[index].stack = telling_part_of(stacks[index]);
+  if (division.before > 0) parts.push_back({kOther, division.before, {{.function = "before memvigil"}}});
   std::ranges::stable_sort(parts, std::greater(), &PeakPart::bytes);
   return parts;
 }
@@ -213,7 +214,7 @@ Peak PeakReader::read(const Anatomy& anatomy, int64_t total, int64_t refused_byt
   std::vector<PeakSite> sites = anatomy.sites;
   const RoleBytes sampled = sampled_roles(anatomy, sites);
   const ModelSize& model = anatomy.model;
-  const Division division = divide_peak(peak.domain, total, sampled, model, peak.phase);
+  const Division division = divide_peak(peak.domain, total, sampled, model, peak.phase, anatomy.before);
   peak.parts = name_parts(division, sampled, sites);
   if (sampled[kActivations] > 0 && division.roles[kActivations] >= total / 20)
     peak.modules = find_modules(sites, division.roles[kActivations], sampled[kActivations]);

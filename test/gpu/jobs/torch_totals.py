@@ -4,6 +4,7 @@ import collections
 import ctypes
 import os
 import random
+import threading
 
 import memvigil
 import torch
@@ -72,6 +73,21 @@ def random_job():
             seen += check_totals(outside)
     assert set(seen) == ({"pooled"} if is_async() else {"stranded", "private"})
     expect_silence()
+
+
+def pools_come_and_go():
+    """A graph's addresses may go to the next tensor, and another thread's tensors are not the graph's."""
+    held, graph = [empty(512)], torch.cuda.CUDAGraph()
+    outside = series() - torch.cuda.memory_allocated()
+    prefetch = threading.Thread(target=lambda: empty(300 * MIB))
+    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+        empty(900 * MIB).zero_()
+        prefetch.start(), prefetch.join()
+    assert check_totals(outside)["private"] >= 900 * MIB
+    del graph
+    torch.cuda.empty_cache()
+    empty(900 * MIB)
+    assert check_totals(outside)["private"] < 100 * MIB and held
 
 
 def pinned():

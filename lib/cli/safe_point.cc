@@ -1,0 +1,98 @@
+#include "cli/safe_point.h"
+
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+
+#include <array>
+#include <cstring>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "probe/kernel_wait.h"
+
+namespace memvigil {
+namespace {
+
+struct MappedPlace {
+  uint64_t end = 0;
+  std::string name;
+};
+
+MappedPlace mapping_at(std::string_view maps, uint64_t address) {
+  for (const std::string_view line : split(maps, "\n")) {
+    const auto fields = split(line, " ");
+    const auto bounds = split(fields[0], "-");
+    const auto bound = [&](size_t index) {
+      return static_cast<uint64_t>(parse_integer(bounds[index], 16).value_or(0));
+    };
+    if (address < bound(0) || address >= bound(1)) continue;
+    return {bound(1), fields.size() > 5 ? std::string(line.substr(fields[5].data() - line.data())) : ""};
+  }
+  return {};
+}
+
+// The loader's locks are recursive mutexes, at places in its state that it does not publish.
+bool is_loader_locked(const StoppedThread& thread, std::string_view maps) {
+  std::array<char, 8192> state{};
+  const uint64_t length =
+      std::min<uint64_t>(state.size(), mapping_at(maps, thread.loader_state).end - thread.loader_state);
+  const size_t size =
+      File(cat("/proc/", thread.pid, "/mem"), O_RDONLY).read_at(thread.loader_state, state.data(), length);
+  for (size_t offset = 0; offset + sizeof(pthread_mutex_t) <= size; offset += alignof(pthread_mutex_t)) {
+    pthread_mutex_t mutex;
+    std::memcpy(&mutex, &state[offset], sizeof mutex);
+    const auto& fields = mutex.__data;
+    const bool is_held =
+        (fields.__lock == 1 || fields.__lock == 2) && fields.__count > 0 && fields.__owner > 0;
+    if (is_held && fields.__kind == PTHREAD_MUTEX_RECURSIVE_NP && fields.__nusers == 1) return true;
+  }
+  return size == 0;
+}
+
+bool may_hold_allocator_lock(const StoppedThread& thread, const std::string& path) {
+  const std::string_view name = base_name(path);
+  return starts_with_any(name, {"libc.", "libc-", "ld-", "libpthread", "libdl", "[vdso]"}) ||
+         contains(name, "malloc") ||
+         (thread.program_has_malloc && path == read_link(cat("/proc/", thread.pid, "/exe")));
+}
+
+// No allocator waits in these ways. One does wait for its own locks, and read the kernel's files.
+bool waits_for_the_job(int pid) {
+  const std::string directory = cat("/proc/", pid, "/task/", pid);
+  const std::string line = read_file(directory + "/syscall").value_or("");
+  const auto words = split(line, " ");
+  if (words.size() < 3) return false;
+  const int64_t call = parse_integer(words[0]).value_or(-1);
+  const auto argument = [&](size_t index) {
+    return parse_integer(words[index + 1].substr(2), 16).value_or(-1);
+  };
+  if (call == SYS_futex)
+    return (argument(1) & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET;  // as conditions and joins do
+  if (call == SYS_read)
+    return !starts_with_any(read_link(cat(directory, "/fd/", argument(0))), {"/proc/", "/sys/"});
+  const Wait wait = read_kernel_wait(directory, 'S').wait;
+  return call != SYS_openat && wait != Wait::kUnknown && wait != Wait::kLock && wait != Wait::kRunning;
+}
+
+}  // namespace
+
+std::string read_blocked_signals(int pid) {
+  const std::string status = read_file(cat("/proc/", pid, "/status")).value_or("");
+  const size_t start = std::min(status.find("SigBlk:"), status.size());
+  return status.substr(start, status.find('\n', start) - start);
+}
+
+bool is_at_safe_point(const StoppedThread& thread) {
+  const std::string maps = read_file(cat("/proc/", thread.pid, "/maps")).value_or("");
+  // A fibre's stack may be too small. A handler blocks its own signal.
+  if (mapping_at(maps, thread.stack_pointer).name != "[stack]" ||
+      read_blocked_signals(thread.pid) != thread.usual_blocked_signals || is_loader_locked(thread, maps)) {
+    return false;
+  }
+  return !may_hold_allocator_lock(thread, mapping_at(maps, thread.address).name) ||
+         waits_for_the_job(thread.pid);
+}
+
+}  // namespace memvigil

@@ -1,0 +1,56 @@
+#include "intake/launch_help.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/files.h"
+#include "base/options.h"
+#include "base/text.h"
+#include "runtime/process_state.h"
+#include "stack/python_frames.h"
+
+#pragma GCC visibility push(default)
+extern "C" {
+[[gnu::weak]] int Py_AddPendingCall(int (*call)(void*), void* argument);
+[[gnu::weak]] int PyRun_SimpleString(const char* code);
+}
+#pragma GCC visibility pop
+
+namespace memvigil {
+
+// Only the main thread exists yet, so the environment may be changed.
+// NOLINTBEGIN(concurrency-mt-unsafe)
+void restore_python_hooks() {
+  const char* hooks = python_interpreter_address() != 0 ? std::getenv(kPythonHooksVariable) : nullptr;
+  if (hooks == nullptr || *hooks == '\0') return;
+  const char* path = std::getenv("PYTHONPATH");
+  const std::string_view folders = path != nullptr ? path : "";
+  if (std::ranges::count(split(folders, ":"), hooks) == 0)
+    setenv("PYTHONPATH", cat(hooks, folders.empty() ? "" : ":", folders).c_str(), 1);
+}
+// NOLINTEND(concurrency-mt-unsafe)
+
+bool take_attach_settings(std::string_view library_path) {
+  if (base_name(library_path) != kAttachLink) return false;
+  const auto text = read_file(cat(library_path, kAttachSettingsSuffix));
+  if (!text) return false;
+  std::vector<const char*> assignments;
+  for (size_t at = 0; at < text->size(); at += std::string_view(assignments.back()).size() + 1)
+    assignments.push_back(&(*text)[at]);
+  assignments.push_back(nullptr);
+  settings_from(assignments.data());
+  return true;
+}
+
+void import_python_hooks_soon(std::string_view library_path) {
+  const auto code = read_file(cat(library_path, kAttachPythonSuffix));
+  if (!code || Py_AddPendingCall == nullptr || PyRun_SimpleString == nullptr || !python_frames_readable())
+    return;
+  const auto run = [](void* text) {
+    PyRun_SimpleString(static_cast<const std::string*>(text)->c_str());
+    return 0;  // a failure has been printed, and must raise nothing in the job
+  };
+  Py_AddPendingCall(run, new std::string(*code));
+}
+
+}  // namespace memvigil

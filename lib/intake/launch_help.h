@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string_view>
+
+// The library's part in `memvigil run` and `memvigil attach`. Call these from its constructor.
+namespace memvigil {
+
+// A launch script that sets PYTHONPATH would drop the launcher's sitecustomize.
+void restore_python_hooks();
+
+// `memvigil attach` loads the library by a link, and leaves its settings and a line of Python beside that.
+// Returns whether this is such a load.
+bool take_attach_settings(std::string_view library_path);
+void import_python_hooks_soon(std::string_view library_path);
+
+}  // namespace memvigil
