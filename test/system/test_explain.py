@@ -10,10 +10,13 @@ from harness import MEMVIGIL, ROOT, memvigil
 LOGS = ROOT / "test/logs"
 
 EXPECTED = {
+    "deepspeed": ["SIGKILL, perhaps"],
+    "jvm_native": ["refused memory to the JVM: 2 GiB requested", "lower -Xmx"],
     "kernel": ["killed python (pid 4711)", "cgroup used 16 GiB of 16 GiB", "14 GiB of its own"],
     "loader_shm": ["shared memory", "train.py:30 in fit", "--shm-size"],
     "nd4j": ["ND4J: 48 MiB requested"],
     "slurm": ["step 81234.batch", "--mem"],
+    "slurm_poll": ["killed step 4211.0", "sacct -j 4211"],
     "tcmalloc": ["466 GiB requested", '"ext"', "std::bad_alloc"],
     "torch_cuda": ["GPU 1", "2 GiB requested", "train.py:41 in fit", "fragmentation"],
     "xla_gpu": ["9 GiB requested", "8 GiB: f32[64,1024,32768]", "loss.py:9", "listed 2 times"],
@@ -62,6 +65,107 @@ def test_a_log_is_decoded_however_it_was_collected(name):
         assert explain(dress(text)) == clean, dress_name
 
 
+def messages():
+    for entry in (LOGS / "messages.txt").read_text().strip().split("\n\n")[1:]:
+        expected, message = entry.split("\n")
+        yield pytest.param(message, *expected.split(" | "), id=message[:70])
+
+
+@pytest.mark.parametrize("message, headline, advice", list(messages()))
+def test_each_wording_gets_advice_that_fits(message, headline, advice):
+    text = explain(message.encode())
+    assert headline in text.splitlines()[0]
+    assert advice in text.partition("\n  try ")[2]
+    assert text.count("[line N]") == 1
+    if re.search("java|jvm|jdk|spark|yarn", message + headline, re.IGNORECASE):
+        assert "loader worker" not in text
+    if re.search(r"\b(HIP|XPU|NPU|MPS)", message):
+        assert "nvidia" not in text
+
+
+@pytest.mark.parametrize(
+    "log, headline",
+    [
+        ((LOGS / "tf_warning.log").read_text(), "TensorFlow went on"),
+        ("Allocation of 614400000 exceeds 10% of free system memory.", "TensorFlow noted"),
+        ("tcmalloc: large alloc 2147491840 bytes == 0x5a3c000 @ 0x7f3a", "tcmalloc noted"),
+        ("[WARNING] 2 pytorch allocator cache flushes since last step. this happens", "DeepSpeed noted"),
+        ("KV cache pool is full. Retract requests. #retracted_reqs: 1", "SGLang put requests back"),
+        ("expandable_segments: memory mapping failed with OOM on device 0", "PyTorch noted"),
+        ("ImportError: libgomp.so.1: cannot allocate memory in static TLS block", "RAM is not short"),
+    ],
+)
+def test_a_notice_is_no_failure_and_hides_none(log, headline):
+    done = memvigil("explain", input=log)
+    assert done.returncode == 1
+    assert done.stdout.startswith("No memory failure found")
+    assert headline in done.stdout
+    assert "ran out" not in done.stdout
+    text = explain(f"{log}\nAllocator (GPU_0_bfc) ran out of memory trying to allocate 1.00GiB".encode())
+    assert text.startswith("XLA ran out of memory while running: 1 GiB")
+
+
+@pytest.mark.parametrize(
+    "vague, precise",
+    [
+        ("exits with return code = -9", "TERM_MEMLIMIT: job killed after reaching LSF memory usage limit."),
+        ("NCCL WARN Cuda failure 2 'out of memory'", "NCCL WARN Failed to CUDA calloc 2097152 bytes"),
+        ("OSError: [Errno 24] Too many open files", "RuntimeError: received 0 items of ancdata"),
+        ("mmap: Cannot allocate memory", "There is insufficient memory for the Java Runtime Environment"),
+    ],
+)
+def test_a_vague_line_gives_way_to_a_precise_one(vague, precise):
+    assert explain(f"{vague}\n{precise}".encode()) == explain(precise.encode())
+
+
+@pytest.mark.parametrize("reason", ["DUE to SIGNAL Killed", "DUE TO TASK FAILURE"])
+def test_slurms_own_sigkill_is_not_blamed_on_memory(reason):
+    cancelled = f"error: *** STEP 5.0 ON n1 CANCELLED AT 2026-01-01T00:00:00 {reason} ***\n"
+    killed = "srun: error: n1: task 0: Killed\n"
+    assert memvigil("explain", input=cancelled + killed).returncode == 1
+    assert "SIGKILL, perhaps" in explain((killed + cancelled).encode())
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "fatal error: runtime: out of memory",
+        "Error: OUT_OF_MEMORY",
+        "solver: not enough memory, raise the limit",
+        "worker 3 exceeded its memory quota",
+        "ggml: failed to allocate buffer of size 4096",
+        "trainer hit an OOM.",
+    ],
+)
+def test_a_line_that_is_not_decoded_is_shown(line):
+    done = memvigil("explain", input=f"step 1\n{line}\n")
+    assert done.returncode == 1
+    assert done.stdout.startswith("No memory failure decoded in 2 lines.")
+    assert done.stdout.endswith(f"  line 2: {line}\n")
+
+
+def test_shown_lines_are_few_short_and_printable():
+    log = [f"{name * 5000} \x07 out of memory {'é' * 5000}" for name in "abcdefgh"]
+    log += [f"pool: out of memory at step {step}" for step in range(1000)]
+    shown = memvigil("explain", input="\n".join(log)).stdout.splitlines()[3:]
+    assert len(shown) == 5
+    assert all(line.isprintable() and len(line) < 250 and "out of memory" in line for line in shown)
+    assert all(line.endswith("é...") for line in shown[:-1])
+    assert shown[-1] == "  line 1008: pool: out of memory at step 999"
+
+
+def test_beside_a_known_failure_only_much_later_lines_are_shown():
+    assert "pool" not in explain(b"std::bad_alloc\npool: out of memory")
+    assert "pool" in explain(b"std::bad_alloc" + b"\n" * 1000 + b"pool: out of memory")
+    assert "pool" in explain(b"pool: out of memory\nKilled")
+
+
+def test_a_healthy_log_that_speaks_of_memory_shows_nothing():
+    done = memvigil("explain", LOGS / "healthy.log")
+    assert done.returncode == 1
+    assert len(done.stdout.splitlines()) == 2, done.stdout
+
+
 @pytest.mark.parametrize("prefix", ["[rank{}]: ", "[default{}]:", "{}: ", "[1,{}]<stderr>:"])
 @pytest.mark.parametrize("name", ["torch_cuda", "xla_hbm"])
 def test_interleaved_ranks_give_one_failure(name, prefix):
@@ -80,8 +184,16 @@ def test_interleaved_ranks_give_one_failure(name, prefix):
             "XLA ran out of memory while running: 16 TiB",
         ),
         ("bytearray(2**50)", "MemoryError"),
+        (
+            "resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32)); list(map(open, [__file__] * 99))",
+            "ran out of file descriptors",
+        ),
+        (
+            "import threading; threading.stack_size(2**38); threading.Thread().start()",
+            "refused a new thread",
+        ),
     ],
-    ids=["torch", "numpy", "jax", "python"],
+    ids=["torch", "numpy", "jax", "python", "descriptors", "threads"],
 )
 def test_the_log_of_a_real_failure(watched, source, expected):
     capped = f"import resource; resource.setrlimit(resource.RLIMIT_AS, (2**37, 2**37))\n{source}\n"

@@ -2,14 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <bitset>
-#include <cstring>
 
 #include "alert/ranks.h"
 #include "alert/wording.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "report/explain/fields.h"
+#include "report/explain/phrase_index.h"
 
 namespace memvigil {
 namespace {
@@ -22,43 +21,37 @@ constexpr int kMaxRank = 1 << 16;
 
 constexpr std::string_view kFrameStart = "File \"";
 constexpr std::string_view kTracebackStart = "Traceback (most recent call last)";
-constexpr std::string_view kCancelled = "DUE TO ";  // Slurm's TIME LIMIT, PREEMPTION or NODE FAILURE
+constexpr std::string_view kCancelled = "CANCELLED AT";
 
-const std::vector<Rule>& all_rules() {
-  static const std::vector<Rule> rules = [] {
-    std::vector<Rule> joined;
-    for (const auto part : {xla_rules(), device_rules(), host_rules(), kill_rules()}) {
-      joined.insert(joined.end(), part.begin(), part.end());
-    }
-    return joined;
-  }();
-  return rules;
+// The first of a pair is left out when the second says what it meant.
+constexpr auto kSupersededBy = std::to_array<std::pair<Subject, Subject>>({
+    {Subject::kSigkill, Subject::kKernelKill},
+    {Subject::kSigkill, Subject::kUnitKill},
+    {Subject::kSigkill, Subject::kDaemonKill},
+    {Subject::kSigkill, Subject::kSchedulerKill},
+    {Subject::kSigkill, Subject::kContainerKill},
+    {Subject::kSigkill, Subject::kClusterKill},
+    {Subject::kSigkill, Subject::kWorkerKilled},
+    {Subject::kUnitKill, Subject::kKernelKill},
+    {Subject::kDeviceCall, Subject::kXlaRuntime},
+    {Subject::kDeviceCall, Subject::kTorchDevice},
+    {Subject::kDeviceCall, Subject::kNcclBuffer},
+    {Subject::kRetryNotice, Subject::kTorchDevice},
+    {Subject::kDescriptors, Subject::kLoaderDescriptors},
+    {Subject::kDescriptors, Subject::kSharedMemory},
+    {Subject::kEnomem, Subject::kJavaNative},
+    {Subject::kEnomem, Subject::kLockedMemory},
+    {Subject::kEnomem, Subject::kFileMap},
+});
+
+// Every phrase that makes a line worth a look. A rule's phrase has the number of that rule.
+PhraseIndex index_phrases() {
+  PhraseIndex index;
+  for (const Rule& rule : all_rules()) index.add(rule.phrase);
+  for (const auto phrase : StrayLines::phrases()) index.add(phrase);
+  for (const auto phrase : {kFrameStart, kTracebackStart, kCancelled}) index.add(phrase);
+  return index;
 }
-
-// Passes over nearly all ordinary lines in one look, by the first four bytes of every phrase.
-class PhraseFilter {
- public:
-  PhraseFilter() {
-    for (const Rule& rule : all_rules()) starts_.set(slot(rule.phrase.data()));
-    for (const auto phrase : {kFrameStart, kTracebackStart, kCancelled}) starts_.set(slot(phrase.data()));
-  }
-
-  bool may_match(std::string_view line) const {
-    for (size_t at = 0; at + sizeof(uint32_t) <= line.size(); ++at) {
-      if (starts_[slot(line.data() + at)]) return true;
-    }
-    return false;
-  }
-
- private:
-  static size_t slot(const char* text) {
-    uint32_t word = 0;
-    std::memcpy(&word, text, sizeof word);
-    return (word * 0x9e3779b1U) >> 14;
-  }
-
-  std::bitset<1 << 18> starts_;
-};
 
 // "[rank3]:" from PyTorch, "[default3]:" from torchrun, "[1,3]<stderr>:" from mpirun, "3: " from srun.
 std::optional<int> rank_prefix(std::string_view line) {
@@ -96,31 +89,49 @@ bool is_xla(Subject subject) {
 Explainer::Explainer() : lines_([this](std::string_view line, int64_t number) { take_line(line, number); }) {}
 
 void Explainer::take_line(std::string_view line, int64_t number) {
-  static const PhraseFilter filter;
+  static const PhraseIndex index = index_phrases();
   if (listing_burst_ != nullptr && number - listing_burst_->last_line > kListingLines)
     listing_burst_ = nullptr;
-  if (listing_burst_ == nullptr && !filter.may_match(line)) return;
-  const Rank rank = rank_prefix(line);
-  cancelled_ = cancelled_ || (contains(line, kCancelled) && contains(line, "CANCELLED AT"));
-  take_frame(line, number, rank);
   // A message at the very end of a piece may be cut short, and comes again whole.
   const bool is_piece = line.size() >= LogLines::kMaxLineBytes;
   const std::string_view whole = line.substr(0, line.size() - (is_piece ? LogLines::kOverlapBytes / 2 : 0));
-  for (const Rule& rule : all_rules()) {
-    auto failure = contains(whole, rule.phrase) ? rule.decode(line) : std::nullopt;
-    if (!failure) continue;
-    Burst& burst = take_failure(rule.subject, std::move(*failure), number, rank);
-    if (is_xla(rule.subject)) listing_burst_ = &burst;
-    const auto traceback =
-        contains(line, "Error") ? tracebacks_.extract(rank) : decltype(tracebacks_)::node_type();
-    if (traceback && !burst.blame && number - traceback.mapped().last_line <= kTracebackLines) {
-      burst.blame = blame_of(traceback.mapped().frames);
+  const std::vector<size_t> phrases = index.find(whole);
+  if (listing_burst_ == nullptr && phrases.empty()) return;
+  const Rank rank = rank_prefix(line);
+  take_cancellation(line, number);
+  take_frame(line, number, rank);
+  const std::span<const Rule> rules = all_rules();
+  for (const size_t phrase : phrases) {
+    if (phrase >= rules.size()) {
+      if (phrase - rules.size() < StrayLines::phrases().size()) strays_.take(whole, number);
+      break;
     }
-    break;
+    if (contains(whole, rules[phrase].phrase) && take_match(rules[phrase], line, number, rank)) break;
   }
   // Only the first line of a message bears the prefix of some loggers.
   const bool same_rank = listing_burst_ != nullptr && (!rank || rank == listing_burst_->rank);
   if (same_rank && listing_burst_->listing.take(line)) listing_burst_->last_line = number;
+}
+
+bool Explainer::take_match(const Rule& rule, std::string_view line, int64_t number, Rank rank) {
+  auto failure = rule.read(line);
+  if (!failure) return false;
+  Burst& burst = take_failure(rule.subject, std::move(*failure), number, rank);
+  if (is_xla(rule.subject)) listing_burst_ = &burst;
+  const bool is_exception = contains(line, "Error") || contains(line, "OutOfResources");
+  const auto traceback = is_exception ? tracebacks_.extract(rank) : decltype(tracebacks_)::node_type();
+  if (traceback && !burst.blame && number - traceback.mapped().last_line <= kTracebackLines) {
+    burst.blame = blame_of(traceback.mapped().frames);
+  }
+  return true;
+}
+
+void Explainer::take_cancellation(std::string_view line, int64_t number) {
+  const std::string reason = lowercase(text_after(line, kCancelled));
+  if (!contains(reason, "due to ")) return;
+  // Slurm also ends a step because one task died, and that earlier death may have been for memory.
+  const bool may_follow_a_death = contains(reason, "due to signal") || contains(reason, "due to task");
+  cancelled_from_ = std::min(cancelled_from_, may_follow_a_death ? number : 0);
 }
 
 void Explainer::take_frame(std::string_view line, int64_t number, Rank rank) {
@@ -158,24 +169,20 @@ Explainer::Burst& Explainer::take_failure(Subject subject, Failure failure, int6
   return burst;
 }
 
-// A vague line is left out when another line says what it meant.
 bool Explainer::is_told(Subject subject) const {
   const auto has = [&](Subject wanted) {
     const auto burst = bursts_.find(wanted);
     return burst != bursts_.end() && !burst->second.failure.message.empty();
   };
-  if (subject == Subject::kSigkill) {
-    constexpr std::array kCertain{Subject::kKernelKill, Subject::kSlurmKill, Subject::kContainerKill,
-                                  Subject::kWorkerKilled};
-    if (cancelled_ || std::ranges::any_of(kCertain, has)) return false;
-  }
-  if (subject == Subject::kCudaCall && (has(Subject::kXlaRuntime) || has(Subject::kTorchDevice)))
-    return false;
-  return has(subject);
+  if (!has(subject)) return false;
+  if (subject == Subject::kSigkill && bursts_.at(subject).first_line >= cancelled_from_) return false;
+  return std::ranges::none_of(kSupersededBy,
+                              [&](const auto& pair) { return pair.first == subject && has(pair.second); });
 }
 
 bool Explainer::found_failure() const {
-  return std::ranges::any_of(bursts_, [&](const auto& entry) { return is_told(entry.first); });
+  return std::ranges::any_of(
+      bursts_, [&](const auto& entry) { return is_told(entry.first) && !entry.second.failure.harmless; });
 }
 
 std::string Explainer::tell(const Burst& burst, const Style& style) {
@@ -196,19 +203,25 @@ std::string Explainer::tell(const Burst& burst, const Style& style) {
 
 std::string Explainer::explanation(const Style& style) const {
   std::vector<const Burst*> told;
+  int64_t explained_until = 0;  // the lines around a known failure only repeat it
   for (const auto& [subject, burst] : bursts_) {
-    if (is_told(subject)) told.push_back(&burst);
-  }
-  if (told.empty()) {
-    return cat(
-        "No memory failure found in ", format_count(lines_.count()), lines_.count() == 1 ? " line" : " lines",
-        ".\nThe kernel kills for memory without a word in the job's log. Try: dmesg | memvigil explain\n");
+    if (!is_told(subject)) continue;
+    told.push_back(&burst);
+    if (!burst.failure.harmless && subject != Subject::kSigkill)
+      explained_until = std::max(explained_until, burst.last_line + kBurstLines);
   }
   std::ranges::stable_sort(
       told, {}, [](const Burst* burst) { return std::pair(burst->failure.harmless, burst->first_line); });
+  const std::string strays = strays_.describe(explained_until);
   std::string text;
+  if (!found_failure()) {
+    text = cat("No memory failure ", strays.empty() ? "found" : "decoded", " in ",
+               format_count(lines_.count()), lines_.count() == 1 ? " line" : " lines", ".\n");
+    if (strays.empty())
+      text += "The kernel kills for memory without a word in the job's log. Try: dmesg | memvigil explain\n";
+  }
   for (const Burst* burst : told) text += cat(text.empty() ? "" : "\n", tell(*burst, style));
-  return text;
+  return strays.empty() ? text : cat(text, '\n', strays);
 }
 
 }  // namespace memvigil

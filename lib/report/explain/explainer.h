@@ -9,6 +9,8 @@
 
 #include "report/explain/failure.h"
 #include "report/explain/log_lines.h"
+#include "report/explain/rule.h"
+#include "report/explain/stray_lines.h"
 #include "report/explain/xla_listing.h"
 #include "report/style.h"
 
@@ -24,9 +26,11 @@ class Explainer {
   void feed(std::string_view bytes) { lines_.feed(bytes); }
   void finish() { lines_.finish(); }
 
+  // Notices and lines that were not decoded do not count.
   bool found_failure() const;
 
   // One paragraph for each failure, in the order of the log; or a line that says there is none.
+  // Notices follow, then the lines that were not decoded.
   std::string explanation(const Style& style) const;
 
  private:
@@ -51,6 +55,8 @@ class Explainer {
   };
 
   void take_line(std::string_view line, int64_t number);
+  bool take_match(const Rule& rule, std::string_view line, int64_t number, Rank rank);
+  void take_cancellation(std::string_view line, int64_t number);
   void take_frame(std::string_view line, int64_t number, Rank rank);
   Burst& take_failure(Subject subject, Failure failure, int64_t number, Rank rank);
   bool is_told(Subject subject) const;
@@ -60,7 +66,8 @@ class Explainer {
   std::map<Subject, Burst> bursts_;
   std::map<Rank, Traceback> tracebacks_;
   Burst* listing_burst_ = nullptr;
-  bool cancelled_ = false;  // by a scheduler, for a reason other than memory
+  StrayLines strays_;
+  int64_t cancelled_from_ = INT64_MAX;  // the line from which a SIGKILL is the scheduler's own
 };
 
 }  // namespace memvigil

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,18 +16,38 @@ enum class Subject : uint8_t {
   kBadAlloc,
   kHostRequest,
   kPythonMemory,
-  kFork,
+  kEnomem,
+  kFileMap,
+  kLockedMemory,
+  kStaticTls,
+  kDescriptors,
+  kLoaderDescriptors,
+  kThreads,
   kJavaHeap,
   kJavaOffHeap,
+  kJavaNative,
+  kSpark,
   kSharedMemory,
+  kNcclShm,
+  kRayStore,
   kWorkerKilled,
   kKernelKill,
-  kSlurmKill,
+  kUnitKill,
+  kDaemonKill,
+  kSchedulerKill,
   kContainerKill,
-  kRayKill,
+  kClusterKill,
   kSigkill,
   kTorchDevice,
-  kCudaCall,
+  kDeviceCall,
+  kNcclBuffer,
+  kKernelResources,
+  kLibraryPool,
+  kKvCache,
+  kModelFit,
+  kCacheNotice,
+  kRetryNotice,
+  kTensorFlowNotice,
   kNd4jDevice,
   kXlaRuntime,
   kXlaHbm,
@@ -41,23 +60,15 @@ struct Failure {
   std::optional<uint64_t> requested;
   std::vector<Note> notes;
   std::vector<std::string> advice;
-  bool harmless = false;  // a notice about a request that succeeded
+  bool harmless = false;  // a notice, which tells of no shortage that stopped anything
 };
-
-struct Rule {
-  std::string_view phrase;  // at least four bytes
-  Subject subject;
-  std::optional<Failure> (*decode)(std::string_view line);  // nothing when the phrase misled
-};
-
-// Of all the rules, the first that decodes a line has it.
-std::span<const Rule> device_rules();
-std::span<const Rule> xla_rules();
-std::span<const Rule> host_rules();
-std::span<const Rule> kill_rules();
 
 inline constexpr std::string_view kWatchAdvice =
     "if it had run for a while, suspect a leak: `memvigil run -- COMMAND` names the line that grows";
+inline constexpr std::string_view kShrinkAdvice =
+    "lower the batch size or sequence length, or use mixed precision or activation checkpointing";
+inline constexpr std::string_view kShmSizeAdvice =
+    "docker run --shm-size=8g; on Kubernetes, mount an emptyDir with medium: Memory at /dev/shm";
 
 enum class Precision : uint8_t { kExact, kRounded };
 

@@ -58,4 +58,15 @@ std::optional<uint64_t> size_before(std::string_view line, std::string_view phra
 
 std::string format_size(uint64_t bytes) { return format_bytes(static_cast<double>(bytes)); }
 
+bool is_source_code(std::string_view line) {
+  // Messages use these words too: "raise the limit".
+  for (const std::string_view keyword : {"raise ", "except ", "throw "}) {
+    const std::string_view rest = text_after(line, keyword);
+    const std::string_view word = rest.substr(0, rest.find(' '));
+    if (contains(word, "Error") || contains(word, "(") || contains(word, "::")) return true;
+  }
+  return contains(line, "catch (") || contains(line, "catch(") || contains(line, "throw(") ||
+         contains(line, " in str(");
+}
+
 }  // namespace memvigil

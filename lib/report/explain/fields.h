@@ -22,4 +22,7 @@ std::optional<uint64_t> size_before(std::string_view line, std::string_view phra
 
 std::string format_size(uint64_t bytes);
 
+// A traceback quotes source lines, and those may name the errors that they handle.
+bool is_source_code(std::string_view line);
+
 }  // namespace memvigil

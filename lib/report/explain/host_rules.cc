@@ -3,8 +3,8 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "report/explain/failure.h"
 #include "report/explain/fields.h"
+#include "report/explain/rule.h"
 
 namespace memvigil {
 namespace {
@@ -15,12 +15,6 @@ Failure host_refusal(std::string_view whose) {
       .advice = {"lower the batch size or the number of loader workers, or raise the memory limit (see also "
                  "`ulimit -v`)",
                  std::string(kWatchAdvice)}};
-}
-
-// A traceback quotes source lines, and those may name the errors that they handle.
-bool is_source_code(std::string_view line) {
-  return contains(line, "except ") || contains(line, "raise ") || contains(line, "catch (") ||
-         contains(line, "catch(") || contains(line, "throw ") || contains(line, "throw(");
 }
 
 std::optional<Failure> tcmalloc_large_alloc(std::string_view line) {
@@ -79,49 +73,28 @@ std::optional<Failure> rust_alloc(std::string_view line) {
   return with_request(host_refusal("Rust code"), size_after(line, "memory allocation of "));
 }
 
+std::optional<Failure> arrow_alloc(std::string_view line) {
+  return with_request(
+      {.message = "host memory ran out in Arrow",
+       .advice = {"read fewer columns, or a batch of rows at a time", std::string(kWatchAdvice)}},
+      size_after(line, "alloc of size "));
+}
+
+std::optional<Failure> openmp_alloc(std::string_view line) {
+  return with_request(host_refusal("OpenMP"), size_after(line, "allocating "));
+}
+
 std::optional<Failure> python_memory_error(std::string_view line) {
   const bool raised = line.ends_with("MemoryError") || contains(line, "MemoryError: ");
   if (!raised || contains(line, "OfMemoryError") || is_source_code(line)) return std::nullopt;
   return host_refusal("Python (MemoryError)");
 }
 
-std::optional<Failure> errno_twelve(std::string_view /*line*/) {
-  return Failure{.message = "the system refused memory (ENOMEM)",
-                 .notes = {{"why", "often a fork of a large process, as when loader workers start"}},
-                 .advice = {"use fewer workers, or start them once with persistent_workers=True",
-                            "with many mapped files or shared tensors, raise vm.max_map_count",
-                            std::string(kWatchAdvice)}};
-}
-
-std::optional<Failure> java_off_heap(std::string_view line) {
-  Failure failure{
-      .message = "off-heap memory ran out in the JVM",
-      .advice = {"close arrays or use workspaces: the collector does not feel off-heap memory",
-                 "raise -Dorg.bytedeco.javacpp.maxbytes and maxphysicalbytes, if the machine has room",
-                 std::string(kWatchAdvice)}};
-  if (const auto limit = size_after(line, "maxPhysicalBytes (")) {
-    failure.notes.push_back({"limit", cat("maxPhysicalBytes is ", format_size(*limit))});
-  }
-  const auto bytes = size_after(line, "[HOST] memory: ");
-  return with_request(failure, bytes ? bytes : size_before(line, " from HOST memory"));
-}
-
-std::optional<Failure> java_heap(std::string_view line) {
-  const std::string_view reason = trim(text_after(line, "OutOfMemoryError: ").substr(0, 120));
-  const bool heap = contains(reason, "heap space") || contains(reason, "GC overhead");
-  return Failure{
-      .message = cat("the JVM ran out of memory (", reason, ')'),
-      .advice = {heap ? "raise -Xmx, or run with -XX:+HeapDumpOnOutOfMemoryError to see what fills the heap"
-                      : std::string(kWatchAdvice)}};
-}
-
 Failure shared_memory_full(std::string_view message) {
-  return {
-      .message = std::string(message),
-      .notes = {{"why", "loader workers pass batches through /dev/shm, which Docker limits to 64 MiB"}},
-      .advice = {"docker run --shm-size=8g; on Kubernetes, mount an emptyDir with medium: Memory at /dev/shm",
-                 "lower num_workers or prefetch_factor",
-                 "if it came late, batches are being kept: store batch.clone(), which is not shared"}};
+  return {.message = std::string(message),
+          .notes = {{"why", "loader workers pass batches through /dev/shm, which Docker limits to 64 MiB"}},
+          .advice = {std::string(kShmSizeAdvice), "lower num_workers or prefetch_factor",
+                     "if it came late, batches are being kept: store batch.clone(), which is not shared"}};
 }
 
 std::optional<Failure> worker_bus_error(std::string_view /*line*/) {
@@ -129,7 +102,7 @@ std::optional<Failure> worker_bus_error(std::string_view /*line*/) {
 }
 
 std::optional<Failure> shared_file_refused(std::string_view line) {
-  if (!contains(line, "</torch_")) return std::nullopt;
+  if (!contains(line, "</torch_") && !contains(line, "<filename not specified>")) return std::nullopt;
   if (contains(line, "Too many open files") || contains(line, "unable to mmap")) {
     return Failure{
         .message = "PyTorch could not open or map one more shared tensor",
@@ -143,30 +116,30 @@ std::optional<Failure> shared_file_refused(std::string_view line) {
   return shared_memory_full("shared memory ran out in PyTorch");
 }
 
-constexpr std::array kHostRules{
-    Rule{"tcmalloc: large alloc ", Subject::kLargeAlloc, tcmalloc_large_alloc},
-    Rule{"tcmalloc: allocation failed ", Subject::kLargeAlloc, tcmalloc_failed},
-    Rule{"std::bad_alloc", Subject::kBadAlloc, bad_alloc},
-    Rule{"std::bad_array_new_length", Subject::kBadAlloc, bad_alloc},
-    Rule{"you tried to allocate ", Subject::kHostRequest, torch_cpu},
-    Rule{"for an array with shape (", Subject::kHostRequest, numpy_array},
-    Rule{"memory allocation of ", Subject::kHostRequest, rust_alloc},
-    Rule{"Unexpected bus error encountered in worker", Subject::kSharedMemory, worker_bus_error},
-    Rule{"is killed by signal: Bus error", Subject::kSharedMemory, worker_bus_error},
-    Rule{"unable to write to file <", Subject::kSharedMemory, shared_file_refused},
-    Rule{"unable to allocate shared memory", Subject::kSharedMemory, shared_file_refused},
-    Rule{"unable to resize file <", Subject::kSharedMemory, shared_file_refused},
-    Rule{"unable to open shared memory object <", Subject::kSharedMemory, shared_file_refused},
-    Rule{"unable to mmap ", Subject::kSharedMemory, shared_file_refused},
-    Rule{"Physical memory usage is too high", Subject::kJavaOffHeap, java_off_heap},
-    Rule{"OutOfMemoryError: Cannot allocate new ", Subject::kJavaOffHeap, java_off_heap},
-    Rule{"Can't allocate [HOST] memory", Subject::kJavaOffHeap, java_off_heap},
-    Rule{"[HOST] allocation failed", Subject::kJavaOffHeap, java_off_heap},
-    Rule{" from HOST memory", Subject::kJavaOffHeap, java_off_heap},
-    Rule{"java.lang.OutOfMemoryError: ", Subject::kJavaHeap, java_heap},
-    Rule{"MemoryError", Subject::kPythonMemory, python_memory_error},
-    Rule{"Cannot allocate memory", Subject::kFork, errno_twelve},
-};
+constexpr Story kOpenBlas{"host memory ran out in OpenBLAS",
+                          "it maps a buffer for each of its threads",
+                          {"lower OPENBLAS_NUM_THREADS, or raise the memory limit (see also `ulimit -v`)"}};
+
+constexpr auto kHostRules = std::to_array<Rule>({
+    {"tcmalloc: large alloc ", Subject::kLargeAlloc, tcmalloc_large_alloc},
+    {"tcmalloc: allocation failed ", Subject::kLargeAlloc, tcmalloc_failed},
+    {"std::bad_alloc", Subject::kBadAlloc, bad_alloc},
+    {"std::bad_array_new_length", Subject::kBadAlloc, bad_alloc},
+    {"you tried to allocate ", Subject::kHostRequest, torch_cpu},
+    {"for an array with shape (", Subject::kHostRequest, numpy_array},
+    {"memory allocation of ", Subject::kHostRequest, rust_alloc},
+    {"ArrowMemoryError: ", Subject::kHostRequest, arrow_alloc},
+    {"libgomp: Out of memory allocating ", Subject::kHostRequest, openmp_alloc},
+    {"Memory allocation still failed after", Subject::kHostRequest, &kOpenBlas},
+    {"Unexpected bus error encountered in worker", Subject::kSharedMemory, worker_bus_error},
+    {"is killed by signal: Bus error", Subject::kSharedMemory, worker_bus_error},
+    {"unable to write to file <", Subject::kSharedMemory, shared_file_refused},
+    {"unable to allocate shared memory", Subject::kSharedMemory, shared_file_refused},
+    {"unable to resize file <", Subject::kSharedMemory, shared_file_refused},
+    {"unable to open shared memory object <", Subject::kSharedMemory, shared_file_refused},
+    {"unable to mmap ", Subject::kSharedMemory, shared_file_refused},
+    {"MemoryError", Subject::kPythonMemory, python_memory_error},
+});
 
 }  // namespace
 

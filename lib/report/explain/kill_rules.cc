@@ -2,8 +2,8 @@
 #include <array>
 
 #include "base/text.h"
-#include "report/explain/failure.h"
 #include "report/explain/fields.h"
+#include "report/explain/rule.h"
 
 namespace memvigil {
 namespace {
@@ -24,6 +24,8 @@ std::optional<Failure> kernel_kill(std::string_view line) {
   const std::string name = text_between(text_after(line, "Killed process "), "(", ")");
   Failure failure = killed(cat("the kernel killed ", name, " (pid ", *pid, "): ", why),
                            cgroup ? "raise the limit of the container or job" : "run it with more RAM");
+  if (name == "java")
+    failure.advice.back() = "leave room beside the heap: lower -Xmx, or give it more memory";
   if (const auto own = size_after(line, "anon-rss:")) {
     const uint64_t shared = size_after(line, "shmem-rss:").value_or(0);
     failure.notes.push_back(
@@ -41,15 +43,40 @@ std::optional<Failure> cgroup_usage(std::string_view line) {
       .notes = {{"limit", cat("the cgroup used ", format_size(*usage), " of ", format_size(*limit))}}};
 }
 
-std::optional<Failure> slurm_kill(std::string_view line) {
-  const auto step =
-      split(text_after(line, contains(line, "StepId=") ? "StepId=" : " in step ").substr(0, 40), " ");
-  const std::string_view id = step.empty() ? "" : step[0].substr(0, step[0].find_last_not_of('.') + 1);
-  Failure failure = killed(cat("Slurm's memory limit killed ", id.empty() ? "the job" : cat("step ", id)),
+// "4211", "4211_7" or "4211.batch" at the start of the text, or nothing.
+std::string_view slurm_id(std::string_view text) {
+  std::string_view id = text.substr(0, std::min<size_t>(text.find_first_of(" |"), 40));
+  id = id.substr(0, id.find_last_not_of('.') + 1);
+  const std::string_view job = id.substr(0, id.find('.'));
+  return !job.empty() && job.find_first_not_of("0123456789_+") == std::string_view::npos ? id : "";
+}
+
+Failure slurm_killed(std::string_view id) {
+  Failure failure = killed(cat("Slurm's memory limit killed ",
+                               id.empty()          ? "the job"
+                               : contains(id, ".") ? "step "
+                                                   : "job ",
+                               id),
                            "raise --mem or --mem-per-cpu");
   failure.advice.push_back(cat("compare peak and request: sacct -j ",
                                id.empty() ? "JOB" : id.substr(0, id.find('.')), " -o JobID,MaxRSS,ReqMem"));
   return failure;
+}
+
+std::optional<Failure> slurm_kill(std::string_view line) {
+  for (const std::string_view label : {"StepId=", " in step ", "Step ", "Job "}) {
+    if (const auto id = slurm_id(text_after(line, label)); !id.empty()) return slurm_killed(id);
+  }
+  return slurm_killed("");
+}
+
+// A job's state in sacct, seff or scontrol. Other programs have errors of the same name.
+std::optional<Failure> slurm_state(std::string_view line) {
+  const bool is_state = contains(line, "OUT_OF_ME+") || contains(line, "|OUT_OF_MEMORY") ||
+                        contains(line, " 0:125") || contains(line, "State: OUT_OF_MEMORY") ||
+                        contains(line, "JobState=OUT_OF_MEMORY") ||
+                        (!slurm_id(line).empty() && contains(line, "  OUT_OF_MEMORY"));
+  return is_state ? std::optional(slurm_killed(slurm_id(line))) : std::nullopt;
 }
 
 std::optional<Failure> slurm_event(std::string_view line) {
@@ -68,10 +95,6 @@ std::optional<Failure> container_kill(std::string_view line) {
 
 std::optional<Failure> pod_evicted(std::string_view /*line*/) {
   return killed("the pod was evicted from a node that was low on memory", "raise resources.requests.memory");
-}
-
-std::optional<Failure> ray_kill(std::string_view /*line*/) {
-  return killed("Ray killed a worker on a node that was low on memory", "run fewer tasks on each node");
 }
 
 std::optional<Failure> worker_killed(std::string_view line) {
@@ -102,8 +125,8 @@ std::optional<Failure> shell_killed(std::string_view line) {
 
 std::optional<Failure> status_137(std::string_view line) {
   const std::string lower = lowercase(line);
-  for (const std::string_view phrase :
-       {"exit code ", "exit code: ", "exit status ", "exited with code ", "exited ("}) {
+  for (const std::string_view phrase : {"exit code ", "exit code: ", "exit code is ", "exit status ",
+                                        "exit status: ", "exited with code ", "exited ("}) {
     if (number_after(lower, phrase) == 137) return sigkill(line);
   }
   return std::nullopt;
@@ -113,28 +136,94 @@ std::optional<Failure> torchrun_status(std::string_view line) {
   return contains(line, "exitcode") ? sigkill(line) : std::nullopt;
 }
 
-constexpr std::array kKillRules{
-    Rule{"Killed process ", Subject::kKernelKill, kernel_kill},
-    Rule{"memory: usage ", Subject::kKernelKill, cgroup_usage},
-    Rule{"oom_kill event", Subject::kSlurmKill, slurm_event},
-    Rule{"oom-kill event", Subject::kSlurmKill, slurm_event},
-    Rule{"Out Of Memory", Subject::kSlurmKill, slurm_task},
-    Rule{"Exceeded job memory limit", Subject::kSlurmKill, slurm_kill},
-    Rule{"Exceeded step memory limit", Subject::kSlurmKill, slurm_kill},
-    Rule{"OOMKilled", Subject::kContainerKill, container_kill},
-    Rule{"low on resource: memory", Subject::kContainerKill, pod_evicted},
-    Rule{"due to the node running low on memory", Subject::kRayKill, ray_kill},
-    Rule{"is killed by signal: Killed", Subject::kWorkerKilled, worker_killed},
-    Rule{"Killed", Subject::kSigkill, shell_killed},
-    Rule{"Signal 9 (SIGKILL)", Subject::kSigkill, sigkill},
-    Rule{"on signal 9 (Killed)", Subject::kSigkill, sigkill},
-    Rule{"<Signals.SIGKILL: 9>", Subject::kSigkill, sigkill},
-    Rule{"terminated with signal SIGKILL", Subject::kSigkill, sigkill},
-    Rule{": -9)", Subject::kSigkill, torchrun_status},
-    Rule{": -9 (", Subject::kSigkill, torchrun_status},
-    Rule{" 137", Subject::kSigkill, status_137},
-    Rule{"(137)", Subject::kSigkill, status_137},
-};
+constexpr Story kRayKill{
+    "Ray killed a worker on a node that was low on memory",
+    "",
+    {kWatchAdvice, "if it died early, run fewer tasks on each node: raise their num_cpus or memory"}};
+constexpr Story kLsfKill{"LSF's memory limit killed the job",
+                         "",
+                         {kWatchAdvice, "if it died early, raise bsub -M and rusage[mem=...]"}};
+constexpr Story kPbsKill{"PBS's memory limit killed the job",
+                         "",
+                         {kWatchAdvice, "if it died early, raise mem or vmem in qsub -l"}};
+constexpr Story kGridEngineKill{
+    "Grid Engine's memory limit killed the job",
+    "",
+    {kWatchAdvice, "if it died early, raise h_vmem in qsub -l; it counts address space, not only RAM"}};
+constexpr Story kCondorKill{"HTCondor stopped the job at its memory limit",
+                            "",
+                            {kWatchAdvice, "if it died early, raise request_memory"}};
+constexpr Story kYarnKill{
+    "YARN killed a container at its memory limit",
+    "the limit covers native memory and Python workers as well as the heap",
+    {"in Spark, raise spark.executor.memoryOverhead, or use fewer cores for each executor",
+     "in MapReduce, raise mapreduce.map.memory.mb or mapreduce.reduce.memory.mb"}};
+constexpr Story kEcsKill{
+    "the container was killed at its memory limit",
+    "",
+    {kWatchAdvice, "if it died early, raise memory in the ECS task or Batch job definition"}};
+constexpr Story kMachineFull{
+    "the job used up its cloud machine's memory",
+    "",
+    {kWatchAdvice, "if it died early, load less data at a time, or choose a machine with more RAM"}};
+constexpr Story kOomdKill{
+    "systemd-oomd killed a group of processes for want of memory",
+    "it acts on memory pressure or swap use, before the kernel would",
+    {kWatchAdvice, "if it died early, use less memory or add RAM; `oomctl` shows the thresholds"}};
+constexpr Story kEarlyoomKill{
+    "earlyoom ended a process: the machine was low on memory",
+    "it acts before the kernel would, and sends SIGTERM first",
+    {kWatchAdvice, "if it died early, use less memory, add RAM, or lower earlyoom's -m"}};
+constexpr Story kUnitKilled{
+    "the kernel killed a process of a systemd unit for want of memory",
+    "",
+    {kWatchAdvice,
+     "if it died early, check the unit's MemoryMax; `dmesg | memvigil explain` names the process"}};
+
+constexpr auto kKillRules = std::to_array<Rule>({
+    {"Killed process ", Subject::kKernelKill, kernel_kill},
+    {"memory: usage ", Subject::kKernelKill, cgroup_usage},
+    {"oom_kill event", Subject::kSchedulerKill, slurm_event},
+    {"oom-kill event", Subject::kSchedulerKill, slurm_event},
+    {"Out Of Memory", Subject::kSchedulerKill, slurm_task},
+    {"Exceeded job memory limit", Subject::kSchedulerKill, slurm_kill},
+    {"Exceeded step memory limit", Subject::kSchedulerKill, slurm_kill},
+    {"exceeded memory limit (", Subject::kSchedulerKill, slurm_kill, "), being killed"},
+    {"exceeded virtual memory limit (", Subject::kSchedulerKill, slurm_kill, "), being killed"},
+    {"OUT_OF_ME", Subject::kSchedulerKill, slurm_state},
+    {"TERM_MEMLIMIT: ", Subject::kSchedulerKill, &kLsfKill},
+    {"PBS: job killed: ", Subject::kSchedulerKill, &kPbsKill, "mem "},
+    {"exceeds job hard limit ", Subject::kSchedulerKill, &kGridEngineKill, "h_vmem"},
+    {"gone over cgroup memory limit", Subject::kSchedulerKill, &kCondorKill},
+    {"killed by YARN for exceeding ", Subject::kClusterKill, &kYarnKill},
+    {"running beyond physical memory limits", Subject::kClusterKill, &kYarnKill},
+    {"beyond the 'PHYSICAL' memory limit", Subject::kClusterKill, &kYarnKill},
+    {"beyond the 'VIRTUAL' memory limit", Subject::kClusterKill, &kYarnKill},
+    {"due to memory pressure for /", Subject::kDaemonKill, &kOomdKill},
+    {"due to memory used (", Subject::kDaemonKill, &kOomdKill, "swap used"},
+    {"systemd-oomd killed ", Subject::kDaemonKill, &kOomdKill},
+    {"sending SIG", Subject::kDaemonKill, &kEarlyoomKill, ", VmRSS "},
+    {"unit has been killed by the OOM killer", Subject::kUnitKill, &kUnitKilled},
+    {"Container killed due to memory usage", Subject::kContainerKill, &kEcsKill},
+    {"use an instance type with more memory", Subject::kContainerKill, &kMachineFull},
+    {"crashed after using all available RAM", Subject::kContainerKill, &kMachineFull},
+    {"OOMKilled", Subject::kContainerKill, container_kill},
+    {"low on resource: memory", Subject::kContainerKill, pod_evicted},
+    {"due to the node running low on memory", Subject::kClusterKill, &kRayKill},
+    {"killed due to memory pressure (OOM)", Subject::kClusterKill, &kRayKill},
+    {"is killed by signal: Killed", Subject::kWorkerKilled, worker_killed},
+    {"Killed", Subject::kSigkill, shell_killed},
+    {"Signal 9 (SIGKILL)", Subject::kSigkill, sigkill},
+    {"on signal 9 (Killed)", Subject::kSigkill, sigkill},
+    {"<Signals.SIGKILL: 9>", Subject::kSigkill, sigkill},
+    {"terminated with signal SIGKILL", Subject::kSigkill, sigkill},
+    {"exits with return code = -9", Subject::kSigkill, sigkill},
+    {"SIGKILL(-9)", Subject::kSigkill, sigkill},
+    {": -9)", Subject::kSigkill, torchrun_status},
+    {": -9 (", Subject::kSigkill, torchrun_status},
+    {" 137", Subject::kSigkill, status_137},
+    {"(137)", Subject::kSigkill, status_137},
+});
 
 }  // namespace
 

@@ -2,8 +2,8 @@
 #include <array>
 
 #include "base/text.h"
-#include "report/explain/failure.h"
 #include "report/explain/fields.h"
+#include "report/explain/rule.h"
 
 namespace memvigil {
 namespace {
@@ -90,23 +90,35 @@ std::optional<Failure> resource_exhausted(std::string_view line) {
   return about_memory ? xla_runtime(line) : std::nullopt;
 }
 
-constexpr std::array kXlaRules{
-    Rule{"out of memory in memory space hbm", Subject::kXlaHbm, xla_hbm},
-    Rule{"exceeds available HBM", Subject::kXlaHbm, xla_hbm},
-    Rule{"Largest program allocations in hbm", Subject::kXlaHbm, xla_hbm},
-    Rule{"Exceeded hbm capacity", Subject::kXlaHbm, xla_hbm},
-    Rule{"out of memory in memory space ", Subject::kXlaOnChip, xla_on_chip},
-    Rule{"Largest program allocations in ", Subject::kXlaOnChip, xla_on_chip},
-    Rule{"Exceeded vmem capacity", Subject::kXlaOnChip, xla_on_chip},
-    Rule{"Scoped allocation with size ", Subject::kXlaOnChip, xla_on_chip},
-    Rule{"OOM when allocating tensor with shape", Subject::kXlaRuntime, tensorflow_tensor},
-    Rule{"ran out of memory trying to allocate ", Subject::kXlaRuntime, xla_runtime},
-    Rule{"Out of memory while trying to allocate ", Subject::kXlaRuntime, xla_runtime},
-    Rule{"BufferAssignment OOM Debugging", Subject::kXlaRuntime, xla_runtime},
-    Rule{"RESOURCE_EXHAUSTED", Subject::kXlaRuntime, resource_exhausted},
-    Rule{"Resource exhausted", Subject::kXlaRuntime, resource_exhausted},
-    Rule{"ResourceExhaustedError", Subject::kXlaRuntime, resource_exhausted},
-};
+constexpr Story kTensorFlowSpare{"TensorFlow went on without memory that it would have liked",
+                                 "it says that this is not a failure; at worst the job is slower",
+                                 {},
+                                 true};
+constexpr Story kTensorFlowLarge{"TensorFlow noted a large allocation",
+                                 "it prints this above 10% of free host memory, and goes on",
+                                 {},
+                                 true};
+
+constexpr auto kXlaRules = std::to_array<Rule>({
+    {"caller indicates that this is not a failure", Subject::kTensorFlowNotice, &kTensorFlowSpare, "",
+     "trying to allocate "},
+    {"% of free system memory", Subject::kTensorFlowNotice, &kTensorFlowLarge, " exceeds ", "Allocation of "},
+    {"out of memory in memory space hbm", Subject::kXlaHbm, xla_hbm},
+    {"exceeds available HBM", Subject::kXlaHbm, xla_hbm},
+    {"Largest program allocations in hbm", Subject::kXlaHbm, xla_hbm},
+    {"Exceeded hbm capacity", Subject::kXlaHbm, xla_hbm},
+    {"out of memory in memory space ", Subject::kXlaOnChip, xla_on_chip},
+    {"Largest program allocations in ", Subject::kXlaOnChip, xla_on_chip},
+    {"Exceeded vmem capacity", Subject::kXlaOnChip, xla_on_chip},
+    {"Scoped allocation with size ", Subject::kXlaOnChip, xla_on_chip},
+    {"OOM when allocating tensor with shape", Subject::kXlaRuntime, tensorflow_tensor},
+    {"ran out of memory trying to allocate ", Subject::kXlaRuntime, xla_runtime},
+    {"Out of memory while trying to allocate ", Subject::kXlaRuntime, xla_runtime},
+    {"BufferAssignment OOM Debugging", Subject::kXlaRuntime, xla_runtime},
+    {"RESOURCE_EXHAUSTED", Subject::kXlaRuntime, resource_exhausted},
+    {"Resource exhausted", Subject::kXlaRuntime, resource_exhausted},
+    {"ResourceExhaustedError", Subject::kXlaRuntime, resource_exhausted},
+});
 
 }  // namespace
 
