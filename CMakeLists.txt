@@ -14,6 +14,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
+option(CMAKE_UNITY_BUILD "Compile sources in batches, which is several times faster" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 16 CACHE STRING "Sources in a batch")
 option(BUILD_TESTING "Build the tests" ON)
 
 include(cmake/dependencies.cmake)
@@ -37,8 +39,8 @@ add_room(growth output)
 add_room(monitors intake growth)
 add_room(agent monitors)
 target_link_libraries(room_intake INTERFACE room_agent) # for intake_listener() alone
-add_room(report record alert absl::strings absl::statusor absl::time absl::flat_hash_map)
-add_room(cli report growth CLI11::CLI11 absl::cleanup absl::str_format)
+add_room(report record alert absl::strings absl::statusor absl::time absl::flat_hash_map ZLIB::ZLIB)
+add_room(cli report growth CLI11::CLI11 toml_headers absl::cleanup absl::str_format)
 
 include(cmake/report_page.cmake)
 include(cmake/library.cmake)

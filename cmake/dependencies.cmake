@@ -13,7 +13,10 @@ macro(require_package package repository tag)
                          SOURCE_SUBDIR fetch-only)
     FetchContent_MakeAvailable(${package})
     string(TOLOWER ${package} lower_name)
+    set(batches ${CMAKE_UNITY_BUILD})
+    set(CMAKE_UNITY_BUILD OFF) # their sources are not written for it
     add_subdirectory(${${lower_name}_SOURCE_DIR} ${${lower_name}_BINARY_DIR} EXCLUDE_FROM_ALL)
+    set(CMAKE_UNITY_BUILD ${batches})
   endif()
 endmacro()
 
@@ -22,6 +25,8 @@ require_package(absl abseil/abseil-cpp 20240722.0)
 require_package(spdlog gabime/spdlog v1.14.1)
 require_package(nlohmann_json nlohmann/json v3.11.3)
 require_package(CLI11 CLIUtils/CLI11 v2.4.2)
+require_package(tomlplusplus marzer/tomlplusplus v3.4.0)
+find_package(ZLIB REQUIRED)
 if(BUILD_TESTING)
   require_package(Catch2 catchorg/Catch2 v2.13.10 2)
 endif()
@@ -32,6 +37,12 @@ target_include_directories(spdlog_headers SYSTEM INTERFACE
                            $<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_definitions(spdlog_headers INTERFACE FMT_HEADER_ONLY SPDLOG_NO_TLS SPDLOG_NO_THREAD_ID
                            $<FILTER:$<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_COMPILE_DEFINITIONS>,INCLUDE,FMT_EXTERNAL>)
+
+# Likewise, the command does without a shared toml++.
+add_library(toml_headers INTERFACE)
+target_include_directories(toml_headers SYSTEM INTERFACE
+                           $<TARGET_PROPERTY:tomlplusplus::tomlplusplus,INTERFACE_INCLUDE_DIRECTORIES>)
+target_compile_definitions(toml_headers INTERFACE TOML_ENABLE_FORMATTERS=0)
 
 # libbacktrace comes with GCC. Three of its imports are renamed, so that lib/stack/source_lines.cc can
 # show it one file at a time, without the loader's lock, and take its memory back afterwards.

@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "base/reentry.h"
+#include "base/text.h"
 #include "device/bindings.h"
 #include "device/loader.h"
 #include "intake/process_events.h"
@@ -60,6 +61,19 @@ struct Change {
   const HostHook* hook;
 };
 
+// With RTLD_DEEPBIND, the calls that it has not made yet would go there.
+bool needs_other_allocator(const LoadedModule& module) {
+  const auto is_one = [](dl_phdr_info* info, size_t, void* user) -> int {
+    const std::string_view name = base_name(info->dlpi_name);
+    if (name.empty() || starts_with_any(name, {"libc.", "ld-", "libmemvigil"}) ||
+        !needs_library(static_cast<const link_map*>(user), name))
+      return 0;
+    void* allocate = defined_in(LoadedModule(*info).map(), "malloc");
+    return allocate != nullptr && allocate != host_hooks.load()->at("malloc").definition ? 1 : 0;
+  };
+  return dl_iterate_phdr(is_one, const_cast<link_map*>(module.map())) != 0;
+}
+
 // None for the allocator itself, and none for a module that has another than the program's.
 void list_changes(const LoadedModule& module, std::vector<Change>& changes) {
   const auto& hooks = *host_hooks.load();
@@ -81,6 +95,10 @@ void list_changes(const LoadedModule& module, std::vector<Change>& changes) {
       has_other_allocator |= target != hook.hook && target != hook.public_address;
     }
   });
+  const auto is_undecided = [&](const Change& change) {
+    return change.hook->may_release && module.is_unbound(change.reference);
+  };
+  if (std::ranges::any_of(own, is_undecided) && needs_other_allocator(module)) return;
   if (!has_other_allocator) changes.insert(changes.end(), own.begin(), own.end());
 }
 
@@ -118,6 +136,18 @@ bool has_sanitizer() {
   return found;
 }
 
+// Profilers such as memray write to the same places, and put the originals back when they are done.
+void name_witness() {
+  const void* interpreter = device::glibc_dlsym()(RTLD_DEFAULT, "PyMem_RawMalloc");
+  dlerror();
+  if (interpreter == nullptr) return;
+  LoadedModule::around(interpreter).for_each_reference([](const Reference& reference) {
+    const HostHook& hook = host_hooks.load()->at("malloc");
+    if (reference.name == std::string_view("malloc") && *reference.slot != hook.public_address)
+      on_rebound_reference(reference.slot, hook.hook);
+  });
+}
+
 }  // namespace
 
 bool is_rebinding() { return host_hooks.load(std::memory_order_acquire) != nullptr; }
@@ -131,6 +161,7 @@ bool start_rebinding() {
   if (dlopen(device::own_module()->l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL) == nullptr) return false;
   host_hooks = list_host_hooks();
   rebind_new_modules();
+  name_witness();
   for (const LoadedModule& module : LoadedModule::all()) device::rebind_device_references(module);
   return true;
 }

@@ -103,15 +103,22 @@ absl::Status leave_instructions(const std::string& link, const EnvironmentChange
   return is_written ? absl::OkStatus() : absl::ErrnoToStatus(errno, cat("cannot write ", link));
 }
 
-absl::Status load_library(Debugger& debugger, const std::string& link) {
+absl::Status load_library(Debugger& debugger, const std::string& link, uint64_t load_lock) {
   const auto error_address = debugger.evaluate("((long (*)())__errno_location)()");
   if (!error_address) return refusal(cat("gdb could not call a function: ", debugger.last_output()));
   const std::string error = cat("*(int*)", *error_address);
   const int64_t error_before = debugger.evaluate(error).value_or(0);
-  const auto handle =
-      debugger.evaluate(cat("((long (*)(char*, int))dlopen)(", debugger_text(link), ", ", RTLD_NOW, ')'));
-  if (handle == 0) debugger.run("printf \"%s\", ((char* (*)())dlerror)()");
+  // Else another thread could get in first, and a constructor there wait for a lock that this thread holds.
+  debugger.evaluate(cat("((int (*)(long))pthread_mutex_lock)(", load_lock, ')'));
+  const auto path = debugger.evaluate_beside_threads(cat("(char*)", debugger_text(link)));  // calls malloc
+  const auto handle = path ? debugger.evaluate_beside_threads(
+                                 cat("((long (*)(long, int))dlopen)(", *path, ", ", RTLD_NOW, ')'))
+                           : std::nullopt;
+  if (handle == 0)
+    debugger.run(cat("printf \"%s\", (char*)",
+                     debugger.evaluate_beside_threads("((long (*)())dlerror)()").value_or(0)));
   const std::string said = debugger.last_output();
+  debugger.evaluate(cat("((int (*)(long))pthread_mutex_unlock)(", load_lock, ')'));
   debugger.evaluate(cat(error, " = ", error_before));
   return handle.value_or(0) != 0 ? absl::OkStatus()
                                  : refusal(cat("the process could not load memvigil: ", said));
@@ -119,6 +126,8 @@ absl::Status load_library(Debugger& debugger, const std::string& link) {
 
 absl::Status enter_at_safe_point(Debugger& debugger, int pid, const std::string& link) {
   for (const double deadline = monotonic_seconds() + kSecondsForSafePoint; monotonic_seconds() < deadline;) {
+    absl::SleepFor(absl::Milliseconds(50));
+    if (waits_at_unsafe_point(pid)) continue;
     StoppedThread thread{.pid = pid, .usual_blocked_signals = read_blocked_signals(pid)};
     if (!debugger.attach(pid)) return refusal(cat("gdb could not attach: ", debugger.last_output()));
     const absl::Cleanup detach = [&] { debugger.detach(); };
@@ -128,14 +137,14 @@ absl::Status enter_at_safe_point(Debugger& debugger, int pid, const std::string&
     const std::string place_of_malloc = debugger.run("info symbol malloc");
     thread.program_has_malloc =
         contains(place_of_malloc, "section .text") && !contains(place_of_malloc, "/libc");
-    if (is_at_safe_point(thread)) return load_library(debugger, link);
+    if (const auto lock = load_lock_at_safe_point(thread)) return load_library(debugger, link, *lock);
   }
   return refusal(
       cat("its main thread never left the C library, as when it waits for a lock. See `memvigil status ", pid,
           '`'));
 }
 
-absl::Status attach(const AttachRequest& request) {
+absl::Status attach(AttachRequest& request) {
   EnvironmentChanges changes;
   auto settings = request.flags.resolve(changes);
   if (!settings.ok()) return settings.status();

@@ -1,13 +1,17 @@
 #include "cli/debugger.h"
 
 #include <absl/strings/str_format.h>
+#include <fcntl.h>
 #include <spawn.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 
+#include "base/files.h"
 #include "base/text.h"
 #include "cli/environment.h"
 
@@ -39,9 +43,9 @@ absl::StatusOr<std::unique_ptr<Debugger>> Debugger::start() {
         "attach needs gdb: install it, as with `apt install gdb` or `conda install gdb`");
   }
   std::unique_ptr<Debugger> debugger(new Debugger(pid, ends[0]));
-  for (const char* setting :
-       {"prompt", "confirm off", "pagination off", "width 0", "auto-load off", "language c",
-        "auto-solib-add off", "print thread-events off", "unwindonsignal on"})
+  for (const char* setting : {"prompt", "confirm off", "pagination off", "width 0", "auto-load off",
+                              "language c", "auto-solib-add off", "print thread-events off",
+                              "unwindonsignal on", "breakpoint always-inserted on"})
     debugger->run(cat("set ", setting));
   debugger->run("handle all SIGINT nostop noprint pass");
   return debugger;
@@ -73,10 +77,47 @@ std::optional<int64_t> Debugger::evaluate(const std::string& expression) {
   return mark == std::string::npos ? std::nullopt : parse_integer(trim(output_.substr(mark + kMark.size())));
 }
 
+std::optional<int64_t> Debugger::evaluate_beside_threads(const std::string& expression) {
+  lift_loader_breakpoints();
+  run("set scheduler-locking off");
+  const auto value = evaluate(expression);
+  const std::string said = output_;
+  restart_interrupted_calls();
+  run("set scheduler-locking on");
+  output_ = said;
+  return value;
+}
+
+// At each of these gdb would stop and resume every thread, and it has no command to turn them off. It still
+// shows the code that lay there, and puts that back itself in the end.
+void Debugger::lift_loader_breakpoints() {
+  const std::string listing = run("maint info breakpoints");
+  const File memory(cat("/proc/", target_, "/mem"), O_WRONLY);
+  for (const std::string_view line : split(listing, "\n")) {
+    const size_t start = line.find(" 0x");
+    if (!contains(line, "shlib events") || start == std::string_view::npos) continue;
+    const auto address = parse_integer(split(line.substr(start + 3), " ").front(), 16);
+    const auto code = address ? evaluate(cat("*(unsigned*)", *address)) : std::nullopt;
+    const auto word = static_cast<uint32_t>(code.value_or(0));
+    if (code && pwrite(memory.descriptor(), &word, sizeof word, *address) < 0) return;
+  }
+}
+
+// A stop makes epoll_wait() and its like fail with EINTR, though no signal came. The kernel's own code for
+// "again, unless a handler runs" undoes that. close() must not be repeated. Only x86-64 has these registers.
+void Debugger::restart_interrupted_calls() {
+  constexpr int kRestartWithoutHandler = 514;
+  run(cat("thread apply all -s -q set $rax = $rax == -", EINTR,
+          " && $orig_rax >= 0 && $orig_rax != ", SYS_close, " ? -", kRestartWithoutHandler, " : $rax"));
+}
+
 bool Debugger::attach(int pid) {
+  target_ = pid;
   const std::string said = run(cat("attach ", pid));
   run("sharedlibrary /libc[.-]\\|/ld-\\|/libdl[.-]");
+  restart_interrupted_calls();
   run("thread 1");
+  run("set scheduler-locking on");
   const bool is_stopped = evaluate("$sp").has_value();
   output_ = said;
   return is_stopped;

@@ -20,8 +20,10 @@ class Debugger {
 
   // Returns what it printed.
   std::string run(const std::string& command);
-  // Nothing if that failed. Then last_output() says why.
+  // Nothing if that failed. Then last_output() says why. The other threads stand still during a call.
   std::optional<int64_t> evaluate(const std::string& expression);
+  // For one call that may need a lock of theirs.
+  std::optional<int64_t> evaluate_beside_threads(const std::string& expression);
   const std::string& last_output() const { return output_; }
 
   // Stops the process with its main thread chosen, and reads glibc's symbols.
@@ -30,9 +32,12 @@ class Debugger {
 
  private:
   Debugger(pid_t pid, int socket) : pid_(pid), socket_(socket) {}
+  void lift_loader_breakpoints();
+  void restart_interrupted_calls();
 
   pid_t pid_;
   int socket_;
+  int target_ = 0;
   std::string output_;
 };
 

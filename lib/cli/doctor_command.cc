@@ -72,7 +72,9 @@ void Doctor::check_limits() {
   std::vector<BadSetting> bad_settings;
   const Settings settings = read_settings(environ, bad_settings);
   for (const BadSetting& bad : bad_settings) show({Health::kWarn, "settings", bad.message});
-  const auto budgets = read_host_budgets(find_own_memory_cgroups(), read_own_memory(), settings.limit);
+  auto budgets = read_host_budgets(find_own_memory_cgroups(), read_own_memory(), settings.limit);
+  add_throttling_budgets(budgets, find_own_memory_cgroups(), read_own_memory());
+  if (std::getenv("SLURM_JOB_ID") != nullptr) add_slurm_request(budgets, read_own_memory(), 0);
   for (const Budget& budget : budgets) {
     const bool comes_first = budgets.size() > 1 && budget.limit == tightest(budgets)->limit;
     show({budget.is_nearly_spent() ? Health::kWarn : Health::kOk, "limits",
@@ -97,6 +99,9 @@ void Doctor::check_kernel() {
     lacks.emplace_back("process_vm_readv is refused, so other threads' stacks cannot be read");
   if (!read_file("/proc/thread-self/syscall"))
     lacks.emplace_back("/proc does not tell what threads wait for, so fewer stalls are told from idling");
+  if (!contains(read_file("/proc/self/status").value_or(""), "RssAnon"))
+    lacks.emplace_back(
+        "/proc gives only a total of resident memory, as under gVisor, so mapped files count too");
   if (!read_memory_pressure(find_own_memory_cgroups()))
     lacks.emplace_back("there is no memory pressure figure, so thrashing is judged by page faults alone");
   for (const std::string& lack : lacks) show({Health::kWarn, "kernel", lack});

@@ -12,9 +12,7 @@ namespace memvigil {
 LaunchRecord::LaunchRecord(const std::vector<std::string>& command, const Settings& settings)
     : record_{.identity = {.run_id = settings.run_id, .command = masked_command(command)}},
       directory_(settings.directory) {
-  const std::string counter = oom_kill_counter(find_own_memory_cgroups());
-  if (const auto count = read_oom_kill_count(counter))
-    record_.progress.oom_kills = OomKills{machine_id(), counter, *count};
+  record_.progress.oom_kills = read_oom_kills(find_own_memory_cgroups());
 }
 
 void LaunchRecord::begin(pid_t job) {
@@ -39,7 +37,7 @@ bool LaunchRecord::keep_oom_counters(const Run& run) {
   for (const ProcessRecord& process : run.processes) {
     const auto& kills = process.progress.oom_kills;
     if (!kills || (process.ending && !process.ending->signal)) continue;
-    if (const auto count = read_oom_kill_count(kills->counter)) counts[kills->counter] = *count;
+    if (const auto count = read_oom_kill_count(*kills)) counts[kills->counter] = *count;
   }
   if (!counts.empty()) save();
   return !counts.empty();

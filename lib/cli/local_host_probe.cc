@@ -34,7 +34,7 @@ std::optional<bool> LocalHostProbe::is_alive(const ProcessRecord& process) const
 }
 
 std::optional<int64_t> LocalHostProbe::count_now(const OomKills& kills) const {
-  return kills.machine == machine_ ? read_oom_kill_count(kills.counter) : std::nullopt;
+  return kills.machine == machine_ ? read_oom_kill_count(kills) : std::nullopt;
 }
 
 double LocalHostProbe::seconds_since_1970() const {

@@ -27,6 +27,12 @@ void OptionFlags::add_to(CLI::App& command, const std::set<std::string_view>& on
         ->type_name(std::string(option.placeholder))
         ->allow_extra_args(false);
   }
+  if (!only.empty()) return;
+  command
+      .add_option("--config", file_path_,
+                  "A TOML file of these settings. Default: the nearest memvigil.toml, or pyproject.toml with "
+                  "[tool.memvigil].")
+      ->option_text("FILE");
 }
 
 absl::Status OptionFlags::apply(Settings& settings, EnvironmentChanges& changes) const {
@@ -43,13 +49,26 @@ absl::Status OptionFlags::apply(Settings& settings, EnvironmentChanges& changes)
   return absl::OkStatus();
 }
 
-absl::StatusOr<Settings> OptionFlags::resolve(EnvironmentChanges& changes) const {
+absl::StatusOr<Settings> OptionFlags::resolve(EnvironmentChanges& changes) {
+  auto file = read_settings_file(file_path_);
+  if (!file.ok()) return file.status();
+  file_ = std::move(*file);
   std::vector<BadSetting> bad_settings;
   Settings settings = read_settings(environ, bad_settings);
+  for (const Option& option : option_table()) {
+    const char* variable = std::getenv(option.variable().c_str());
+    const std::string_view set = clean_value(variable == nullptr ? "" : variable);
+    const auto value = file_.values.find(option.name);
+    if (Settings trial; value == file_.values.end() || (!set.empty() && option.apply(set, trial))) continue;
+    option.apply(clean_value(value->second), settings);
+    changes[option.variable()] = value->second;
+  }
   if (absl::Status status = apply(settings, changes); !status.ok()) return status;
   for (const BadSetting& bad : bad_settings) {
     const std::string variable = bad.assignment.substr(0, bad.assignment.find('='));
-    if (changes.try_emplace(variable, std::nullopt).second) std::cerr << warning_line(bad.message);
+    changes.try_emplace(variable, std::nullopt);
+    const auto option = std::ranges::find(option_table(), variable, &Option::variable);
+    if (values_.at(option->name).empty()) std::cerr << warning_line(bad.message);
   }
   return settings;
 }

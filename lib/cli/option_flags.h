@@ -10,6 +10,7 @@
 #include "base/options.h"
 #include "cli/commands.h"
 #include "cli/environment.h"
+#include "cli/settings_file.h"
 
 namespace memvigil {
 
@@ -22,12 +23,17 @@ class OptionFlags {
   // The flags alone, which also go into `changes`.
   absl::Status apply(Settings& settings, EnvironmentChanges& changes) const;
 
-  // The settings that the job will have: its environment's, then the flags'.
-  // A bad flag is an error. A bad variable gets its warning here, and is kept from the job.
-  absl::StatusOr<Settings> resolve(EnvironmentChanges& changes) const;
+  // The settings that the job will have: the settings file's, then its environment's, then the flags'.
+  // A bad flag or file is an error. A bad variable gets its warning here, and is kept from the job.
+  absl::StatusOr<Settings> resolve(EnvironmentChanges& changes);
+
+  // After resolve().
+  const std::string& allocator_in_file() const { return file_.allocator; }
 
  private:
   std::map<std::string_view, std::vector<std::string>> values_;
+  std::string file_path_;
+  SettingsFile file_;
 };
 
 // The table of docs/options.md.

@@ -55,6 +55,7 @@ Json limits_of(int pid, const ProcessMemory& memory) {
                                            read_file("/proc/self/mountinfo").value_or(""));
   std::vector<Budget> budgets = read_host_budgets(cgroups, memory, std::nullopt);
   std::erase_if(budgets, [](const Budget& budget) { return budget.sharers == Sharers::kProcess; });  // ours
+  add_throttling_budgets(budgets, cgroups, memory);
   const auto add_rlimit = [&](decltype(RLIMIT_AS) resource, const char* name, int64_t used) {
     rlimit limit{};
     if (prlimit(pid, resource, nullptr, &limit) == 0 && limit.rlim_cur <= INT64_MAX)
@@ -130,36 +131,45 @@ std::string threads_table(const Json& status, const Style& style, bool in_full) 
   return table.render(style);
 }
 
+std::string process_text(const Json& status, bool in_full) {
+  const int pid = status["pid"];
+  const Style style = stdout_style();
+  const bool may_trace = !read_file(cat("/proc/", pid, "/syscall")).value_or("").empty();
+  return cat(
+      shortened(cat("pid ", pid, ": ", printable(status["command"].get<std::string>())), style.columns), '\n',
+      style.paint(Tone::kFaint, cat("as the kernel saw it over ", format_seconds(status["seconds"]))), '\n',
+      memory_tables(status, style), threads_table(status, style, in_full),
+      may_trace ? "" : "\nWhat a thread waits for is shown only to one who may trace it: try sudo.\n",
+      "\nFor lines and alerts: memvigil attach ", pid, '\n');
+}
+
 }  // namespace
 
-int show_process_status(int pid, double seconds, bool as_json, bool in_full) {
+int show_process_status(int pid, double seconds, const StatusView& view) {
+  constexpr double kShortestFrame = 0.5;
+  if (view.repeats) seconds = std::max(seconds, kShortestFrame);
   const std::string path = cat("/proc/", pid, "/status");
-  const std::string first = read_file(path).value_or("");
+  std::string first = read_file(path).value_or("");
   if (!contains(first, "VmSize"))
     return usage_error(cat("there is no running process ", pid, ", and no such directory"));
   const Identity identity = read_identity(pid);
-  absl::SleepFor(absl::Seconds(seconds));
-  const std::string last = read_file(path).value_or("");
-  if (!contains(last, "VmSize")) return usage_error(cat("process ", pid, " has just ended"));
-  const Json status{{"pid", pid},
-                    {"command", identity.command},
-                    {"seconds", seconds},
-                    {"memory", memory_over(first, last, seconds)},
-                    {"limits", limits_of(pid, memory_in(last))},
-                    {"threads", threads_of(pid)}};
-  if (as_json) {
-    std::cout << json_text(status, 2) << '\n';
-    return 0;
+  for (bool has_shown = false;; has_shown = true) {
+    absl::SleepFor(absl::Seconds(seconds));
+    const std::string last = read_file(path).value_or("");
+    if (!contains(last, "VmSize"))
+      return has_shown ? 0 : usage_error(cat("process ", pid, " has just ended"));
+    const Json status{{"pid", pid},
+                      {"command", identity.command},
+                      {"seconds", seconds},
+                      {"memory", memory_over(std::exchange(first, last), last, seconds)},
+                      {"limits", limits_of(pid, memory_in(last))},
+                      {"threads", threads_of(pid)}};
+    if (!view.repeats) {
+      std::cout << (view.as_json ? json_text(status, 2) + '\n' : process_text(status, view.in_full));
+      return 0;
+    }
+    show_frame(process_text(status, view.in_full), false);
   }
-  const Style style = stdout_style();
-  const bool may_trace = !read_file(cat("/proc/", pid, "/syscall")).value_or("").empty();
-  std::cout << shortened(cat("pid ", pid, ": ", printable(identity.command)), style.columns) << '\n'
-            << style.paint(Tone::kFaint, cat("as the kernel saw it over ", format_seconds(seconds))) << '\n'
-            << memory_tables(status, style) << threads_table(status, style, in_full)
-            << (may_trace ? ""
-                          : "\nWhat a thread waits for is shown only to one who may trace it: try sudo.\n")
-            << "\nFor lines and alerts: memvigil attach " << pid << '\n';
-  return 0;
 }
 
 }  // namespace memvigil

@@ -19,6 +19,7 @@ int run_job(RunRequest& request) {
   auto settings = request.flags.resolve(request.launch.changes);
   if (!settings.ok()) return usage_error(std::string(settings.status().message()));
   request.launch.settings = std::move(*settings);
+  if (request.launch.allocator.empty()) request.launch.allocator = request.flags.allocator_in_file();
   return launch_job(request.launch);
 }
 

@@ -33,22 +33,29 @@ MappedPlace mapping_at(std::string_view maps, uint64_t address) {
   return {};
 }
 
-// The loader's locks are recursive mutexes, at places in its state that it does not publish.
-bool is_loader_locked(const StoppedThread& thread, std::string_view maps) {
+// The loader's locks are recursive mutexes that lie side by side, at a place in its state that it does not
+// publish. dlopen()'s is the first. Nothing if any is taken.
+std::optional<uint64_t> find_free_load_lock(const StoppedThread& thread, std::string_view maps) {
   std::array<char, 8192> state{};
   const uint64_t length =
       std::min<uint64_t>(state.size(), mapping_at(maps, thread.loader_state).end - thread.loader_state);
   const size_t size =
       File(cat("/proc/", thread.pid, "/mem"), O_RDONLY).read_at(thread.loader_state, state.data(), length);
-  for (size_t offset = 0; offset + sizeof(pthread_mutex_t) <= size; offset += alignof(pthread_mutex_t)) {
-    pthread_mutex_t mutex;
-    std::memcpy(&mutex, &state[offset], sizeof mutex);
-    const auto& fields = mutex.__data;
-    const bool is_held =
-        (fields.__lock == 1 || fields.__lock == 2) && fields.__count > 0 && fields.__owner > 0;
-    if (is_held && fields.__kind == PTHREAD_MUTEX_RECURSIVE_NP && fields.__nusers == 1) return true;
+  for (size_t start = 0; start < size; start += alignof(pthread_mutex_t)) {
+    int locks = 0;
+    bool is_taken = false;
+    for (size_t at = start; at + sizeof(pthread_mutex_t) <= size; at += sizeof(pthread_mutex_t), ++locks) {
+      pthread_mutex_t mutex;
+      std::memcpy(&mutex, &state[at], sizeof mutex);
+      const auto& fields = mutex.__data;
+      if (fields.__kind != PTHREAD_MUTEX_RECURSIVE_NP || fields.__list.__prev != nullptr ||
+          fields.__list.__next != nullptr)
+        break;
+      is_taken = is_taken || fields.__lock != 0;
+    }
+    if (locks >= 2) return is_taken ? std::nullopt : std::optional(thread.loader_state + start);
   }
-  return size == 0;
+  return std::nullopt;
 }
 
 bool may_hold_allocator_lock(const StoppedThread& thread, const std::string& path) {
@@ -84,15 +91,25 @@ std::string read_blocked_signals(int pid) {
   return status.substr(start, status.find('\n', start) - start);
 }
 
-bool is_at_safe_point(const StoppedThread& thread) {
+bool waits_at_unsafe_point(int pid) {
+  const std::string line = read_file(cat("/proc/", pid, "/task/", pid, "/syscall")).value_or("");
+  const auto words = split(trim(line), " ");
+  if (words.size() < 3) return false;
+  const auto address = static_cast<uint64_t>(parse_integer(words.back().substr(2), 16).value_or(0));
+  const std::string maps = read_file(cat("/proc/", pid, "/maps")).value_or("");
+  return may_hold_allocator_lock({.pid = pid}, mapping_at(maps, address).name) && !waits_for_the_job(pid);
+}
+
+std::optional<uint64_t> load_lock_at_safe_point(const StoppedThread& thread) {
   const std::string maps = read_file(cat("/proc/", thread.pid, "/maps")).value_or("");
   // A fibre's stack may be too small. A handler blocks its own signal.
   if (mapping_at(maps, thread.stack_pointer).name != "[stack]" ||
-      read_blocked_signals(thread.pid) != thread.usual_blocked_signals || is_loader_locked(thread, maps)) {
-    return false;
-  }
-  return !may_hold_allocator_lock(thread, mapping_at(maps, thread.address).name) ||
-         waits_for_the_job(thread.pid);
+      read_blocked_signals(thread.pid) != thread.usual_blocked_signals)
+    return std::nullopt;
+  if (may_hold_allocator_lock(thread, mapping_at(maps, thread.address).name) &&
+      !waits_for_the_job(thread.pid))
+    return std::nullopt;
+  return find_free_load_lock(thread, maps);
 }
 
 }  // namespace memvigil

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 namespace memvigil {
@@ -18,8 +19,11 @@ struct StoppedThread {
 // The line of /proc that lists them.
 std::string read_blocked_signals(int pid);
 
-// Whether it may call dlopen(): it is in neither the allocator nor a signal handler, and no thread is in the
-// loader.
-bool is_at_safe_point(const StoppedThread& thread);
+// Seen without stopping the process: there would be no use in stopping it now.
+bool waits_at_unsafe_point(int pid);
+
+// The address of dlopen()'s lock if the thread may call that: it is in neither the allocator nor a signal
+// handler, and no thread is in the loader.
+std::optional<uint64_t> load_lock_at_safe_point(const StoppedThread& thread);
 
 }  // namespace memvigil

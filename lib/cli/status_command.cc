@@ -11,11 +11,14 @@
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/load.h"
+#include "cli/local_host_probe.h"
 #include "cli/process_status.h"
 #include "cli/terminal.h"
 #include "probe/identity.h"
 #include "record/stack_exchange.h"
 #include "report/json_report.h"
+#include "report/post_mortem.h"
+#include "report/run_files.h"
 #include "report/status_report.h"
 
 namespace memvigil {
@@ -27,6 +30,7 @@ struct StatusRequest {
   std::string wait = "4";
   bool json = false;
   bool all = false;
+  bool watch = false;
 };
 
 // A process that was killed wrote no ending. On this host, that need not be waited out.
@@ -70,14 +74,35 @@ std::vector<ProcessView> ask_processes(const Run& run, double seconds) {
   return answers;
 }
 
+// From the run files alone, so that watching costs the job nothing.
+int watch_run(const StatusRequest& request, Run run) {
+  constexpr double kFrameInterval = 2;
+  for (;;) {
+    const LocalHostProbe host_probe;
+    const bool is_over = std::ranges::none_of(run.processes, [&](const ProcessRecord& process) {
+      return has_not_ended(process) && host_probe.is_alive(process).value_or(true);
+    });
+    const Overview overview(run);
+    show_frame(watch_text(overview, stdout_style(), request.all, is_over), is_over);
+    if (is_over) return 0;
+    absl::SleepFor(absl::Seconds(kFrameInterval));
+    const LocalHostProbe before_reading;
+    auto later = load_run(run.directory, run.id, [](size_t, size_t) {});
+    if (!later.ok()) return usage_error(std::string(later.status().message()));
+    run = std::move(*later);
+    add_post_mortems(run, before_reading);
+  }
+}
+
 int show_status(const StatusRequest& request) {
   const auto seconds = parse_seconds(request.wait);
   if (!seconds) return usage_error(cat("--wait \"", request.wait, "\": expected a time such as 10 or 2min"));
   if (const auto pid = parse_integer(request.directory);
       pid > 0 && pid <= INT_MAX && !std::filesystem::exists(request.directory))
-    return show_process_status(static_cast<int>(*pid), *seconds, request.json, request.all);
-  const auto run = load_for_command(request.directory, request.run_id, "--run");
+    return show_process_status(static_cast<int>(*pid), *seconds, {request.json, request.all, request.watch});
+  auto run = load_for_command(request.directory, request.run_id, "--run");
   if (!run) return kExitUsage;
+  if (request.watch) return watch_run(request, std::move(*run));
   const std::vector<ProcessView> answers = ask_processes(*run, *seconds);
   std::cout << (request.json ? status_json(*run, answers)
                              : status_text(Overview(*run), answers, stdout_style(), request.all));
@@ -100,7 +125,10 @@ void add_status_command(CLI::App& app, int& exit_code) {
                   "How long to wait for the processes' stacks, or to follow a pid. Default: 4 s.")
       ->option_text("TIME");
   command.add_flag("--all", request->all, "Show every process, stack and frame.");
-  command.add_flag("--json", request->json, "Print one JSON object.");
+  CLI::Option* json = command.add_flag("--json", request->json, "Print one JSON object.");
+  command
+      .add_flag("--watch", request->watch, "Keep the view up to date until the job ends. It shows no stacks.")
+      ->excludes(json);
   command.callback([request, &exit_code] { exit_code = show_status(*request); });
 }
 

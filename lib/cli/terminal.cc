@@ -7,6 +7,7 @@
 
 #include "alert/log.h"
 #include "alert/terminal.h"
+#include "base/text.h"
 
 namespace memvigil {
 
@@ -33,6 +34,24 @@ void keep_unfinished_line() {
   if (!is_terminal(STDERR_FILENO)) return;
   const size_t columns = terminal_columns(STDERR_FILENO);
   std::cerr << (columns > 0 ? std::string(columns, ' ') + '\r' : "\n");
+}
+
+void show_frame(std::string_view text, bool is_last) {
+  if (!is_terminal(STDOUT_FILENO)) {
+    std::cout << text << '\n' << std::flush;
+    return;
+  }
+  winsize window{};
+  ioctl(STDOUT_FILENO, TIOCGWINSZ, &window);
+  size_t end = 0;
+  for (int row = 1; row < window.ws_row && end < text.size(); ++row)
+    end = std::min(text.find('\n', end), text.size()) + 1;
+  constexpr std::string_view kClearScreen = "\033[H\033[J";
+  constexpr std::string_view kNoWrap = "\033[?7l";
+  constexpr std::string_view kWrap = "\033[?7h";
+  const bool is_cut = !is_last && end > 0;
+  std::cout << cat(kClearScreen, is_cut ? cat(kNoWrap, text.substr(0, end), kWrap) : std::string(text))
+            << std::flush;
 }
 
 ProgressLine::ProgressLine()

@@ -14,6 +14,9 @@ Style stdout_style();
 // Moves a terminal's cursor to a new line, unless it is at the start of one.
 void keep_unfinished_line();
 
+// On a terminal it takes the place of the frame before it, and all but the last are cut to the screen.
+void show_frame(std::string_view text, bool is_last);
+
 // One line on stderr that is rewritten in place. It shows only on a terminal, and only once the work has
 // taken a while, and is erased at the end.
 class ProgressLine {

@@ -133,7 +133,7 @@ void on_late_library_load(const char* path, bool (*rebind)()) noexcept {
     const bool is_attached = take_attach_settings(path);
     prepare_process();
     if (settings().rebind && rebind()) {
-      set_interposed(true);
+      set_rebound();
       LockedTracker()->sites.peaks().set_bytes_before(Domain::host(), read_own_memory().resident);
     }
     if (!is_attached) return;
@@ -141,6 +141,8 @@ void on_late_library_load(const char* path, bool (*rebind)()) noexcept {
     import_python_hooks_soon(path);
   });
 }
+
+void on_rebound_reference(void** slot, void* hook) noexcept { set_interposed_while(slot, hook); }
 
 void while_rebinding(void (*work)(void*), void* argument) noexcept {
   const ReentryGuard guard;

@@ -8,6 +8,9 @@ void on_library_load(const char* hider) noexcept;
 // The same where dlopen() has loaded it by this path. `rebind` returns whether it has hooked malloc.
 void on_late_library_load(const char* path, bool (*rebind)()) noexcept;
 
+// A place that holds this hook for as long as rebinding is in force.
+void on_rebound_reference(void** slot, void* hook) noexcept;
+
 // Rebinding goes on within memvigil's own calls, and in a passive one: what was sampled must be seen freed.
 void while_rebinding(void (*work)(void*), void* argument) noexcept;
 

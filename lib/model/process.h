@@ -55,6 +55,7 @@ struct OomKills {
   std::string counter;
   int64_t count = 0;
   std::optional<double> rose_at;  // seconds since the process began
+  std::optional<int64_t> cgroup;  // its inode: a restarted container has another cgroup at the same path
 
   bool operator==(const OomKills&) const = default;
 };

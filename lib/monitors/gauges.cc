@@ -1,5 +1,7 @@
 #include "monitors/gauges.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -22,6 +24,7 @@ constexpr double kCloseLookShare = 0.02;
 Gauges::Gauges(std::optional<int64_t> limit, bool is_forked)
     : limit_(limit),
       is_forked_(is_forked),
+      is_in_slurm_job_(read_initial_variable(getpid(), "SLURM_JOB_ID").has_value()),
       cgroups_(find_own_memory_cgroups()),
       memory_(read_own_memory()),
       marks_(memory_) {}
@@ -68,9 +71,13 @@ void Gauges::read_tree() {
 void Gauges::read_budgets() {
   memory_ = read_own_memory();
   // A scheduler may move a process into its cgroup after it has begun.
-  if (std::string now = read_own_cgroup_memberships(); std::exchange(memberships_, now) != now)
+  if (std::string now = read_own_cgroup_memberships(); std::exchange(memberships_, now) != now) {
     cgroups_ = find_own_memory_cgroups();
-  const auto host = read_host_budgets(cgroups_, memory_, limit_, tree_.others_bytes());
+    oom_kills_.reset();
+  }
+  auto host = read_host_budgets(cgroups_, memory_, limit_, tree_.others_bytes());
+  add_throttling_budgets(host, cgroups_, memory_);
+  if (is_in_slurm_job_ && add_slurm_request(host, memory_, tree_.others_bytes())) tree_.span_slurm_step();
   budgets_[Domain::host()] = budgets_[Domain::pinned()] = budgets_[Domain::shm()] = host;
   if (auto shm = read_shm_budget()) {
     // Files there have no owner to ask, so the job's part is at most what it has mapped or written.
@@ -81,10 +88,8 @@ void Gauges::read_budgets() {
 }
 
 const std::optional<OomKills>& Gauges::read_oom_kills() {
-  const std::string counter = oom_kill_counter(cgroups_);
-  const auto count = read_oom_kill_count(counter);
-  if (!count) return oom_kills_;
-  if (!oom_kills_ || oom_kills_->counter != counter) oom_kills_ = {machine_id(), counter, *count};
+  const auto count = oom_kills_ ? read_oom_kill_count(*oom_kills_) : std::nullopt;
+  if (!count) return oom_kills_ = memvigil::read_oom_kills(cgroups_);
   if (std::exchange(oom_kills_->count, *count) < *count) oom_kills_->rose_at = process_age();
   return oom_kills_;
 }
@@ -126,7 +131,9 @@ std::map<std::string, Headroom> Gauges::fatal_headroom() const {
   const auto found = budgets_.find(Domain::shm());  // the host's and its own
   if (found == budgets_.end()) return least;
   for (const Budget& budget : found->second) {
-    if (budget.sharers == Sharers::kProcess || budget.sharers == Sharers::kJob) continue;
+    if (budget.sharers == Sharers::kProcess || budget.sharers == Sharers::kJob ||
+        budget.limit.source == kThrottlingLimit)
+      continue;
     const Domain domain = budget.sharers == Sharers::kFileSystem ? Domain::shm() : Domain::host();
     Headroom& known = least.try_emplace(domain.name(), Headroom{.bytes = INT64_MAX}).first->second;
     if (budget.headroom() < known.bytes) known = {budget.limit, budget.headroom()};

@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "monitors/leak/leak_evidence.h"
+#include "runtime/process_state.h"
 #include "stack/python_frames.h"
 #include "track/tracker.h"
 
@@ -40,6 +41,7 @@ void LiveGrowth::observe(const Observation& observation) {
 
 void LiveGrowth::run_round(bool concludes) {
   Round round = read_round(concludes);
+  if (is_rebound()) cross_check_.add(context_.now, context_.gauges.memory());
   if (!round.is_worker || context_.settings.limit) context_.gauges.follow_tree();
   if (recorder_) recorder_->begin_round(round);
   monitors_.run(std::move(round));
@@ -77,7 +79,7 @@ Round LiveGrowth::read_round(bool concludes) {
 }
 
 std::optional<LeakCircumstances> LiveGrowth::evidence_of(const Leak& leak, bool at_once) {
-  std::optional<LeakCircumstances> evidence = settled_evidence(leak, at_once);
+  auto evidence = cross_check_.denies(leak, at_once) ? std::nullopt : settled_evidence(leak, at_once);
   if (evidence) {
     resident_probes_.erase(leak.number);
     item_probes_.erase(leak.number);

@@ -7,6 +7,7 @@
 
 #include "growth/growth_monitors.h"
 #include "monitors/growth_recorder.h"
+#include "monitors/leak/growth_cross_check.h"
 #include "monitors/leak/item_probe.h"
 #include "monitors/leak/object_probe.h"
 #include "monitors/leak/resident_probe.h"
@@ -56,6 +57,7 @@ class LiveGrowth final : public Monitor, GrowthProbes {
   std::map<int, ResidentProbe> resident_probes_;  // by leak, until it is explained
   std::map<int, ItemProbe> item_probes_;
   bool pool_grows_ = false;
+  GrowthCrossCheck cross_check_;
   std::map<std::pair<Domain, std::string>, Speaker> speakers_;  // by limit
   std::optional<GrowthRecorder> recorder_;
   GrowthMonitors monitors_{context_.settings, context_.findings, *this};

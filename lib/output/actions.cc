@@ -1,7 +1,6 @@
 #include "output/actions.h"
 
 #include <unistd.h>
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <cerrno>
@@ -10,10 +9,10 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "output/alert_exports.h"
 #include "output/shell_command.h"
 #include "probe/proc.h"
 #include "record/fold.h"
-#include "record/json.h"
 #include "runtime/process_state.h"
 
 namespace memvigil {
@@ -43,7 +42,7 @@ bool is_acted_on(const Finding& finding, const Settings& settings) {
 
 CommandOutcome run_command_on(const Finding& finding, const Identity& identity, const Settings& settings,
                               const std::string& directory, const std::function<void()>& on_start) {
-  const ShellCommand command(settings.command, json_text(public_json(finding, identity)) + '\n',
+  const ShellCommand command(settings.command, alert_line(finding, identity) + '\n',
                              command_environment(finding, identity.pid, directory));
   on_start();
   CommandOutcome outcome{.problem = command.wait(settings.action_timeout)};

@@ -17,11 +17,31 @@ namespace {
 constinit std::atomic<bool> warned_of_alert_file = false;
 constinit std::atomic<bool> warned_of_syslog = false;
 
+// One block of code. Chat services read <...> as a mention or a link even there, and ``` would end it.
+std::string chat_text(const Finding& finding, const Identity& identity) {
+  constexpr size_t kLongestCommand = 200;
+  const std::string who = cat(describe_process(identity, ""), " on ", printable(identity.host));
+  const std::string alert = cat(finding.active ? describe_alert(finding, who) : describe_ending(finding, who),
+                                "  job   ", printable(identity.command.substr(0, kLongestCommand)), '\n');
+  std::string text = "```\n";
+  for (const char letter : alert) {
+    if (letter == '<' || letter == '>') {
+      text += letter == '<' ? "‹" : "›";
+    } else {
+      text += letter == '`' ? '\'' : letter;
+    }
+  }
+  return text + "```";
+}
+
 }  // namespace
 
 std::string alert_line(const Finding& finding, const Identity& identity) {
   Json json = public_json(finding, identity);
   json["run_id"] = identity.run_id;
+  json["job"] = identity.job.empty() ? Json() : Json(identity.job);
+  json["command"] = identity.command;
+  json["text"] = chat_text(finding, identity);
   json["time"] = std::round(static_cast<double>(nanoseconds_on(CLOCK_REALTIME)) * 1e-6) / 1000;
   return json_text(json);
 }

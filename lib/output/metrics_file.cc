@@ -1,5 +1,6 @@
 #include "output/metrics_file.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 #include <cerrno>
 
@@ -14,10 +15,17 @@
 namespace memvigil {
 namespace {
 
+constexpr std::string_view kMetricsPrefix = "memvigil-";
 constexpr std::string_view kMetricsSuffix = ".prom";
 constexpr double kMetricsInterval = 5;
 
 constinit std::atomic<bool> warned_of_metrics = false;  // forked children inherit it
+
+int64_t modified_at(const std::string& path) {
+  struct stat file {};
+  stat(path.c_str(), &file);
+  return file.st_mtime;
+}
 
 }  // namespace
 
@@ -28,7 +36,7 @@ MetricsFile::MetricsFile(const std::string& directory, const ProcessRecord& reco
       disk_queue_(disk_queue),
       console_(console),
       directory_(directory),
-      prefix_(cat("memvigil-",
+      prefix_(cat(kMetricsPrefix,
                   hexadecimal(hash_text(record.identity.host + read_link("/proc/self/ns/pid")) >> 32), '-')),
       path_(cat(directory, '/', prefix_, record.identity.pid, kMetricsSuffix)) {}
 
@@ -53,12 +61,18 @@ void MetricsFile::refresh(uint64_t revision) {
   }
 }
 
+// Another container's pids mean nothing here, but a live process rewrites its file.
 void MetricsFile::remove_those_of_dead_processes() const {
+  constexpr int64_t kAgeOfTheDead = 600;
+  const auto now = modified_at(directory_);  // by the file system's clock
   for (const std::string& name : list_directory(directory_)) {
-    if (!name.starts_with(prefix_) || !name.ends_with(kMetricsSuffix)) continue;
-    const auto pid =
-        parse_integer(name.substr(prefix_.size(), name.size() - prefix_.size() - kMetricsSuffix.size()));
-    if (pid && !process_exists(*pid)) unlink(cat(directory_, '/', name).c_str());
+    if (!name.starts_with(kMetricsPrefix) || !name.ends_with(kMetricsSuffix)) continue;
+    const std::string path = cat(directory_, '/', name);
+    const size_t dash = name.rfind('-') + 1;
+    const auto pid = parse_integer(name.substr(dash, name.size() - dash - kMetricsSuffix.size()));
+    if (!pid || dash <= kMetricsPrefix.size()) continue;
+    if (name.starts_with(prefix_) ? !process_exists(*pid) : now - modified_at(path) > kAgeOfTheDead)
+      unlink(path.c_str());
   }
 }
 

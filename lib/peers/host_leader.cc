@@ -41,7 +41,10 @@ bool HostLeader::claim(const PeerContext& peers, const std::string& limit_name, 
     is_posted_ = false;
   }
   if (!is_posted_) {
-    const uint64_t key = hash_text(cat(peers.identity.run_id, ' ', peers.identity.host, ' ', limit_name));
+    // Under srun or mpirun each task is a launch of its own.
+    const Identity& own = peers.identity;
+    const uint64_t key =
+        hash_text(cat(own.job.empty() ? own.run_id : own.job, ' ', own.host, ' ', limit_name));
     is_posted_ = peers.disk_queue.post([answer = answer_, peers, topic = cat("leader-", hexadecimal(key))] {
       *answer = stand_for_leader(peers, topic) ? Answer::kThisProcess : Answer::kAnother;
     });

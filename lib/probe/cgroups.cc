@@ -1,11 +1,13 @@
 #include "probe/cgroups.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "base/files.h"
 #include "base/text.h"
+#include "probe/identity.h"
 #include "probe/proc.h"
 
 namespace memvigil {
@@ -32,6 +34,25 @@ bool lists(std::string_view controllers, std::string_view controller) {
 
 std::optional<int64_t> read_number_file(const std::string& path) {
   return parse_integer(trim(read_file(path).value_or("")));
+}
+
+// Version 2 says "max" for no limit, and version 1 gives a huge number.
+std::optional<int64_t> if_bounded(std::optional<int64_t> bytes) {
+  return bytes && *bytes < int64_t{1} << 60 ? bytes : std::nullopt;
+}
+
+std::string oom_kill_counter(const std::vector<MemoryCgroup>& cgroups) {
+  for (const MemoryCgroup& cgroup : cgroups) {
+    std::string path = cat(cgroup.directory, cgroup.is_v2 ? kV2KillCounter : kV1KillCounter);
+    if (access(path.c_str(), R_OK) == 0) return path;
+  }
+  return std::string(kMachineKillCounter);
+}
+
+int64_t cgroup_id_of(const std::string& counter) {
+  struct stat directory {};
+  stat(counter.substr(0, counter.rfind('/')).c_str(), &directory);
+  return static_cast<int64_t>(directory.st_ino);
 }
 
 // Lines read "ID:CONTROLLERS:PATH". Version 2's has no controllers.
@@ -63,9 +84,30 @@ std::vector<MemoryCgroup> cgroups_up_to_mount(std::string_view path, std::string
 }  // namespace
 
 std::optional<int64_t> MemoryCgroup::limit() const {
-  // Version 2 says "max" for no limit, and version 1 gives a huge number.
-  const auto bytes = read_number_file(directory + (is_v2 ? "/memory.max" : "/memory.limit_in_bytes"));
-  return bytes && *bytes < int64_t{1} << 60 ? bytes : std::nullopt;
+  return if_bounded(read_number_file(directory + (is_v2 ? "/memory.max" : "/memory.limit_in_bytes")));
+}
+
+std::optional<int64_t> MemoryCgroup::inherited_limit() const {
+  if (is_v2) return limit();
+  const auto bytes =
+      keyed_number(read_file(directory + "/memory.stat").value_or(""), "hierarchical_memory_limit");
+  return bytes ? if_bounded(bytes) : limit();
+}
+
+std::optional<int64_t> MemoryCgroup::throttling_limit() const {
+  return is_v2 ? read_number_file(directory + "/memory.high") : std::nullopt;
+}
+
+int64_t MemoryCgroup::swap_limit() const {
+  if (read_number_file(is_v2 ? "/proc/sys/vm/swappiness" : directory + "/memory.swappiness") == 0) return 0;
+  if (is_v2) return read_number_file(directory + "/memory.swap.max").value_or(INT64_MAX);
+  const auto with_swap = if_bounded(read_number_file(directory + "/memory.memsw.limit_in_bytes"));
+  return with_swap ? *with_swap - limit().value_or(*with_swap) : INT64_MAX;
+}
+
+int64_t MemoryCgroup::swap_usage() const {
+  if (is_v2) return read_number_file(directory + "/memory.swap.current").value_or(0);
+  return keyed_number(read_file(directory + "/memory.stat").value_or(""), "total_swap").value_or(0);
 }
 
 std::optional<int64_t> MemoryCgroup::usage() const {
@@ -77,6 +119,8 @@ std::optional<int64_t> MemoryCgroup::usage() const {
   for (const std::string_view cache : {"active_file", "inactive_file", "slab_reclaimable"}) {
     *bytes -= keyed_number(*stat, cat(is_v2 ? "" : "total_", cache)).value_or(0);
   }
+  // Version 1 does not say how much of the kernel's memory is caches of names and inodes. As a rule, most.
+  if (!is_v2) *bytes -= read_number_file(directory + "/memory.kmem.usage_in_bytes").value_or(0);
   return std::max<int64_t>(*bytes, 0);
 }
 
@@ -123,18 +167,21 @@ std::vector<MemoryCgroup> find_own_memory_cgroups() {
 
 std::string read_own_cgroup_memberships() { return read_file("/proc/self/cgroup").value_or(""); }
 
-std::string oom_kill_counter(const std::vector<MemoryCgroup>& cgroups) {
-  for (const MemoryCgroup& cgroup : cgroups) {
-    std::string path = cat(cgroup.directory, cgroup.is_v2 ? kV2KillCounter : kV1KillCounter);
-    if (access(path.c_str(), R_OK) == 0) return path;
-  }
-  return std::string(kMachineKillCounter);
+std::optional<OomKills> read_oom_kills(const std::vector<MemoryCgroup>& cgroups) {
+  OomKills kills{.machine = machine_id(), .counter = oom_kill_counter(cgroups)};
+  const auto count = read_oom_kill_count(kills);
+  if (!count) return std::nullopt;
+  kills.count = *count;
+  kills.cgroup = cgroup_id_of(kills.counter);
+  return kills;
 }
 
-std::optional<int64_t> read_oom_kill_count(const std::string& counter) {
+std::optional<int64_t> read_oom_kill_count(const OomKills& earlier) {
+  const std::string& counter = earlier.counter;
   const bool is_counter = counter == kMachineKillCounter || counter.ends_with(kV1KillCounter) ||
                           counter.ends_with(kV2KillCounter);
-  return is_counter ? keyed_number(read_file(counter).value_or(""), "oom_kill") : std::nullopt;
+  if (!is_counter || (earlier.cgroup && earlier.cgroup != cgroup_id_of(counter))) return std::nullopt;
+  return keyed_number(read_file(counter).value_or(""), "oom_kill");
 }
 
 }  // namespace memvigil

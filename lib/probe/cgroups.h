@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "model/process.h"
+
 namespace memvigil {
 
 struct MemoryCgroup {
@@ -13,8 +15,15 @@ struct MemoryCgroup {
   bool is_v2 = false;
 
   std::optional<int64_t> limit() const;
+  // Version 1 also tells the least limit of its ancestors, hidden ones too.
+  std::optional<int64_t> inherited_limit() const;
+  // Above it the kernel all but freezes the job, and kills nobody.
+  std::optional<int64_t> throttling_limit() const;
   // Without the cache that the kernel would reclaim before it killed anyone.
   std::optional<int64_t> usage() const;
+  // How much the kernel may swap out before it kills. INT64_MAX if only the machine's swap bounds that.
+  int64_t swap_limit() const;
+  int64_t swap_usage() const;
 };
 
 // A process's memory cgroup and its visible ancestors, innermost first, from the text of its
@@ -32,9 +41,9 @@ struct TaskBudget {
 std::vector<std::string> find_own_task_cgroups();
 std::vector<TaskBudget> read_cgroup_task_budgets(const std::vector<std::string>& directories);
 
-// The file in which the kernel counts OOM kills: the innermost cgroup's that has one, else the machine's.
-std::string oom_kill_counter(const std::vector<MemoryCgroup>& cgroups);
-// Nothing for a path that names no such file.
-std::optional<int64_t> read_oom_kill_count(const std::string& counter);
+// From the innermost cgroup that counts them, else from the machine.
+std::optional<OomKills> read_oom_kills(const std::vector<MemoryCgroup>& cgroups);
+// Nothing if its path names no counter, or that of a later cgroup.
+std::optional<int64_t> read_oom_kill_count(const OomKills& earlier);
 
 }  // namespace memvigil

@@ -25,6 +25,8 @@ constexpr std::array kStarters{
     Starter{"mpi", "PMI_RANK", "PMI_SIZE", ""},
     Starter{"slurm", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_STEP_ID SLURM_RESTART_COUNT"},
     Starter{"mpi", "PMIX_RANK", "", "PMIX_NAMESPACE"},
+    Starter{"tpu", "TPU_WORKER_ID", "TPU_WORKER_HOSTNAMES", "MEGASCALE_SLICE_ID"},
+    Starter{"kubernetes", "JOB_COMPLETION_INDEX", "", "JAX_COORDINATOR_ADDRESS"},
 };
 
 class InitialVariables {
@@ -44,8 +46,16 @@ class InitialVariables {
 std::string job_name(const Starter& starter, const InitialVariables& variables) {
   uint64_t hash = hash_text(variables[starter.size]);
   for (const std::string_view name : split(starter.job, " ")) hash = hash_text(variables[name], mix(hash, 0));
+  // The pods of an indexed job are named JOB-INDEX.
+  if (const std::string_view pod = variables["HOSTNAME"]; starter.name == "kubernetes")
+    hash = hash_text(pod.substr(0, pod.rfind(cat('-', variables[starter.rank]))), hash);
   const auto slurm_job = parse_integer(variables["SLURM_JOB_ID"]);
   return cat(starter.name, '-', slurm_job ? cat(*slurm_job, '-') : "", hexadecimal(hash >> 32));
+}
+
+// A size is a number, or a list of hosts.
+bool is_alone(std::string_view size) {
+  return !size.empty() && parse_integer(size).value_or(std::ssize(split(size, ","))) == 1;
 }
 
 }  // namespace
@@ -53,13 +63,20 @@ std::string job_name(const Starter& starter, const InitialVariables& variables) 
 ClusterPlace read_cluster_place(int pid) {
   const InitialVariables variables(pid);
   ClusterPlace place;
-  // A batch script has SLURM_PROCID too, though it is no task. And mpirun may copy one node's variables.
-  const bool in_slurm_step = !variables["SLURM_STEP_ID"].empty();
+  // A batch script has SLURM_PROCID too, though it is no task: its step id is missing, or negative in 32
+  // bits.
+  const int64_t step = parse_integer(variables["SLURM_STEP_ID"]).value_or(-1);
+  const bool in_slurm_step = step >= 0 && step <= INT_MAX;
+  // srun itself sets PMI's variables, while mpirun may copy one node's Slurm variables to all.
+  const bool srun_is_pmi = in_slurm_step && variables["PMI_RANK"] == variables["SLURM_PROCID"] &&
+                           variables["PMI_SIZE"] == variables["SLURM_STEP_NUM_TASKS"];
   for (const Starter& starter : kStarters) {
     const auto rank = parse_integer(variables[starter.rank]);
-    if (!rank || *rank < 0 || *rank > INT_MAX || (starter.name == "slurm" && !in_slurm_step)) continue;
+    if (!rank || *rank < 0 || *rank > INT_MAX || (starter.name == "slurm" && !in_slurm_step) ||
+        (starter.rank == "PMI_RANK" && srun_is_pmi))
+      continue;
     place.rank = static_cast<int>(*rank);
-    if (parse_integer(variables[starter.size]) != 1) place.job = job_name(starter, variables);
+    if (!is_alone(variables[starter.size])) place.job = job_name(starter, variables);
     if (in_slurm_step && starter.name != "mpi") place.host = variables["SLURMD_NODENAME"];
     break;
   }

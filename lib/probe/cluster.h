@@ -5,7 +5,7 @@
 
 namespace memvigil {
 
-// Where torchrun, Slurm or MPI has placed a process. What they do not say is empty.
+// Where torchrun, Slurm, MPI or Kubernetes has placed a process. What they do not say is empty.
 struct ClusterPlace {
   std::optional<int> rank;
   std::string job;   // the same on every host of a job with several ranks; a later job may have it again

@@ -19,6 +19,22 @@ std::optional<int64_t> soft_rlimit(decltype(RLIMIT_AS) resource) {
   return static_cast<int64_t>(limit.rlim_cur);
 }
 
+// The kernel swaps before it kills or throttles, as far as the cgroup, its ancestors and the machine allow.
+void add_swap(Budget& budget, const std::vector<MemoryCgroup>& lineage, std::string_view meminfo) {
+  int64_t size = keyed_number(meminfo, "SwapTotal").value_or(0);
+  int64_t left = keyed_number(meminfo, "SwapFree").value_or(0);
+  for (const MemoryCgroup& cgroup : lineage) {
+    if (size <= 0) return;
+    const int64_t limit = cgroup.swap_limit();
+    size = std::min(size, limit);
+    left = std::min(left, limit - cgroup.swap_usage());
+  }
+  if (size <= 0) return;
+  budget.limit.bytes += size;
+  budget.used += size - std::max<int64_t>(left, 0);
+  if (budget.limit.source != kThrottlingLimit) budget.limit.source = "cgroup limit (with swap)";
+}
+
 }  // namespace
 
 std::vector<Budget> read_host_budgets(const std::vector<MemoryCgroup>& cgroups, const ProcessMemory& memory,
@@ -27,11 +43,13 @@ std::vector<Budget> read_host_budgets(const std::vector<MemoryCgroup>& cgroups, 
   const int64_t job = own + others;
   std::vector<Budget> budgets;
   if (user_limit) budgets.push_back({{*user_limit, "--limit"}, job, own, Sharers::kJob});
-  for (const MemoryCgroup& cgroup : cgroups) {
-    if (const auto limit = cgroup.limit())
-      budgets.push_back({{*limit, "cgroup limit"}, cgroup.usage().value_or(job), own, Sharers::kGroup});
-  }
   const std::string meminfo = read_file("/proc/meminfo").value_or("");
+  for (const MemoryCgroup& cgroup : cgroups) {
+    const auto limit = &cgroup == &cgroups.back() ? cgroup.inherited_limit() : cgroup.limit();
+    if (!limit) continue;
+    budgets.push_back({{*limit, "cgroup limit"}, cgroup.usage().value_or(job), own, Sharers::kGroup});
+    add_swap(budgets.back(), cgroups, meminfo);
+  }
   if (const auto ram = keyed_number(meminfo, "MemTotal")) {
     const int64_t available = keyed_number(meminfo, "MemAvailable").value_or(*ram - job);
     budgets.push_back({{*ram, "RAM"}, *ram - available, own, Sharers::kMachine});
@@ -41,6 +59,32 @@ std::vector<Budget> read_host_budgets(const std::vector<MemoryCgroup>& cgroups, 
   if (const auto limit = soft_rlimit(RLIMIT_DATA))
     budgets.push_back({{*limit, "RLIMIT_DATA"}, memory.data, memory.data});
   return budgets;
+}
+
+void add_throttling_budgets(std::vector<Budget>& budgets, const std::vector<MemoryCgroup>& cgroups,
+                            const ProcessMemory& memory) {
+  const int64_t own = memory.resident + memory.shared;
+  for (const MemoryCgroup& cgroup : cgroups) {
+    const auto limit = cgroup.throttling_limit();
+    // Slurm sets both to the same.
+    if (!limit || *limit >= cgroup.limit().value_or(INT64_MAX)) continue;
+    budgets.push_back({{*limit, kThrottlingLimit}, cgroup.usage().value_or(own), own, Sharers::kGroup});
+    add_swap(budgets.back(), cgroups, read_file("/proc/meminfo").value_or(""));
+  }
+}
+
+// Slurm publishes the request in an rlimit that Linux ignores. It may poll, and kill a step that is above it.
+bool add_slurm_request(std::vector<Budget>& budgets, const ProcessMemory& memory, int64_t others) {
+  const auto request = soft_rlimit(RLIMIT_RSS);
+  if (!request || std::ranges::any_of(budgets, [](const Budget& budget) {
+        return budget.sharers == Sharers::kGroup || budget.sharers == Sharers::kJob;
+      }))
+    return false;
+  const int64_t own = memory.resident + memory.shared;
+  // A step that lives far above it shows that this cluster does not.
+  if (own + others <= *request + *request / 4)
+    budgets.push_back({{*request, "Slurm request"}, own + others, own, Sharers::kGroup});
+  return true;
 }
 
 void update_own_use(Budget& budget, const ProcessMemory& before, const ProcessMemory& now) {

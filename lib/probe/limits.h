@@ -14,6 +14,13 @@ namespace memvigil {
 std::vector<Budget> read_host_budgets(const std::vector<MemoryCgroup>& cgroups, const ProcessMemory& memory,
                                       std::optional<int64_t> user_limit, int64_t others = 0);
 
+// These two are worth a forecast, but a request beyond them may be granted and used.
+inline constexpr const char* kThrottlingLimit = "cgroup's memory.high";
+void add_throttling_budgets(std::vector<Budget>& budgets, const std::vector<MemoryCgroup>& cgroups,
+                            const ProcessMemory& memory);
+// For a Slurm job that no cgroup confines, and no --limit. Returns whether there is one.
+bool add_slurm_request(std::vector<Budget>& budgets, const ProcessMemory& memory, int64_t others);
+
 // Brings one of those up to date with this process's use, and notes a new high that came and went.
 void update_own_use(Budget& budget, const ProcessMemory& before, const ProcessMemory& now);
 

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "base/clock.h"
@@ -34,8 +35,18 @@ int find_root_of_job() {
 
 }  // namespace
 
+void ProcessTree::span_slurm_step() {
+  if (std::exchange(spans_step_, true)) return;
+  int pid = getpid();
+  for (auto stat = read_process_stat(pid); stat; stat = read_process_stat(pid = stat->ppid)) {
+    if (stat->name != "slurmstepd") continue;
+    members_.try_emplace(pid);
+    return;
+  }
+}
+
 void ProcessTree::find_members() {
-  if (members_.empty()) members_ = {{getpid(), {getppid()}}, {find_root_of_job(), {}}};
+  if (!members_.contains(getpid())) members_.insert({{getpid(), {getppid()}}, {find_root_of_job(), {}}});
   const std::map<int, int>& parents = table_.parents();
   for (size_t before = 0; before != members_.size();) {
     before = members_.size();

@@ -15,6 +15,9 @@ class ProcessTree {
   // `share` is the part of a core that the costly figures may take.
   void read(double now, double share);
 
+  // Takes in the other tasks of its Slurm step on this node, since they share what the step asked for.
+  void span_slurm_step();
+
   size_t size() const { return members_.size(); }
   // Add this process's resident and shared bytes for the whole job's. Negative if it shares most of them.
   int64_t others_bytes() const { return others_bytes_; }
@@ -51,6 +54,7 @@ class ProcessTree {
   int64_t shared_or_written_ = 0;
   double overlap_credit_ = 0.02;  // seconds of CPU
   double read_at_ = 0;
+  bool spans_step_ = false;
 };
 
 }  // namespace memvigil

@@ -43,6 +43,7 @@ static void list_fields(Fields& fields, OomKills& kills) {
   fields("counter", kills.counter);
   fields("count", kills.count);
   fields.rounded("rose_at", kills.rose_at, kOmitted);
+  fields("cgroup", kills.cgroup, kOmitted);
 }
 
 static void list_fields(Fields& fields, Estimate& estimate) {

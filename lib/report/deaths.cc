@@ -86,7 +86,9 @@ class KillAnalyzer {
     std::optional<double> seen_to_rise;
     for (const ProcessRecord& process : processes_) {
       const auto& kills = process.progress.oom_kills;
-      if (!kills || kills->machine != before.machine || kills->counter != before.counter) continue;
+      if (!kills || kills->machine != before.machine || kills->counter != before.counter ||
+          kills->cgroup != before.cgroup)
+        continue;
       evidence.rose_by = std::max(evidence.rose_by, last_sign_of_life(process));
       if (kills->count <= before.count || !kills->rose_at) continue;
       evidence.count = std::max(kills->count, evidence.count.value_or(0));

@@ -30,6 +30,14 @@ std::string limit_text(const ProcessRecord& process, Domain domain) {
   return headroom == process.progress.headroom.end() ? "its limit" : describe_limit(headroom->second.limit);
 }
 
+// No limit but RAM was in sight, the job was far from it, and the cgroup's own counter rose.
+bool met_hidden_limit(const ProcessRecord& process) {
+  const auto headroom = process.progress.headroom.find(Domain::host().name());
+  return headroom != process.progress.headroom.end() && headroom->second.limit.source == "RAM" &&
+         !was_running_out(process, Domain::host()) &&
+         !process.progress.oom_kills->counter.starts_with("/proc");
+}
+
 std::string manner_of_death(const Death& death) {
   if (!death.signal) return "a signal or a crash ended the process";
   if (death.signal == SIGABRT) return "the process aborted";
@@ -44,9 +52,13 @@ bool word_verdict(Finding& finding, const ProcessRecord& process, const Death& d
   finding.message = manner_of_death(death) + when;
   const auto why = [&](const std::string& text) { finding.notes.push_back({"why", text}); };
   if (death.oom_kills > 0) {
-    finding.message = cat("the kernel's OOM killer ended the process", when, ": host memory ran out at ",
-                          limit_text(process, Domain::host()));
+    finding.message = cat(
+        "the kernel's OOM killer ended the process", when, ": host memory ran out at ",
+        met_hidden_limit(process) ? "a limit that it could not see" : limit_text(process, Domain::host()));
     why(cat("oom_kill rose by ", death.oom_kills, " in ", process.progress.oom_kills->counter));
+    if (met_hidden_limit(process))
+      finding.advice =
+          "RAM had room, so a cgroup outside the container may have a limit: give it with --limit";
     return true;
   }
   if (death.signal.value_or(SIGBUS) == SIGBUS && was_running_out(process, Domain::shm())) {
@@ -72,9 +84,9 @@ bool word_verdict(Finding& finding, const ProcessRecord& process, const Death& d
     return false;
   }
   const bool was_close = was_running_out(process, Domain::host());
-  why(was_close
-          ? "host memory was running out, so this may be an OOM kill; the kernel's log (dmesg) would say"
-          : "nothing shows that memory ran out");
+  if (was_close) finding.message += cat(": probably an OOM kill, near ", limit_text(process, Domain::host()));
+  why(was_close ? "host memory was running out; the kernel's log (dmesg) would say for sure"
+                : "nothing shows that memory ran out");
   return was_close;
 }
 

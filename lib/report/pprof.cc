@@ -1,6 +1,7 @@
 #include "report/pprof.h"
 
 #include <absl/container/flat_hash_map.h>
+#include <zlib.h>
 
 #include <algorithm>
 
@@ -133,13 +134,28 @@ class ProfileBuilder {
   IdByPair locations_;
 };
 
+std::string gzipped(std::string bytes) {
+  constexpr int kWindowWithGzipHeader = MAX_WBITS + 16;
+  z_stream stream{.next_in = reinterpret_cast<Bytef*>(bytes.data()),
+                  .avail_in = static_cast<uInt>(bytes.size())};
+  deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, kWindowWithGzipHeader, MAX_MEM_LEVEL,
+               Z_DEFAULT_STRATEGY);
+  std::string packed(deflateBound(&stream, bytes.size()), '\0');
+  stream.next_out = reinterpret_cast<Bytef*>(packed.data());
+  stream.avail_out = static_cast<uInt>(packed.size());
+  deflate(&stream, Z_FINISH);
+  packed.resize(stream.total_out);
+  deflateEnd(&stream);
+  return packed;
+}
+
 }  // namespace
 
 std::string pprof_profile(const Run& run) {
   ProfileBuilder builder;
   for (const RunSite& site : run.sites) builder.add(site);
   const bool grew = !run.sites.empty() && run.sites.front().tally.grown_bytes > 0;
-  return builder.finish(grew ? "grown" : "live");
+  return gzipped(builder.finish(grew ? "grown" : "live"));
 }
 
 }  // namespace memvigil

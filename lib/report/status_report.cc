@@ -1,6 +1,7 @@
 #include "report/status_report.h"
 
 #include <algorithm>
+#include <array>
 
 #include "alert/thread_words.h"
 #include "alert/wording.h"
@@ -42,7 +43,27 @@ std::vector<std::string> status_row(const ProcessRecord& process, const ProcessV
           cat(doing, progress.phase.empty() ? "" : cat(" (", printable(progress.phase), ')'))};
 }
 
-std::string status_processes(const Run& run, const std::vector<ProcessView>& answers, const Style& style,
+std::vector<std::string> watch_row(const ProcessRecord& process) {
+  constexpr size_t kTrendPoints = 24;
+  constexpr std::array<std::string_view, 8> kBars{"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+  std::vector<int64_t> levels;
+  for (const HistoryPoint& point : process.history.points()) {
+    if (point.series.contains("host.resident")) levels.push_back(point.series.at("host.resident").high);
+  }
+  std::string trend;
+  const size_t bars = std::min(levels.size(), kTrendPoints);
+  for (size_t bar = 1; bar <= bars; ++bar) {
+    const int64_t level = std::max<int64_t>(levels[bar * levels.size() / bars - 1], 0);
+    trend += kBars[static_cast<size_t>(
+        level / (std::max<int64_t>(std::ranges::max(levels), 0) / std::ssize(kBars) + 1))];
+  }
+  std::vector<std::string> row = status_row(process, nullptr);
+  row[2] = printable(process.progress.phase);
+  row.back() = trend;
+  return row;
+}
+
+std::string status_processes(const Run& run, Table table, const auto& row_of, const Style& style,
                              bool in_full) {
   std::vector<const ProcessRecord*> running;
   for (const ProcessRecord& process : run.processes) {
@@ -52,11 +73,17 @@ std::string status_processes(const Run& run, const std::vector<ProcessView>& ans
     return std::pair(process->progress.steps == 0, process->identity.rank);
   });
   const size_t shown = in_full ? running.size() : std::min(running.size(), kStatusRows);
-  Table table("lrrrrrl", {"process", "step", "last", "resident", "limit", "device", "now"});
-  for (size_t index = 0; index < shown; ++index)
-    table.add(status_row(*running[index], answer_of(*running[index], answers)));
+  for (size_t index = 0; index < shown; ++index) table.add(row_of(*running[index]));
   return cat(table.render(style),
              shown < running.size() ? cat("and ", running.size() - shown, " more: --all\n") : "");
+}
+
+std::string status_heading(const Overview& overview, const Style& style, bool is_running) {
+  return cat(
+      style.paint(overview.tone(), overview.verdict()), '\n', shortened(overview.command(), style.columns),
+      '\n',
+      style.paint(Tone::kFaint, cat(overview.extent(), "; ", is_running ? "running" : overview.ending())),
+      '\n');
 }
 
 std::string status_findings(const Overview& overview, const Style& style) {
@@ -125,12 +152,21 @@ std::vector<ThreadGroup> groups_of(const std::vector<ProcessView>& answers) {
 
 std::string status_text(const Overview& overview, const std::vector<ProcessView>& answers, const Style& style,
                         bool in_full) {
-  return cat(style.paint(overview.tone(), overview.verdict()), '\n',
-             shortened(overview.command(), style.columns), '\n',
-             style.paint(Tone::kFaint,
-                         cat(overview.extent(), "; ", answers.empty() ? overview.ending() : "running")),
-             '\n', status_processes(overview.run, answers, style, in_full), status_findings(overview, style),
+  const auto row_of = [&](const ProcessRecord& process) {
+    return status_row(process, answer_of(process, answers));
+  };
+  const Table table("lrrrrrl", {"process", "step", "last", "resident", "limit", "device", "now"});
+  return cat(status_heading(overview, style, !answers.empty()),
+             status_processes(overview.run, table, row_of, style, in_full), status_findings(overview, style),
              status_threads(answers, style, in_full));
+}
+
+std::string watch_text(const Overview& overview, const Style& style, bool in_full, bool is_over) {
+  const Table table("lrlrrrl",
+                    {"process", "step", "phase", "resident", "limit", "device", "resident so far"});
+  return cat(status_heading(overview, style, !is_over),
+             status_processes(overview.run, table, watch_row, style, in_full),
+             status_findings(overview, style));
 }
 
 }  // namespace memvigil

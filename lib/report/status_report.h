@@ -17,4 +17,7 @@ std::vector<ThreadGroup> groups_of(const std::vector<ProcessView>& answers);
 std::string status_text(const Overview& overview, const std::vector<ProcessView>& answers, const Style& style,
                         bool in_full);
 
+// The same from its records alone, for a view that is redrawn.
+std::string watch_text(const Overview& overview, const Style& style, bool in_full, bool is_over);
+
 }  // namespace memvigil

@@ -20,6 +20,9 @@ constinit std::atomic<double> process_start = 0;
 constinit std::atomic<int> owning_pid = 0;
 constinit std::atomic<bool> forked_child = false;
 constinit std::atomic<bool> malloc_interposed = false;
+constinit std::atomic<bool> malloc_rebound = false;
+constinit void** witness_slot = nullptr;
+constinit void* witness_hook = nullptr;
 constinit std::atomic<bool> main_thread_ended = false;
 constinit std::atomic<bool> passive = false;
 constinit std::atomic<void (*)(const std::string&)> fault_listener = nullptr;
@@ -73,7 +76,19 @@ bool owns_process_state() { return getpid() == owning_pid; }
 bool main_thread_has_ended() { return main_thread_ended.load(std::memory_order_relaxed); }
 void note_end_of_main_thread() { main_thread_ended = true; }
 
-bool is_interposed() { return malloc_interposed; }
+bool is_interposed() {
+  return malloc_interposed &&
+         (witness_slot == nullptr || std::atomic_ref(*witness_slot).load() == witness_hook);
+}
+
+bool is_rebound() { return malloc_rebound; }
+void set_rebound() { malloc_interposed = malloc_rebound = true; }
+
+void set_interposed_while(void** slot, void* hook) {
+  witness_hook = hook;
+  witness_slot = slot;
+}
+
 void set_interposed(bool interposed) { malloc_interposed = interposed; }
 
 bool is_passive() { return passive.load(std::memory_order_relaxed); }

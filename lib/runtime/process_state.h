@@ -26,6 +26,10 @@ void note_end_of_main_thread();
 // Whether the job's malloc goes through the hooks.
 bool is_interposed();
 void set_interposed(bool interposed);
+// Interposed by rebinding, which sees neither what came before nor a free() that the job had looked up.
+bool is_rebound();
+void set_rebound();
+void set_interposed_while(void** slot, void* hook);
 
 bool is_passive();
 // Says so once. From then on the hooks only forward.

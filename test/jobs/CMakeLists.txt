@@ -21,3 +21,5 @@ foreach(source IN LISTS job_sources)
 endforeach()
 
 target_link_libraries(job_needs_greedy PRIVATE job_libgreedy)
+target_link_libraries(job_libprivate_user PRIVATE job_libprivate_malloc)
+set_target_properties(job_awkward_threads PROPERTIES ENABLE_EXPORTS ON)

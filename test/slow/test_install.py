@@ -98,5 +98,5 @@ def test_each_source_gives_the_command_and_the_package(source, tmp_path, request
         "import memvigil; memvigil.step(7); now = memvigil.snapshot(); print(now.step, now.interposed)"
     )
     assert run(binaries, job, script).stdout == "7 True\n"
-    assert job.bare(binaries / "python", script).stdout == "7 False\n"
+    assert job.bare(binaries / "python", script).stdout == "7 True\n"
     assert job.bare(binaries / "python", "-m", "memvigil", "run", "--", "sh", "-c", "exit 3").status == 3

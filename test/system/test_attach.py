@@ -80,6 +80,37 @@ def test_a_busy_native_process_is_not_harmed(watched):
 
 
 @needs_gdb
+def test_no_wait_is_interrupted_and_no_other_loader_gets_in_first(watched):
+    for _ in range(3):
+        with running(JOBS / "awkward_threads", JOBS / "libenrolling.so") as job:
+            assert attach(job, watched.directory).returncode == 0
+            assert (*job.communicate("\n", timeout=60), job.returncode) == ("done\n", "", 0)
+
+
+@needs_gdb
+def test_children_that_are_forked_meanwhile_can_import(watched):
+    script = watched.script(f"""
+        {ALLOW_TRACING}
+        import os, signal, sys, time
+        print("ready", flush=True)
+        while "memvigil" not in sys.modules:
+            time.sleep(0.002)
+        children = []
+        for _ in range(10):
+            if (child := os.fork()) == 0:
+                signal.alarm(30)
+                import json, dataclasses
+                os._exit(0)
+            children.append(child)
+            time.sleep(0.005)
+        print({{os.waitpid(child, 0)[1] for child in children}})
+    """)
+    with running(sys.executable, script) as job:
+        assert attach(job, watched.directory).returncode == 0
+        assert job.communicate(timeout=60)[0] == "{0}\n"
+
+
+@needs_gdb
 def test_a_process_that_hangs_shows_its_line(watched):
     script = watched.script(f"{ALLOW_TRACING}\nprint('ready', flush=True)\nprint(input())")
     with running(sys.executable, script) as job:

@@ -1,11 +1,14 @@
 """Real jobs with many ranks or many workers, and where their alerts and metrics go."""
 
+import http.server
 import json
 import os
 import re
 import socket
 import subprocess
 import sys
+import threading
+import time
 
 import pytest
 from harness import MEMVIGIL, Outcome, memvigil
@@ -248,7 +251,7 @@ def test_alerts_go_to_a_file_and_to_syslog_and_metrics_are_live(watched):
 
     (line,) = (watched.folder / "alerts").read_text().splitlines()
     alert, (found,) = json.loads(line), outcome.findings()
-    assert set(alert) == {*found, "run_id", "time"}
+    assert set(alert) == {*found, "run_id", "time", "job", "command", "text"}
     assert (alert["id"], alert["blame"]) == (found["id"], found["blame"])
 
     checked = subprocess.run(
@@ -266,3 +269,67 @@ def test_an_output_that_fails_is_named_and_the_job_goes_on(watched):
         assert outcome.status == 0
         assert outcome.stderr.count(f"cannot write to {absent}: Not a directory") == 1
         assert len(alerts(outcome.stderr, "oversized")) == 1
+
+
+def test_exec_with_curl_posts_to_a_chat_webhook(watched):
+    posts = []
+
+    class Webhook(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            posts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(200)
+            self.end_headers()
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Webhook) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        post = f"curl -sS --noproxy '*' --json @- http://127.0.0.1:{server.server_port}/hook"
+        job = [sys.executable, watched.script(ABSURD), "<!channel>```"]
+        outcome = watched.run(*job, flags=["--exec", post, "--run-id=exp7"], env=slurm_task(1, 2))
+    (body,) = posts
+    assert (body["run_id"], body["rank"], body["host"]) == ("exp7", 1, "node0"), outcome.stderr
+    assert body["job"].startswith("slurm-77-") and "job.py" in body["command"]
+    assert "oversized" in body["text"] and "job.py:1" in body["text"] and "on node0" in body["text"]
+    assert "<" not in body["text"] and body["text"].count("`") == 6
+
+
+@pytest.mark.parametrize(
+    ("variables", "rank", "starter"),
+    [
+        ({**slurm_task(0, 1), "SLURM_STEP_ID": "-5"}, None, None),
+        ({**slurm_task(0, 1), "SLURM_STEP_ID": "4294967291"}, None, None),
+        ({**slurm_task(1, 2), "PMI_RANK": "1", "PMI_SIZE": "2"}, 1, "slurm"),
+        ({**slurm_task(0, 2), "PMI_RANK": "5", "PMI_SIZE": "16"}, 5, "mpi"),
+        ({"TPU_WORKER_ID": "3", "TPU_WORKER_HOSTNAMES": "a,b,c,d"}, 3, "tpu"),
+        ({"TPU_WORKER_ID": "0", "TPU_WORKER_HOSTNAMES": "localhost"}, 0, None),
+        ({"JOB_COMPLETION_INDEX": "2", "HOSTNAME": "train-2"}, 2, "kubernetes"),
+    ],
+)
+def test_what_a_starter_says_of_a_process(watched, variables, rank, starter):
+    watched.run(sys.executable, watched.script(ABSURD), flags=["--alert-file=alerts"], env=variables)
+    alert = json.loads((watched.folder / "alerts").read_text())
+    assert (alert["rank"], alert["job"] and alert["job"].split("-")[0]) == (rank, starter)
+
+
+def test_jax_distributed_gives_ranks(watched):
+    script = watched.script(f"""
+        import jax, memvigil, sys
+        jax.distributed.initialize("127.0.0.1:{free_port()}", 2, int(sys.argv[1]), cluster_detection_method="deactivate")
+        memvigil.step(), memvigil.flush()
+    """)
+    launcher = [MEMVIGIL, "run", "--dir=run", "--run-id=one", sys.executable, script]
+    log = launch_together(watched.folder, [([*launcher, str(rank)], {}) for rank in range(2)])
+    assert {p["rank"] for p in Outcome(0, "", log, watched.directory).report()["processes"]} == {0, 1}
+
+
+def test_the_metrics_of_a_container_that_died_long_ago_are_removed(watched):
+    folder = watched.folder / "metrics"
+    folder.mkdir()
+    for name, age in [
+        ("memvigil-aaaa-7.prom", 3600),
+        ("memvigil-bbbb-7.prom", 5),
+        ("memvigil-mine.prom", 3600),
+    ]:
+        (folder / name).touch()
+        os.utime(folder / name, (time.time() - age,) * 2)
+    watched.python(ABSURD, flags=["--metrics-dir", folder])
+    assert sorted(path.name for path in folder.iterdir()) == ["memvigil-bbbb-7.prom", "memvigil-mine.prom"]

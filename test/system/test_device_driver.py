@@ -158,7 +158,7 @@ def test_a_pools_failure_counts_only_if_no_retry_succeeds(watched):
 
 
 def test_a_retry_is_the_same_request_from_the_same_call(watched):
-    allocator = watched.folder / "cupy/cuda/memory.so"
+    allocator = watched.folder / "site-packages/cupy/cuda/memory.so"
     allocator.parent.mkdir(parents=True)
     shutil.copy(RUNTIME, allocator)
     outcome = cuda_job(
@@ -174,7 +174,7 @@ def test_a_retry_is_the_same_request_from_the_same_call(watched):
         assert [allocate(byref(out), 500 * MIB, 0) and cuda.cudaFree(out) for _ in range(2)] == [0, 0]
         """,
     )
-    assert [found["bytes"] // MIB for found in outcome.findings()] == [1020, 1021]
+    assert [found["bytes"] // MIB for found in outcome.findings()] == [1020, 1021], outcome.stderr
 
 
 def test_a_pool_that_the_driver_refuses_may_make_do(watched):

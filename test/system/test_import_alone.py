@@ -42,6 +42,46 @@ def test_lines_and_requests(watched, python, allocator):
     assert leak["bytes_per_step"] == pytest.approx(MIB, rel=0.15)
 
 
+def test_frees_that_go_unseen_make_no_leak(watched):
+    outcome = watched.imported("""
+        import ctypes, random, time
+        libc = ctypes.CDLL(None)
+        libc.strdup.restype, libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+        import memvigil
+        text, held, rng = b"x" * (1 << 20), [], random.Random(1)
+        for _ in range(2400):
+            held.append(libc.strdup(text[: rng.randrange(1 << 16, 1 << 20)]))
+            if len(held) > 20:
+                libc.free(held.pop(rng.randrange(20)))
+            memvigil.step(), time.sleep(0.0005)
+        print(memvigil.snapshot().live_bytes >> 20)
+    """)
+    assert int(outcome.stdout) > 200 and outcome.findings() == [], outcome.stderr
+
+
+def test_it_knows_when_a_profiler_has_undone_its_hooks(watched):
+    outcome = watched.imported("""
+        import memray, memvigil
+        before = memvigil.snapshot().interposed
+        with memray.Tracker("profile.bin"):
+            pass
+        print(before, memvigil.snapshot().interposed)
+    """)
+    assert outcome.stdout == "True False\n", outcome.stderr
+
+
+def test_a_call_that_is_still_to_be_bound_to_another_allocator_is_left_alone(watched):
+    outcome = watched.imported(f"""
+        import ctypes, os
+        libc = ctypes.CDLL(None)
+        libc.dlopen.restype = ctypes.c_void_p
+        handle = libc.dlopen(b"{JOBS}/libprivate_user.so", os.RTLD_LAZY | os.RTLD_DEEPBIND)
+        import memvigil
+        ctypes.CDLL("user", handle=handle).use_private_block()
+    """)
+    assert outcome.status == 0, outcome.stderr
+
+
 def test_what_was_there_before_is_one_part_of_the_peak(watched):
     outcome = watched.imported(
         """

@@ -92,7 +92,7 @@ def test_without_the_launcher_an_oom_kill_is_claimed_only_while_its_counter_last
         outcome = watched.bare(*limited, JOB, "burst")
         assert "OOM killer" in outcome.findings("killed")[0]["message"]
     (killed,) = outcome.findings("killed")
-    assert "OOM" not in killed["message"] and "may be an OOM kill" in killed["notes"][0]["text"]
+    assert "OOM killer" not in killed["message"] and "probably an OOM kill" in killed["message"]
     assert blames(killed, "burst")
 
 

@@ -46,7 +46,7 @@ def test_a_leak_seen_through_the_api(watched, preloaded):
     outcome = (
         watched.run(sys.executable, script)
         if preloaded
-        else watched.bare(sys.executable, script, env=IMPORTABLE)
+        else watched.bare(sys.executable, script, env={**IMPORTABLE, "MEMVIGIL_REBIND": "off"})
     )
     assert outcome.status == 0, outcome.stderr
     seen = json.loads(outcome.stdout)
@@ -61,7 +61,7 @@ def test_a_leak_seen_through_the_api(watched, preloaded):
     assert seen["flat"]["memvigil/resident_bytes"] > 300 * MIB
     assert seen["peak"] > 250 * MIB
     assert ("memvigil/live_bytes" in seen["flat"]) == preloaded
-    assert outcome.stderr.count("not preloaded") == (0 if preloaded else 1)
+    assert outcome.stderr.count("allocations go unseen") == (0 if preloaded else 1)
     if preloaded:
         assert line in marked_lines(script)
         assert seen["now"][4] is None

@@ -257,6 +257,7 @@ def pprof_top(profile, *flags):
 def test_pprof_opens_the_profile(tmp_path):
     write_ranks(tmp_path, [MIB, 2 * MIB])
     report("--pprof", tmp_path, "-o", tmp_path / "run.pb")
+    assert (tmp_path / "run.pb").read_bytes().startswith(b"\x1f\x8b")  # the format asks for gzip
     grown = pprof_top(tmp_path / "run.pb")
     live = pprof_top(tmp_path / "run.pb", "-sample_index=live", "-tagfocus=domain=host")
     assert grown["/home/user/train.py:41"] == 300 * MIB

@@ -3,12 +3,14 @@
 import json
 import os
 import re
+import subprocess
 import sys
 
 from fake_gpu import FAKES, needs_fake_gpu
-from harness import LIBRARY, marked_lines, memvigil, system_library
+from harness import LIBRARY, MEMVIGIL, marked_lines, memvigil, system_library
 from live_jobs import LiveJob, wait_for
 from made_runs import finding, records, write
+from terminals import on_terminal, screen_of
 
 WITH_WORKERS = """
     import multiprocessing, os, time, memvigil
@@ -126,3 +128,31 @@ def test_doctor_on_a_fake_gpu():
         text
     )
     assert re.search(r"note +python +cannot run python3", text)
+
+
+def test_watch_follows_a_job_on_a_terminal_and_ends_with_it(watched):
+    script = watched.script("""
+        import memvigil, os, time
+        kept, deadline = [], time.monotonic() + 100
+        while not os.path.exists("seen") and time.monotonic() < deadline:
+            kept.append(bytes(4 << 20) if len(kept) < 2000 else None)
+            memvigil.step(), time.sleep(0.02)
+            if len(kept) == 1:
+                memvigil.flush(), print(flush=True)
+    """)
+    frames = []
+
+    def on_output(written):
+        frames.append(screen_of(written.decode(errors="ignore")))
+        if written.count(b"leak:") > 1:
+            (watched.folder / "seen").touch()
+
+    command = [MEMVIGIL, "run", "--dir", watched.directory, sys.executable, script]
+    with subprocess.Popen(
+        command, cwd=watched.folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as job:
+        job.stdout.readline()
+        last = screen_of(on_terminal(MEMVIGIL, "status", "--watch", watched.directory, on_output=on_output))
+    rows = [[line for line in frame if line.lstrip().startswith("pid ")] for frame in frames]
+    assert max(map(len, rows)) == 1 and len({row[0].split()[2] for row in rows if row}) > 1
+    assert not any("running" in line for line in last) and any("job.py:5" in line for line in last)

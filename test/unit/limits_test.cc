@@ -78,29 +78,56 @@ TEST_CASE("a cgroup's use leaves out reclaimable cache, and keeps shared memory"
                          {"events", "oom 9\noom_kill 2\noom_group_kill 5\n"}});
   CHECK(v2.cgroup.limit() == 1000);
   CHECK(v2.cgroup.usage() == 390);
-  CHECK(read_oom_kill_count(oom_kill_counter({v2.cgroup})) == 2);
+  CHECK(read_oom_kills({v2.cgroup})->count == 2);
   const CgroupFolder v1(false, {{"limit_in_bytes", "9223372036854771712\n"},
                                 {"usage_in_bytes", "900\n"},
                                 {"stat", "active_file 1\ntotal_inactive_file 300\ntotal_active_file 200\n"},
                                 {"oom_control", "oom_kill_disable 0\nunder_oom 0\noom_kill 3\n"}});
   CHECK_FALSE(v1.cgroup.limit());
   CHECK(v1.cgroup.usage() == 400);
-  CHECK(read_oom_kill_count(oom_kill_counter({{"/nowhere", false}, v1.cgroup})) == 3);
-  CHECK_FALSE(read_oom_kill_count(v1.cgroup.directory + "/memory.stat"));
+  CHECK(read_oom_kills({{"/nowhere", false}, v1.cgroup})->count == 3);
+  CHECK_FALSE(read_oom_kill_count({.counter = v1.cgroup.directory + "/memory.stat"}));
+}
+
+TEST_CASE("the counter of a later cgroup at the same path is not the job's") {
+  const CgroupFolder folder(true, {{"events", "oom_kill 0\n"}});
+  OomKills kills = *read_oom_kills({folder.cgroup});
+  CHECK(read_oom_kill_count(kills) == 0);
+  ++*kills.cgroup;
+  CHECK_FALSE(read_oom_kill_count(kills));
+}
+
+TEST_CASE("version 1 tells of a hidden ancestor's limit, and its kernel caches are no use") {
+  const CgroupFolder folder(false, {{"limit_in_bytes", "9223372036854771712\n"},
+                                    {"usage_in_bytes", "900\n"},
+                                    {"kmem.usage_in_bytes", "600\n"},
+                                    {"swappiness", "0\n"},
+                                    {"stat", "hierarchical_memory_limit 1000\n"}});
+  CHECK(budget_named(read_host_budgets({folder.cgroup}, {}, {}), "cgroup limit").headroom() == 700);
+}
+
+TEST_CASE("memory.high is a limit of its own only below memory.max") {
+  for (const auto& [high, expected] : {std::pair("600\n", 1), {"1000\n", 0}, {"max\n", 0}}) {
+    const CgroupFolder folder(true, {{"max", "1000\n"}, {"high", high}});
+    std::vector<Budget> budgets;
+    add_throttling_budgets(budgets, {folder.cgroup}, {});
+    CHECK(std::ssize(budgets) == expected);
+  }
 }
 
 TEST_CASE("a missing cgroup file costs its own figure alone") {
   const CgroupFolder unlimited(true, {{"max", "max\n"}});
-  const CgroupFolder no_stat(true, {{"max", "1000\n"}, {"current", "990\n"}});
+  const CgroupFolder no_stat(true, {{"max", "1000\n"}, {"current", "990\n"}, {"swap.max", "0\n"}});
   const auto budgets =
       read_host_budgets({{"/nowhere", true}, unlimited.cgroup, no_stat.cgroup}, {.resident = 100}, {}, 50);
   CHECK(budget_named(budgets, "cgroup limit").headroom() == 850);
   CHECK(budget_named(budgets, "RAM").limit.bytes == sysconf(_SC_PHYS_PAGES) * getpagesize());
-  CHECK(oom_kill_counter({no_stat.cgroup}) == "/proc/vmstat");
+  CHECK(read_oom_kills({no_stat.cgroup})->counter == "/proc/vmstat");
 }
 
 TEST_CASE("the tightest limit need not be the smallest, and --limit counts the whole job") {
-  const CgroupFolder parent(true, {{"max", "5000\n"}, {"current", "4900\n"}, {"stat", ""}});
+  const CgroupFolder parent(true,
+                            {{"max", "5000\n"}, {"current", "4900\n"}, {"stat", ""}, {"swap.max", "0\n"}});
   const auto budgets = read_host_budgets({parent.cgroup}, {.resident = 100, .shared = 20}, 1000, 300);
   CHECK(budget_named(budgets, "--limit").used == 420);
   CHECK(smallest(budgets)->source == "--limit");

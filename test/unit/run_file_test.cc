@@ -62,7 +62,7 @@ TEST_CASE("a frame with no known language is native if it has a module") {
   };
   CHECK(language_of(R"({"file":"a.py"})") == Language::kPython);
   CHECK(language_of(R"({"module":"libc.so.6"})") == Language::kNative);
-  CHECK(language_of(R"({"module":"libjvm.so","language":"java"})") == Language::kNative);
+  CHECK(language_of(R"({"module":"libjvm.so","language":"cobol"})") == Language::kNative);
   CHECK(language_of(R"({"file":"a.cc","language":"native"})") == Language::kNative);
 }
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 _WITHOUT_PRELOAD = (
-    "allocations go unseen, so there are no live bytes, guilty lines or oversized requests. For those, leave "
-    "MEMVIGIL_REBIND on, or start Python with `memvigil run -- python ...`"
+    "allocations go unseen, so there are no live bytes, guilty lines or oversized requests. For those, start "
+    "Python with `memvigil run -- python ...`, and with no other memory profiler"
 )
 _PASSIVE = "memvigil has gone passive in this process, and measures nothing"
 

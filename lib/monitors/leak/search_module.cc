@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "monitors/leak/heap_walk.h"
 #include "runtime/process_state.h"
 

@@ -1,24 +1,30 @@
 """Runs on a thread of its own in a Python that `memvigil attach` has entered, and imports the package."""
 
-import importlib.util
+import _thread
 import os
 import sys
 import time
-from types import FrameType
-from typing import Optional
+
+importing = _thread.allocate_lock()
 
 
-def is_importing(frame: Optional[FrameType]) -> bool:
-    while frame is not None and not frame.f_code.co_filename.startswith("<frozen importlib"):
+def wait_for_import() -> None:
+    """A child that was forked meanwhile would inherit the locks of half-imported modules."""
+    if importing.acquire(timeout=10):
+        importing.release()
+
+
+def is_importing(frame: object) -> bool:
+    while isinstance(frame, type(sys._getframe())):
+        if frame.f_code.co_filename.startswith("<frozen importlib"):
+            return True
         frame = frame.f_back
-    return frame is not None
+    return False
 
 
 def import_package() -> None:
-    # A framework that is half imported cannot be hooked.
-    deadline = time.monotonic() + 60
-    while time.monotonic() < deadline and any(map(is_importing, sys._current_frames().values())):
-        time.sleep(0.05)
+    import importlib.util
+
     package = os.path.dirname(os.path.dirname(__file__))
     spec = importlib.util.spec_from_file_location("memvigil", os.path.join(package, "__init__.py"))
     if spec is None or spec.loader is None:
@@ -29,6 +35,12 @@ def import_package() -> None:
 
 
 try:
-    import_package()
+    os.register_at_fork(before=wait_for_import)
+    # A framework that is half imported cannot be hooked.
+    deadline = time.monotonic() + 60
+    while time.monotonic() < deadline and any(map(is_importing, sys._current_frames().values())):
+        time.sleep(0.05)
+    with importing:
+        import_package()
 except Exception as error:
     os.write(2, f"memvigil: warning: no step hooks: {error!r}\n".encode(errors="backslashreplace"))

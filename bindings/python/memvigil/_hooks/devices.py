@@ -1,6 +1,6 @@
 """Polls the device allocators that the library's hooks cannot see into.
 
-That is JAX's always, and PyTorch's where the library was not preloaded. No back end is ever started.
+That is JAX's always, and PyTorch's where the allocators are not hooked. No back end is ever started.
 """
 
 from __future__ import annotations

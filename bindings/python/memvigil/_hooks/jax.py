@@ -310,6 +310,11 @@ def _hook_slow_calls(pjit: Any, compiled: Any) -> None:
     patch.on_result(compiled, "__call__", on_compiled_call)
 
 
+@_guard
+def _on_joining(state: Any, /, *_args: Any, **_kwargs: Any) -> None:
+    library().set_rank(state.process_id, state.num_processes)
+
+
 def install(jax: Any) -> None:
     source = jax._src
     for file in (__file__, wrappers.__file__):  # JAX must not take these frames for the job's
@@ -318,6 +323,7 @@ def install(jax: Any) -> None:
     _hook_tracing(source.pjit)
     _hook_slow_calls(source.pjit, source.stages.Compiled)
     patch.after(source.interpreters.ad, "linearize", lambda *_, **__: _on_operation(_Role.GRADIENT))
+    patch.after(source.distributed.State, "initialize", _on_joining)
     library().expect_steps()
     atexit.register(_guard(_sight.check))
 

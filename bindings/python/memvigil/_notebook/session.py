@@ -15,7 +15,7 @@ from .._records import Finding
 from . import keepers, reports
 
 _guard = guarded("the notebook's hooks")
-_CELL_NUMBER = re.compile(r"In ?\[(\d+)\]")
+_CELL_NUMBER = re.compile(r"(?:In ?\[|<ipython-input-)(\d+)")
 _SHARE_WORTH_TELLING = 0.05  # of a limit
 
 
@@ -47,11 +47,16 @@ class Session:
         self._name_cells()
         return tree
 
-    @_guard
+    def _label_of(self, path: str) -> str:
+        compiler = self._shell.compile
+        if hasattr(compiler, "format_code_name"):
+            return str((compiler.format_code_name(path) or ("", path))[1])
+        return path  # IPython 7 puts the number there
+
+    @guarded("the names of cells")
     def _name_cells(self) -> None:
         for path, entry in list(linecache.cache.items()):
-            _, label = self._shell.compile.format_code_name(path) or ("", "")
-            found = _CELL_NUMBER.fullmatch(label)
+            found = _CELL_NUMBER.match(self._label_of(path))
             if found and len(entry) == 4 and self._numbers.get(path) != int(found[1]):
                 self._numbers[path] = int(found[1])
                 library().name_cell(encode(path), int(found[1]), encode("".join(entry[2])))
