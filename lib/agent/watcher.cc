@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstdlib>
 #include <mutex>
@@ -21,6 +22,8 @@ namespace memvigil {
 namespace {
 
 constexpr double kTick = 0.1;
+constexpr double kSteadyTick = 1;
+constexpr double kSteadyTickOfWorker = 2;
 constexpr double kQuickTick = 0.02;
 constexpr double kExitPatience = 20;
 
@@ -185,12 +188,23 @@ bool Watcher::is_resting(double now) {
          !outputs_.actions.has_signals_due();
 }
 
+double Watcher::choose_tick(double now) {
+  steadiness_.add(now, gauges_.budgets(), gauges_.tree().others_bytes() + gauges_.copied_bytes());
+  if (gauges_.is_looking_closely() || std::ranges::any_of(outputs_.findings.all(), &Finding::active))
+    steadiness_.unsettle(now);
+  gauges_.set_steady(steadiness_.is_steady(now));
+  if (!steadiness_.is_steady(now)) return kTick;
+  const bool is_worker = is_forked_child() && context_.steps.taken == 0;
+  return std::clamp(stalls_.longest_pause(), kTick, is_worker ? kSteadyTickOfWorker : kSteadyTick);
+}
+
 double Watcher::run_locked_round() {
   if (finished_ || is_passive()) return 0.5;
   if (const int64_t bursts = bursts_; bursts != bursts_recorded_) {
     read_clock();
     gauges_.read_budgets();
     recorder_.record(true);
+    steadiness_.unsettle(context_.now);
     bursts_recorded_ = bursts;
     burst_recorded_.notify();
     return 0;
@@ -207,10 +221,12 @@ double Watcher::run_locked_round() {
     return stalls_.is_busy() ? kTick : stalls_.poll_interval();
   }
   const bool is_tick = now >= next_tick_;
-  if (is_tick) next_tick_ = now + kTick;
   catch_up(is_tick);
+  const double tick = choose_tick(now);
+  stalls_.plan_pause(tick - kTick);
+  next_tick_ = is_tick || tick > kTick ? now + tick : std::min(next_tick_, now + tick);
   const bool is_urgent = gauges_.is_looking_closely() || outputs_.actions.has_signals_due();
-  return std::min(std::clamp(next_tick_ - process_age(), 1e-3, is_urgent ? kQuickTick : kTick),
+  return std::min(std::clamp(next_tick_ - process_age(), 1e-3, is_urgent ? kQuickTick : tick),
                   growth_.poll(process_age()));
 }
 

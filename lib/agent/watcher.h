@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "agent/idle_meter.h"
+#include "agent/steadiness.h"
 #include "agent/thread_set.h"
 #include "monitors/device/device_monitor.h"
 #include "monitors/leak/holder_prompter.h"
@@ -63,6 +64,7 @@ class Watcher {
   double run_round();
   double run_locked_round();
   bool is_resting(double now);
+  double choose_tick(double now);
   void read_clock();
   void exit_after_last_thread();
   bool finish_on_watch_thread(int exit_code);
@@ -87,6 +89,7 @@ class Watcher {
   double next_tick_ = 0;
   double next_thread_count_ = 0;
   IdleMeter idle_meter_;
+  Steadiness steadiness_;
   std::atomic<int64_t> bursts_ = 0;
   std::atomic<int64_t> bursts_recorded_ = 0;
   Notifier burst_recorded_;

@@ -111,17 +111,15 @@ absl::Status load_library(Debugger& debugger, const std::string& link, uint64_t 
   // Else another thread could get in first, and a constructor there wait for a lock that this thread holds.
   debugger.evaluate(cat("((int (*)(long))pthread_mutex_lock)(", load_lock, ')'));
   const auto path = debugger.evaluate_beside_threads(cat("(char*)", debugger_text(link)));  // calls malloc
-  const auto handle = path ? debugger.evaluate_beside_threads(
-                                 cat("((long (*)(long, int))dlopen)(", *path, ", ", RTLD_NOW, ')'))
-                           : std::nullopt;
+  const std::string load = cat("((long (*)(long, int))dlopen)(", path.value_or(0), ", ", RTLD_NOW, ')');
+  const int64_t handle = path ? debugger.evaluate_beside_threads(load).value_or(0) : 0;
   if (handle == 0)
     debugger.run(cat("printf \"%s\", (char*)",
                      debugger.evaluate_beside_threads("((long (*)())dlerror)()").value_or(0)));
   const std::string said = debugger.last_output();
   debugger.evaluate(cat("((int (*)(long))pthread_mutex_unlock)(", load_lock, ')'));
   debugger.evaluate(cat(error, " = ", error_before));
-  return handle.value_or(0) != 0 ? absl::OkStatus()
-                                 : refusal(cat("the process could not load memvigil: ", said));
+  return handle != 0 ? absl::OkStatus() : refusal(cat("the process could not load memvigil: ", said));
 }
 
 absl::Status enter_at_safe_point(Debugger& debugger, int pid, const std::string& link) {

@@ -15,7 +15,9 @@
 namespace memvigil {
 namespace {
 
-// Parts of one core that a costly reading may take: as a rule, and while a limit draws near fast.
+// Parts of one core that a costly reading may take: while all is steady, as a rule, and while a limit draws
+// near fast.
+constexpr double kSteadyShare = 0.0001;
 constexpr double kRoutineShare = 0.0003;
 constexpr double kCloseLookShare = 0.02;
 
@@ -40,11 +42,11 @@ void Gauges::read(double now, bool stepping) {
   kernel_.resident_floor = std::min(kernel_.resident_floor, memory_.resident);
   kernel_.resident_peak = std::max(kernel_.resident_peak, memory_.resident);
   if (!stepping) kernel_.read = read_own_input_bytes();
-  if (is_forked_ && now >= copied_due_) read_copied_pages(now);
+  if (is_forked_ && now >= (is_steady_ ? copied_due_if_steady_ : copied_due_)) read_copied_pages(now);
   if (follows_tree_) read_tree();
   if (now >= budgets_due_ || is_looking_closely()) {
     read_budgets();
-    budgets_due_ = now + 0.5;
+    budgets_due_ = now + (is_steady_ ? 2 : 0.5);
   }
   for (const Domain domain : {Domain::host(), Domain::pinned(), Domain::shm()}) {
     for (Budget& budget : budgets_[domain]) {
@@ -56,7 +58,10 @@ void Gauges::read(double now, bool stepping) {
 }
 
 void Gauges::read_tree() {
-  const double share = is_looking_closely() ? kCloseLookShare : kRoutineShare;
+  const bool is_limit_on_tree = limit_ || tree_.spans_slurm_step();
+  const double share = is_looking_closely()              ? kCloseLookShare
+                       : is_steady_ && !is_limit_on_tree ? kSteadyShare
+                                                         : kRoutineShare;
   if (now_ < tree_read_at_ + std::max(tree_cost_ / share, is_looking_closely() ? 0 : 0.25)) return;
   const int64_t start = thread_cpu_nanoseconds();
   tree_.read(now_, share);
@@ -110,6 +115,7 @@ void Gauges::read_copied_pages(double now) {
   }
   const bool worth_a_close_look = now < 1 || (kernel_.copied - before >= kMiB && now < 30);
   copied_due_ = now + std::max(0.25, cost * (worth_a_close_look ? 50 : 1000));
+  copied_due_if_steady_ = now + cost * 10000;
 }
 
 void Gauges::complete(Observation& observation) {

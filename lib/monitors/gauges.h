@@ -26,12 +26,14 @@ class Gauges {
   // For a second, everything is read at every round, and rounds come faster.
   void look_closely(double now) { close_look_until_ = now + 1; }
   bool is_looking_closely() const { return now_ < close_look_until_; }
+  void set_steady(bool is_steady) { is_steady_ = is_steady; }
   void record_items(Domain domain, double now) { items_.record(domain, now); }
   // Adds the kernel's figures, its counts of descriptors and threads, and each domain's headroom.
   void complete(Observation& observation);
 
   const ProcessMemory& memory() const { return memory_; }
   const ProcessTree& tree() const { return tree_; }
+  int64_t copied_bytes() const { return kernel_.copied; }
   int64_t input_bytes() const { return kernel_.read; }
   const std::vector<MemoryCgroup>& cgroups() const { return cgroups_; }
   // Every limit of each domain. Pinned memory is under the host's.
@@ -56,6 +58,7 @@ class Gauges {
   ProcessTree tree_;
   ItemGauges items_;
   bool follows_tree_ = false;
+  bool is_steady_ = false;
   double tree_read_at_ = -1;
   double tree_cost_ = 0;
   double now_ = 0;
@@ -67,6 +70,7 @@ class Gauges {
   std::map<Domain, std::vector<Budget>> budgets_;
   double budgets_due_ = 0;
   double copied_due_ = 0;
+  double copied_due_if_steady_ = 0;
   std::optional<int64_t> shared_with_parent_;  // at the first reading
 };
 

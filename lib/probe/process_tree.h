@@ -17,6 +17,7 @@ class ProcessTree {
 
   // Takes in the other tasks of its Slurm step on this node, since they share what the step asked for.
   void span_slurm_step();
+  bool spans_slurm_step() const { return spans_step_; }
 
   size_t size() const { return members_.size(); }
   // Add this process's resident and shared bytes for the whole job's. Negative if it shares most of them.

@@ -7,7 +7,7 @@
 namespace memvigil {
 namespace {
 
-// A live process writes twice a second, and more seldom while it thrashes.
+// A live process writes every two seconds or more often, unless it thrashes.
 constexpr double kLongestGapBeforeKill = 5;
 constexpr double kSilenceOfTheDead = 120;
 
@@ -142,7 +142,7 @@ class KillAnalyzer {
   }
 
   bool followed_a_failure(const ProcessRecord& victim) const {
-    constexpr double kWriteInterval = 0.6;
+    constexpr double kWriteInterval = 1.1;  // of a steady rank
     return std::ranges::any_of(processes_, [&](const ProcessRecord& process) {
       return process.progress.steps > 0 && process.ending && process.ending->exit_code.value_or(0) != 0 &&
              last_sign_of_life(process) < last_sign_of_life(victim) + kWriteInterval;

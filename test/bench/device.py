@@ -10,13 +10,13 @@ from pathlib import Path
 BUILD = Path(sys.argv[1] if len(sys.argv) > 1 else "build").resolve()
 CASES = (
     ("driver", "cudaMalloc and cudaFree", 5000),
-    ("steady", "cached tensor, steady job", 200),
-    ("growing", "cached tensor, every size leaking", 200),
+    ("steady", "cached tensor, steady job", 100),
+    ("growing", "cached tensor, every size leaking", 100),
 )
 
 
 def nanoseconds(mode, **environment):
-    fakes = {"LD_LIBRARY_PATH": str(BUILD / "test/device/fakes")}
+    fakes = {"LD_LIBRARY_PATH": str(BUILD / "test/device/fakes"), "FAKE_GPU_MIB": "81920"}
     command = [BUILD / "test/device/device_bench", mode]
     done = subprocess.run(
         command, env={**os.environ, **fakes, **environment}, capture_output=True, check=True

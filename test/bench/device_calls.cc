@@ -2,12 +2,15 @@
 // watched. Usage: device_calls driver|steady|growing
 
 #include <cuda_runtime_api.h>
+#include <dlfcn.h>
 
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 #include <ctime>
 #include <random>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "fake_torch.h"
@@ -54,19 +57,34 @@ double time_tensors(bool growing) {
   std::mt19937 dice(1);
   std::vector<long> sizes(kPairs);
   for (long& size : sizes) size = 512L << dice() % 14;
+  constexpr long kSegment = 20 << 20;
   size_t allocated = 0;
-  uintptr_t kept = uintptr_t{1} << 50;
-  const auto report = [&](uintptr_t address, long bytes) {
-    allocated += bytes;
-    c10::reportMemoryUsageToProfiler(reinterpret_cast<void*>(address), bytes, allocated, size_t{1} << 40,
-                                     {{1, 0}});
+  size_t reserved = 0;
+  char* next = nullptr;
+  long left = 0;
+  const auto place = [&](long bytes) {
+    if (left < bytes) {
+      if (cudaMalloc(reinterpret_cast<void**>(&next), left = kSegment) != cudaSuccess) std::abort();
+      reserved += kSegment;
+    }
+    left -= bytes;
+    return std::exchange(next, next + bytes);
   };
+  std::vector<char*> addresses;
+  const auto step_done = reinterpret_cast<void (*)()>(dlsym(RTLD_DEFAULT, "memvigil_step"));
+  const auto report = [&](char* address, long bytes) {
+    allocated += bytes;
+    c10::reportMemoryUsageToProfiler(address, bytes, allocated, reserved, {{1, 0}});
+  };
+  for (const long size : sizes) report(addresses.emplace_back(place(size)), size);
+  for (int index = 0; index < kPairs; ++index) report(addresses[index], -sizes[index]);
   return median_nanoseconds(15, kPairs * kStepsPerRound, [&] {
     for (int step = 0; step < kStepsPerRound; ++step) {
-      for (uintptr_t index = 0; index < kPairs; ++index)
-        nested(30, [&] { report((index + 1) << 24, sizes[index]); });
-      for (int shift = 0; growing && shift < 14; ++shift) report(kept += 1 << 24, 512L << shift);
-      for (uintptr_t index = 0; index < kPairs; ++index) report((index + 1) << 24, -sizes[index]);
+      for (int index = 0; index < kPairs; ++index)
+        nested(30, [&] { report(addresses[index], sizes[index]); });
+      for (int shift = 0; growing && shift < 14; ++shift) report(place(512L << shift), 512L << shift);
+      for (int index = 0; index < kPairs; ++index) report(addresses[index], -sizes[index]);
+      if (step_done != nullptr) step_done();
     }
   });
 }

@@ -4,6 +4,7 @@ import json
 import os
 import random
 import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -146,3 +147,18 @@ def test_kill_9_at_200_moments_loses_at_most_a_second(tmp_path):
         lost = list(pool.map(kill_at_a_random_moment, [tmp_path / str(n) for n in range(200)], delays))
     print(f"{len(list(tmp_path.iterdir()))} reports; most lost: {max(lost):.2f} s")
     assert max(lost) <= 1
+
+
+def test_growth_after_a_long_steady_spell_is_still_forecast_in_time(watched):
+    source = """
+        import memvigil, time
+        kept, steady_until = [], time.monotonic() + 9
+        while True:
+            if time.monotonic() > steady_until:
+                kept.append(b"x" * (2 << 20))
+            memvigil.step(), time.sleep(0.04)
+    """
+    with required_cgroup(LIMIT) as limited:
+        outcome = watched.run(*limited, sys.executable, watched.script(source))
+    (killed,), (forecast,) = outcome.findings("killed"), outcome.findings("oom_forecast")
+    assert "OOM killer" in killed["message"] and forecast["step"] < killed["step"] - 30

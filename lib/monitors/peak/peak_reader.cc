@@ -113,12 +113,20 @@ RoleBytes PeakReader::sampled_roles(const Anatomy& anatomy, std::vector<PeakSite
   if (anatomy.domain == Domain::host() && roles[kLibraries] > 0)
     roles[kLibraries] = std::max<int64_t>(roles[kLibraries] + unsampled_.value_or(0), 0);
   const ForwardPass pass = anatomy.seen ? anatomy.seen->pass : ForwardPass();
+  int64_t listed = 0;
+  int64_t outputs = 0;
   for (PeakSite& site : sites) {
+    listed += site.purpose.role == kActivations ? site.bytes : 0;
     if (site.purpose.role != kActivations || site.purpose.phase != kEvalPhase || pass.keeps_graph ||
         static_cast<int>(site.blocks) <= std::max(pass.layers, kBlocksOfOnePass))
       continue;
     site.purpose.role = kOutputs;
-    const int64_t bytes = std::min(site.bytes, roles[kActivations]);
+    outputs += site.bytes;
+  }
+  // The sites were listed a little before the peak, so they give only the share.
+  if (outputs > 0) {
+    const double share = static_cast<double>(outputs) / static_cast<double>(listed);
+    const auto bytes = static_cast<int64_t>(share * static_cast<double>(roles[kActivations]));
     roles[kActivations] -= bytes;
     roles[kOutputs] += bytes;
   }

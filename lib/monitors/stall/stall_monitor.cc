@@ -11,7 +11,7 @@
 namespace memvigil {
 namespace {
 
-// Rounds come ten times a second. After a longer gap than this, the whole process has stood still.
+// When a round comes so much later than planned, the whole process has stood still.
 constexpr double kSuspensionGap = 1;
 constexpr double kSuspendedCpuShare = 0.05;
 constexpr double kHalfRound = 0.05;
@@ -59,7 +59,7 @@ bool StallMonitor::was_suspended() {
   const double gap = context_.now - std::exchange(reviewed_at_, context_.now);
   const double cpu = static_cast<double>(thread_cpu_nanoseconds()) * 1e-9;
   const double used = cpu - std::exchange(cpu_at_review_, cpu);
-  return gap > kSuspensionGap && (used < gap * kSuspendedCpuShare || used > gap);
+  return gap > kSuspensionGap + planned_pause_ && (used < gap * kSuspendedCpuShare || used > gap);
 }
 
 void StallMonitor::follow_steps() {
@@ -172,9 +172,17 @@ bool StallMonitor::sample_is_due() const {
   const bool may_be_awaited = steps.label.empty() && (steps.is_training() || context_.identity.rank);
   const bool has_cause =
       is_armed() || reporter_.is_blamed() || (may_be_awaited && context_.now < asked_until_);
-  return has_cause && context_.now >= sample_due_ &&
-         context_.now - progressed_at_ >=
-             std::clamp(detector_.patience() * kPatienceShare, kEarliestSample, kLatestFirstSample);
+  return has_cause && context_.now >= next_sample_at();
+}
+
+double StallMonitor::next_sample_at() const {
+  return std::max(sample_due_, progressed_at_ + std::clamp(detector_.patience() * kPatienceShare,
+                                                           kEarliestSample, kLatestFirstSample));
+}
+
+double StallMonitor::longest_pause() const {
+  if (is_wanted_by_peers() || StallReporter::is_near(detector_)) return 0;
+  return is_armed() ? std::min(poll_interval(), next_sample_at() - context_.now) : poll_interval();
 }
 
 void StallMonitor::review() {

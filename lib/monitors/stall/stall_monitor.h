@@ -20,13 +20,18 @@ class StallMonitor : public Monitor {
   void review() override;
   // A job that exits well is no longer stalled.
   void end_with_the_job() { reporter_.end(); }
-  // How often it must be reviewed unless it is busy. Then it must be ten times a second.
   double poll_interval() const;
-  bool is_busy() const {
-    return is_armed() || context_.now < asked_until_ || owes_answer_ || reporter_.is_blamed();
-  }
+  // How long it can do without a review.
+  double longest_pause() const;
+  // So that a long sleep is not taken for a suspension of the process.
+  void plan_pause(double seconds) { planned_pause_ = seconds; }
+  bool is_busy() const { return is_armed() || is_wanted_by_peers(); }
 
  private:
+  bool is_wanted_by_peers() const {
+    return context_.now < asked_until_ || owes_answer_ || reporter_.is_blamed();
+  }
+  double next_sample_at() const;
   bool was_suspended();
   void follow_steps();
   void talk_to_peers();
@@ -50,6 +55,7 @@ class StallMonitor : public Monitor {
   int64_t taken_ = 0;
   int64_t milestones_ = 0;
   double reviewed_at_ = 0;
+  double planned_pause_ = 0;
   double cpu_at_review_ = 0;
   double progressed_at_ = 0;  // by a step or a milestone
   double sample_due_ = 0;
