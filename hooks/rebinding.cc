@@ -106,7 +106,8 @@ void rebind_host_references(std::span<const LoadedModule> modules) {
   std::vector<Change> changes;
   for (const LoadedModule& module : modules) list_changes(module, changes);
   // Else another thread could free a sampled block unseen.
-  std::ranges::stable_partition(changes, [](const Change& change) { return change.hook->may_release; });
+  std::stable_partition(changes.begin(), changes.end(),
+                        [](const Change& change) { return change.hook->may_release; });
   for (const auto& [module, reference, hook] : changes) module->rebind(reference, hook->hook);
 }
 

@@ -71,8 +71,10 @@ std::string subscribe() {
   const auto join = reinterpret_cast<Subscribe>(dlsym(library, "cuptiSubscribe"));
   const auto enable = reinterpret_cast<Enable>(dlsym(library, "cuptiEnableCallback"));
   const auto leave = reinterpret_cast<int (*)(void*)>(dlsym(library, "cuptiUnsubscribe"));
-  find_device_of_context = reinterpret_cast<int (*)(cuda::Handle, uint32_t*)>(dlsym(library, "cuptiGetDeviceId"));
-  if (join == nullptr || enable == nullptr || leave == nullptr || find_device_of_context == nullptr) return "libcupti lacks the callback API";
+  find_device_of_context =
+      reinterpret_cast<int (*)(cuda::Handle, uint32_t*)>(dlsym(library, "cuptiGetDeviceId"));
+  if (join == nullptr || enable == nullptr || leave == nullptr || find_device_of_context == nullptr)
+    return "libcupti lacks the callback API";
   void* subscriber = nullptr;
   int error = join(&subscriber, on_callback, nullptr);
   if (error == cuda::kCuptiTaken) return "another profiler or debugger holds CUPTI, which admits one";

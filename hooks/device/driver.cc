@@ -101,7 +101,9 @@ void introduce(Domain domain) {
 
 }  // namespace
 
-WithinCallback::WithinCallback(cuda::Handle context, int ordinal) { callback_scene = {true, context, ordinal}; }
+WithinCallback::WithinCallback(cuda::Handle context, int ordinal) {
+  callback_scene = {true, context, ordinal};
+}
 WithinCallback::~WithinCallback() { callback_scene = {}; }
 
 std::optional<Domain> domain_of_device(int ordinal) {

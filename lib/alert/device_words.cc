@@ -59,7 +59,8 @@ std::string shortage_advice(const DeviceShortage& shortage, ShortageCause cause)
       return shortage.allocator == "PyTorch" ? kPyTorchFragmentationAdvice
                                              : "pad inputs to a few fixed shapes";
     case ShortageCause::kPrivatePools:
-      return "let the graphs share one pool, capture fewer or smaller ones, or delete those no longer replayed";
+      return "let the graphs share one pool, capture fewer or smaller ones, or delete those no longer "
+             "replayed";
     case ShortageCause::kHostMemory:
       return "keep less on the host: offloading to it frees nothing on this machine";
     case ShortageCause::kNeighbour:

@@ -93,7 +93,8 @@ CauseWords word_pool_cause(const LeakCircumstances& circumstances) {
 CauseWords word_device_cause(std::optional<LeakClass> leak_class, const LeakCircumstances& circumstances) {
   if (leak_class == LeakClass::kFragmentation) {
     return {
-        "live bytes are flat, but more and more cache is stranded between tensors; the line is a guess, as the "
+        "live bytes are flat, but more and more cache is stranded between tensors; the line is a guess, as "
+        "the "
         "last to need more",
         kPyTorchFragmentationAdvice};
   }

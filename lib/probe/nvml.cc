@@ -61,7 +61,8 @@ void keep_forks_out_of_readings() {
     ++forks_under_way;
     wait_for_reading();
   };
-  pthread_atfork(before, [] { --forks_under_way; }, [] { forks_under_way = 0; });
+  pthread_atfork(
+      before, [] { --forks_under_way; }, [] { forks_under_way = 0; });
 }
 
 class Nvml {
@@ -108,9 +109,9 @@ void add_users(const Nvml& nvml, void* gpu, const char* function, std::vector<De
     result = nvml.call(function, gpu, &count, processes.data());
   }
   for (unsigned index = 0; result == kNvmlSuccess && index < count; ++index) {
-    const DeviceUser user{static_cast<int>(processes[index].pid), static_cast<int64_t>(processes[index].bytes)};
-    if (processes[index].bytes != kNvmlUnknown && std::ranges::count(users, user) == 0)
-      users.push_back(user);
+    const DeviceUser user{static_cast<int>(processes[index].pid),
+                          static_cast<int64_t>(processes[index].bytes)};
+    if (processes[index].bytes != kNvmlUnknown && std::ranges::count(users, user) == 0) users.push_back(user);
   }
 }
 

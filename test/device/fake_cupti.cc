@@ -18,10 +18,12 @@ bool tells_of_contexts = false;
 void trace(const FakeCall& traced) {
   if (traced.parameters == nullptr && tells_of_contexts) {
     const CUpti_ResourceData resource{traced.context};
-    subscriber(subscriber_data, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING, &resource);
+    subscriber(subscriber_data, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
+               &resource);
   }
   if (!enabled[traced.id]) return;
-  CUpti_CallbackData call{traced.entering ? CUPTI_API_ENTER : CUPTI_API_EXIT, "", traced.parameters, traced.result};
+  CUpti_CallbackData call{traced.entering ? CUPTI_API_ENTER : CUPTI_API_EXIT, "", traced.parameters,
+                          traced.result};
   call.context = traced.context;
   subscriber(subscriber_data, CUPTI_CB_DOMAIN_DRIVER_API, traced.id, &call);
 }

@@ -69,7 +69,8 @@ int nvmlDeviceGetMemoryInfo(const Gpu* gpu, unsigned long long* total_free_used)
   if (is_set("FAKE_NVML_IS_SLOW")) usleep(200'000);
   is_being_read = false;
   total_free_used[0] = fakeCapacity();
-  total_free_used[2] = fakeProcessBytes(gpu->index) + fakeNeighbourBytes(gpu->index) + fakeResidentManagedBytes(gpu->index);
+  total_free_used[2] =
+      fakeProcessBytes(gpu->index) + fakeNeighbourBytes(gpu->index) + fakeResidentManagedBytes(gpu->index);
   total_free_used[1] = total_free_used[0] - total_free_used[2];
   return 0;
 }

@@ -28,7 +28,8 @@ class Block {
 
  private:
   void report(long change) {
-    if (change != 0) c10::reportMemoryUsageToProfiler(this, change, live_bytes += change, room_bytes, kDevice);
+    if (change != 0)
+      c10::reportMemoryUsageToProfiler(this, change, live_bytes += change, room_bytes, kDevice);
   }
 
   long bytes_;

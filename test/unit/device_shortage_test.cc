@@ -63,8 +63,9 @@ TEST_CASE("A device shortage is put down to its largest sufficient cause") {
 TEST_CASE("A process finds itself among a GPU's users") {
   const DeviceReading reading{80 * kGiB, 7 * kGiB, {{11, 50 * kGiB}, {12, 21 * kGiB}, {13, 2 * kGiB}}};
   // The last is a pool that has shrunk since it was asked.
-  const DeviceUsage own = GENERATE(DeviceUsage{.live = 20 * kGiB}, DeviceUsage{.live = kGiB, .driver_pools = 19 * kGiB},
-                                   DeviceUsage{.live = 20 * kGiB, .driver_pools = 40 * kGiB});
+  const DeviceUsage own =
+      GENERATE(DeviceUsage{.live = 20 * kGiB}, DeviceUsage{.live = kGiB, .driver_pools = 19 * kGiB},
+               DeviceUsage{.live = 20 * kGiB, .driver_pools = 40 * kGiB});
   const DeviceUsage shared = with_sharing(own, reading, 80 * kGiB, GENERATE(12, 1));
   CHECK(shared.held() + shared.context.value_or(-1) == 21 * kGiB);
   CHECK(shared.others == 52 * kGiB);
@@ -74,8 +75,15 @@ TEST_CASE("A process finds itself among a GPU's users") {
 }
 
 TEST_CASE("Only what cannot be given back is used of a device") {
-  const DeviceUsage usage{.live = 1, .reusable = 2, .stranded = 4, .private_pools = 8, .driver_pools = 16,
-                          .unmapped = 32, .managed = 64, .context = 128, .others = 256};
+  const DeviceUsage usage{.live = 1,
+                          .reusable = 2,
+                          .stranded = 4,
+                          .private_pools = 8,
+                          .driver_pools = 16,
+                          .unmapped = 32,
+                          .managed = 64,
+                          .context = 128,
+                          .others = 256};
   CHECK(device_budget(usage, 4 + 8, 1000, std::nullopt).used == 1 + 4 + 8 + 128 + 256);
   SECTION("and where it shares the RAM, all that the machine uses") {
     CHECK(device_budget(usage, 4 + 8, 1000, 100).headroom() == 100 + 2 + 16);

@@ -170,8 +170,8 @@ void LeakSearch::measure(Followed& followed, Window window) {
     }
   }
   const double slope = series.leak_slope.value_or(0);
-  const double grown =
-      std::min(series.scale * (series.latest.floor - followed.growth.start), slope * (times.latest().x - followed.onset_x));
+  const double grown = std::min(series.scale * (series.latest.floor - followed.growth.start),
+                                slope * (times.latest().x - followed.onset_x));
   const Timestamp& first = times.front(window);
   const Timestamp& last = times.back(window);
   const double amount = slope * (last.x - first.x);

@@ -61,7 +61,8 @@ double SeriesTree::scale_to_total(const Series& line, Window window) const {
   }
   if (exact <= 0 || sampled <= 0) return 1;
   // What sampling cannot explain is the growth of lines too small to list.
-  return std::min(exact / sampled, 1 + kStandardErrors * line.latest.error / std::max(line.gain(window), 1.0));
+  return std::min(exact / sampled,
+                  1 + kStandardErrors * line.latest.error / std::max(line.gain(window), 1.0));
 }
 
 }  // namespace memvigil::growth

@@ -43,7 +43,9 @@ class DeviceMonitor : public Monitor {
     DeviceUsage at_last_reading;        // of NVML
   };
 
-  bool is_unified(Domain device) const { return capacity(device) > 0 && devices_[device.ordinal()].facts.is_unified; }
+  bool is_unified(Domain device) const {
+    return capacity(device) > 0 && devices_[device.ordinal()].facts.is_unified;
+  }
   void read_sharing(Domain device);
   DeviceUsage complete(Domain device, DeviceUsage usage);
   std::optional<int64_t> free_ram(Domain device) const;
