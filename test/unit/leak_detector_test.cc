@@ -69,15 +69,15 @@ Curve teeth(double mib_per_step, double period) {
 }  // namespace
 
 TEST_CASE("The rates of a device's sampled lines add up to its exact total") {
-  constexpr Domain kGpu = Domain::device(0);
+  constexpr Domain kDevice = Domain::device(0);
   const double bias = GENERATE(0.8, 1.5);
   LeakDetector detector;
   for (int64_t step = 1; step <= 300; ++step) {
     Observation observation{{step, static_cast<double>(step) / 10}, true, step};
-    observation.domains = {{}, {.domain = kGpu, .floor = 9 * kMiB * step, .headroom = 16 * kGiB}};
-    observation.lines = {{1, kGpu, std::llround(bias * 2 * kMebi) * step, 40 * kMiB},
-                         {2, kGpu, std::llround(bias * 4 * kMebi) * step, 80 * kMiB},
-                         {3, kGpu, 3 * kMiB * step, 0}};
+    observation.domains = {{}, {.domain = kDevice, .floor = 9 * kMiB * step, .headroom = 16 * kGiB}};
+    observation.lines = {{1, kDevice, std::llround(bias * 2 * kMebi) * step, 40 * kMiB},
+                         {2, kDevice, std::llround(bias * 4 * kMebi) * step, 80 * kMiB},
+                         {3, kDevice, 3 * kMiB * step, 0}};
     detector.observe(observation);
   }
   std::map<LineId, double> rates;
