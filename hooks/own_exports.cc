@@ -8,8 +8,7 @@
 #include "loaded_module.h"
 
 // Set by the linker: this library's first byte.
-extern "C" __attribute__((visibility("hidden")))
-const Elf64_Ehdr __ehdr_start;  // NOLINT(bugprone-reserved-identifier)
+extern "C" __attribute__((visibility("hidden"))) const Elf64_Ehdr __ehdr_start;
 
 namespace memvigil {
 namespace {

@@ -4,7 +4,6 @@
 
 #include "base/arena.h"
 
-// NOLINTBEGIN(bugprone-reserved-identifier)
 extern "C" {
 
 void* __wrap_malloc(size_t size) { return memvigil::arena::allocate(size); }
@@ -31,4 +30,3 @@ void* __wrap__Znwm(size_t size) {
 [[gnu::alias("__wrap_free")]] void __wrap__ZdlPvm(void* block);
 [[gnu::alias("__wrap_free")]] void __wrap__ZdaPvm(void* block);
 }
-// NOLINTEND(bugprone-reserved-identifier)

@@ -54,7 +54,6 @@ int without_own_threads(Call call) {
 
 using namespace memvigil;  // NOLINT(google-build-using-namespace): the hooks themselves are global
 
-// NOLINTBEGIN(bugprone-reserved-identifier)
 MEMVIGIL_HOOK int dlclose(void* handle) noexcept {
   next_is_ready();
   return while_unloading(next.dlclose, handle);
@@ -76,4 +75,3 @@ MEMVIGIL_HOOK void _exit(int code) {
 }
 
 MEMVIGIL_HOOK void _Exit(int code) noexcept { _exit(code); }
-// NOLINTEND(bugprone-reserved-identifier)

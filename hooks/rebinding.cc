@@ -184,7 +184,6 @@ void rebind_if_new(void* handle) {
 
 // A profiling hook that every module's _init calls, before its constructors, if it exists. Wrapping dlopen
 // instead would lose the caller's RUNPATH.
-// NOLINTNEXTLINE(bugprone-reserved-identifier)
 extern "C" __attribute__((visibility("default"))) void __gmon_start__() {
   void* caller = __builtin_return_address(0);
   if (!is_rebinding()) {

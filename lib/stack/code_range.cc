@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <string_view>
 
-extern "C" void* __tls_get_addr(void*);  // NOLINT(bugprone-reserved-identifier): a function of the loader's
+extern "C" void* __tls_get_addr(void*);  // a function of the loader's
 
 namespace memvigil {
 namespace {

@@ -48,11 +48,9 @@ struct LibgccFrameState {
   std::array<char, kRegisters> saved_how;
 };
 
-// NOLINTBEGIN(bugprone-reserved-identifier)
 extern "C" LibgccFrameState* __frame_state_for(void* address, LibgccFrameState* state);
 extern "C" const void* _Unwind_Find_FDE(void* address, std::array<void*, 3>* bases);
 extern "C" void* __libc_stack_end;
-// NOLINTEND(bugprone-reserved-identifier)
 
 namespace memvigil {
 namespace {

@@ -1,7 +1,6 @@
 // The least that any interposer costs: one more jump.
 #include <cstddef>
 
-// NOLINTBEGIN(bugprone-reserved-identifier)
 extern "C" {
 void* __libc_malloc(size_t size);
 void* __libc_calloc(size_t count, size_t size);
@@ -13,4 +12,3 @@ void* calloc(size_t count, size_t size) { return __libc_calloc(count, size); }
 void* realloc(void* block, size_t size) { return __libc_realloc(block, size); }
 void free(void* block) { __libc_free(block); }
 }
-// NOLINTEND(bugprone-reserved-identifier)

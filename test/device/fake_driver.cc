@@ -1,7 +1,7 @@
 // A libcuda.so.1 with finite memory, and the error and lifetime rules that cuda.h documents.
 // Device addresses are reused at once, and cannot be dereferenced.
 
-#define __CUDA_API_VERSION_INTERNAL  // NOLINT(bugprone-reserved-identifier): declares every ABI by its own
+#define __CUDA_API_VERSION_INTERNAL  // declares every ABI by its own
                                      // name
 #include <cuda.h>
 #include <cupti_driver_cbid.h>

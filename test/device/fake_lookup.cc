@@ -1,6 +1,6 @@
 // The fake driver's cuGetProcAddress.
 
-#define __CUDA_API_VERSION_INTERNAL  // NOLINT(bugprone-reserved-identifier): declares every ABI by its own
+#define __CUDA_API_VERSION_INTERNAL  // declares every ABI by its own
                                      // name
 #include <cuda.h>
 #include <dlfcn.h>

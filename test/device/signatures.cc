@@ -1,6 +1,6 @@
 // Holds the hooks' own declarations against the toolkit's headers. Compiling this file is the test.
 
-#define __CUDA_API_VERSION_INTERNAL  // NOLINT(bugprone-reserved-identifier): declares every ABI by its own
+#define __CUDA_API_VERSION_INTERNAL  // declares every ABI by its own
                                      // name
 #include <cuda.h>
 #include <cudaTypedefs.h>
