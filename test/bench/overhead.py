@@ -44,6 +44,13 @@ def installed_setups():
         "bare": Setup(),
         "forwarding hook": Setup("bare", variables={"LD_PRELOAD": str(BUILD / "bench/libforward_only.so")}),
         "memvigil": Setup("bare", [BUILD / "bin/memvigil", "run", "--"]),
+        "rebound": Setup(
+            "bare",
+            variables={
+                "LD_PRELOAD": str(BUILD / "jobs/liblate.so"),
+                "LATE_LIBRARY": str(BUILD / "lib/libmemvigil.so"),
+            },
+        ),
     }
     samplers = {"tcmalloc": {"TCMALLOC_SAMPLE_PARAMETER": "524288"}, "jemalloc": {"MALLOC_CONF": "prof:true"}}
     for name, sampling in samplers.items():

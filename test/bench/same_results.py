@@ -52,6 +52,7 @@ def run(command, preload):
         for name, source in SOURCES.items():
             Path(folder, name).write_text(source)
         environment = {**os.environ, "LD_PRELOAD": ":".join(preload), "MEMVIGIL_DIR": f"{folder}/run"}
+        environment["LATE_LIBRARY"] = str(BUILD / "lib/libmemvigil.so")
         done = subprocess.run(
             command,
             shell=True,
@@ -73,9 +74,8 @@ def run(command, preload):
         return outcomes, re.findall(r"^memvigil: \w+", done.stdout, re.MULTILINE)
 
 
-def comparisons(python):
+def comparisons(python, library):
     """Yields a name, a command, and what is preloaded without and with memvigil."""
-    library = str(BUILD / "lib/libmemvigil.so")
     for name in CPYTHON:
         yield f"cpython-{name}", f"{python} -m test --junit-xml $PWD/results.xml test_{name}", [], [library]
     for name in NUMPY:
@@ -95,12 +95,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="run only the comparisons whose names start so")
     parser.add_argument("--python", default=sys.executable, help="the CPython whose own tests are run")
+    parser.add_argument("--late", action="store_true", help="load it by dlopen(), as `import memvigil` does")
     arguments = parser.parse_args()
+    library = str(BUILD / ("jobs/liblate.so" if arguments.late else "lib/libmemvigil.so"))
     # A shell's background job ignores these, which hangs some of CPython's tests.
     for number in (signal.SIGINT, signal.SIGQUIT):
         signal.signal(number, signal.SIG_DFL)
     total = 0
-    for name, command, without, with_memvigil in comparisons(arguments.python):
+    for name, command, without, with_memvigil in comparisons(arguments.python, library):
         if not name.startswith(tuple(arguments.names) or ""):
             continue
         (bare, _), (watched, alerts) = run(command, without), run(command, with_memvigil)

@@ -13,7 +13,7 @@ def decode(length):
     return np.ones(length, np.uint8)  # BLAME
 
 
-for step in range(250):
+for step in range(320):  # its growth speeds up, which takes about 10 s to be told
     clips = [decode(48_000 + step * 192) for _ in range(24)]
     for clip in clips:
         clip.resize(64, refcheck=False)  # BLAME
