@@ -26,7 +26,9 @@ constexpr uint64_t kDataRelocation = R_AARCH64_ABS64;
 
 // Else one thread could seal a page under another's write.
 constinit Mutex unsealing_mutex;
-const ForkReset unsealing_reset([] { unsealing_mutex.reset_after_fork(); });
+[[gnu::init_priority(ForkReset::kPriority)]] const ForkReset unsealing_reset([] {
+  unsealing_mutex.reset_after_fork();
+});
 
 template <typename T>
 const T* at_offset(const void* base, size_t offset) {

@@ -32,7 +32,7 @@ constinit std::atomic<Watcher*> process_watcher = nullptr;
 constinit const std::string* process_run_id = nullptr;  // forked children keep it
 
 // A child leaves its parent's watcher where it lies, locks and all.
-const ForkReset watcher_reset([] {
+[[gnu::init_priority(ForkReset::kPriority)]] const ForkReset watcher_reset([] {
   making_mutex.reset_after_fork();
   process_watcher = nullptr;
 });

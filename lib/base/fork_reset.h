@@ -6,6 +6,9 @@ namespace memvigil {
 // A reset takes no lock and relies on no other, except that the private arena is reset before all.
 class ForkReset {
  public:
+  // Each must have it: after a late load, other threads may fork while the library's constructor runs.
+  static constexpr int kPriority = 101;
+
   explicit ForkReset(void (*reset)()) noexcept;
   ForkReset(const ForkReset&) = delete;
   ForkReset& operator=(const ForkReset&) = delete;

@@ -21,7 +21,7 @@ struct NamedSource {
 constinit Mutex sources_mutex;
 constinit std::atomic<std::deque<NamedSource>*> named_sources = nullptr;  // newest first
 
-const ForkReset named_sources_reset([] {
+[[gnu::init_priority(ForkReset::kPriority)]] const ForkReset named_sources_reset([] {
   if (sources_mutex.reset_after_fork()) named_sources = nullptr;
 });
 

@@ -35,7 +35,7 @@ struct MadeItems {
 constinit MadeItems* made_items = nullptr;
 constinit std::atomic<int64_t> paid_until = 0;
 
-const ForkReset item_events_reset([] {
+[[gnu::init_priority(ForkReset::kPriority)]] const ForkReset item_events_reset([] {
   for (auto& recording : item_recording) recording = false;
   made_items = nullptr;
 });

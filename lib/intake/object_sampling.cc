@@ -47,7 +47,7 @@ constinit std::array<std::atomic<bool>, 1 << 16> object_filter{};
 __thread int64_t bytes_until_object __attribute__((tls_model("initial-exec"))) = 0;
 __thread uint64_t object_random __attribute__((tls_model("initial-exec"))) = 0;
 
-const ForkReset object_sampling_reset([] {
+[[gnu::init_priority(ForkReset::kPriority)]] const ForkReset object_sampling_reset([] {
   object_interval = 0;
   allocator_is_changing = false;
   object_samples = nullptr;

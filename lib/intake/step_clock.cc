@@ -26,7 +26,7 @@ constexpr size_t kMaxQueuedObservations = 1024;
 constinit std::atomic<StepClock*> process_clock = nullptr;
 constinit const StepClock* parent_clock = nullptr;
 
-const ForkReset step_clock_reset([] {
+[[gnu::init_priority(ForkReset::kPriority)]] const ForkReset step_clock_reset([] {
   if (process_clock != nullptr) parent_clock = process_clock.exchange(nullptr);
 });
 

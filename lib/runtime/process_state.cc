@@ -27,7 +27,7 @@ constinit std::atomic<bool> main_thread_ended = false;
 constinit std::atomic<bool> passive = false;
 constinit std::atomic<void (*)(const std::string&)> fault_listener = nullptr;
 
-const ForkReset process_state_reset([] {
+[[gnu::init_priority(ForkReset::kPriority)]] const ForkReset process_state_reset([] {
   process_start = monotonic_seconds();
   owning_pid = getpid();
   forked_child = true;

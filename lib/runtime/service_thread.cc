@@ -20,7 +20,7 @@ constinit ServiceThread* first_service = nullptr;
 constinit std::atomic<int> services_running = 0;
 __thread bool has_own_descriptors __attribute__((tls_model("initial-exec"))) = false;
 
-const ForkReset services_reset([] {
+[[gnu::init_priority(ForkReset::kPriority)]] const ForkReset services_reset([] {
   service_mutex.reset_after_fork();
   first_service = nullptr;
   services_running = 0;

@@ -24,7 +24,7 @@ constinit std::atomic<int> java_readers = 0;
 constinit Mutex java_places_mutex;
 __thread const PythonTrace* java_frames_ahead __attribute__((tls_model("initial-exec"))) = nullptr;
 
-const ForkReset java_reset([] { process_jvm = nullptr; });
+[[gnu::init_priority(ForkReset::kPriority)]] const ForkReset java_reset([] { process_jvm = nullptr; });
 
 template <typename... Rest>
 std::string ask_for_text(const Jvm& jvm, Tool question, void* subject, Rest... rest) {

@@ -12,7 +12,9 @@ namespace {
 
 constinit std::atomic<int> loader_visitors = 0;
 constinit std::atomic<int> forks_under_way = 0;
-const ForkReset loader_gate_reset([] { loader_visitors = forks_under_way = 0; });
+[[gnu::init_priority(ForkReset::kPriority)]] const ForkReset loader_gate_reset([] {
+  loader_visitors = forks_under_way = 0;
+});
 
 }  // namespace
 

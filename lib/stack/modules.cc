@@ -102,7 +102,7 @@ void UnloadWatch::finish() {
   ++current_generation;
 }
 
-static const ForkReset modules_reset([] {
+[[gnu::init_priority(ForkReset::kPriority)]] static const ForkReset modules_reset([] {
   if (unloaded_mutex.reset_after_fork()) unloaded_modules = nullptr;
 });
 

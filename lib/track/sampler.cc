@@ -74,7 +74,7 @@ void reseed_sampler() {
 }
 
 // So that a forked child does not sample the same blocks as its siblings.
-const ForkReset sampler_reset(reseed_sampler);
+[[gnu::init_priority(ForkReset::kPriority)]] const ForkReset sampler_reset(reseed_sampler);
 
 }  // namespace
 

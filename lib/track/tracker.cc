@@ -17,7 +17,7 @@ LockedTracker::LockedTracker() : lock_(tracker_mutex) {
 Tracker* LockedTracker::operator->() const { return process_tracker; }
 
 // A child keeps its parent's samples, unless another thread was changing them at the fork.
-static const ForkReset tracker_reset([] {
+[[gnu::init_priority(ForkReset::kPriority)]] static const ForkReset tracker_reset([] {
   if (!tracker_mutex.reset_after_fork()) {
     if (process_tracker == nullptr) return;
     process_tracker->devices.clear();

@@ -98,3 +98,10 @@ def test_links_between_docs_lead_somewhere():
             r"\]\((?!https?:)([^)#]+)", re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
         ):
             assert (page.parent / target).exists(), (page, target)
+
+
+def test_fork_resets_are_registered_before_the_librarys_constructor_runs():
+    sources = "".join(
+        path.read_text() for folder in ("lib", "hooks") for path in (ROOT / folder).rglob("*.cc")
+    )
+    assert sources.count("const ForkReset ") == sources.count("init_priority(ForkReset::kPriority)") > 0

@@ -13,7 +13,7 @@ namespace {
 
 constinit bool look_is_queued = false;  // the main thread's alone
 
-const ForkReset look_reset([] { look_is_queued = false; });
+[[gnu::init_priority(ForkReset::kPriority)]] const ForkReset look_reset([] { look_is_queued = false; });
 
 // An exception, such as KeyboardInterrupt, is the job's.
 int run_forward_look(void* /*unused*/) {
