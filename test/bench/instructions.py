@@ -2,18 +2,17 @@
 
 Cachegrind counts every thread's instructions over the steps that the workload times. It leaves out the
 kernel's. See counting.cc for how memvigil's clock is kept in step. Needs Valgrind 3.23 or later,
-which conda-forge has.
+which conda-forge has. The counts stay in build/bench/counts, for `cg_annotate --diff`.
 """
 
 import argparse
 import re
 import sys
-import tempfile
-from pathlib import Path
 
 from overhead import BUILD, WORKLOADS, Setup, installed_setups, measure
 
 COUNTING = BUILD / "bench/libcounting.so"
+COUNTS = BUILD / "bench/counts"
 
 # A workload reads the clock twice: before and after the steps that it times.
 DRIVER = f"""
@@ -29,21 +28,19 @@ runpy.run_path(sys.argv.pop(1), run_name="__main__")
 """
 
 
-def count(workload, steps, setup, slowdown=1):
+def count(workload, steps, setup, counts, slowdown=1):
     """Instructions and milliseconds a step."""
-    with tempfile.TemporaryDirectory() as folder:
-        counts = Path(folder, "counts")
-        valgrind = ["valgrind", "--tool=cachegrind", "--instr-at-start=no", f"--cachegrind-out-file={counts}"]
-        variables = {
-            **setup.variables,
-            "LD_PRELOAD": f"{setup.variables.get('LD_PRELOAD', '')} {COUNTING}".strip(),
-            "COUNTING_SLOWDOWN": str(slowdown),
-            "PYTHONHASHSEED": "0",
-        }
-        command = [sys.executable, "-c", DRIVER, WORKLOADS[workload][1], str(steps)]
-        milliseconds, _ = measure(command, Setup(prefix=[*setup.prefix, *valgrind], variables=variables))
-        total = re.search(r"^summary: (\d+)", counts.read_text(), re.MULTILINE)
-        return int(total[1]) / steps, milliseconds
+    valgrind = ["valgrind", "--tool=cachegrind", "--instr-at-start=no", f"--cachegrind-out-file={counts}"]
+    variables = {
+        **setup.variables,
+        "LD_PRELOAD": f"{setup.variables.get('LD_PRELOAD', '')} {COUNTING}".strip(),
+        "COUNTING_SLOWDOWN": str(slowdown),
+        "PYTHONHASHSEED": "0",
+    }
+    command = [sys.executable, "-c", DRIVER, WORKLOADS[workload][1], str(steps)]
+    milliseconds, _ = measure(command, Setup(prefix=[*setup.prefix, *valgrind], variables=variables))
+    total = re.search(r"^summary: (\d+)", counts.read_text(), re.MULTILINE)
+    return int(total[1]) / steps, milliseconds
 
 
 def main():
@@ -57,14 +54,17 @@ def main():
     parser.add_argument("--tool", action="append", choices=[name for name in setups if setups[name].baseline])
     arguments = parser.parse_args()
     workload, steps = arguments.workload, arguments.steps
+    COUNTS.mkdir(exist_ok=True)
 
-    bare, slowed = count(workload, steps, Setup())
+    def count_with(name, slowdown=1):
+        return count(workload, steps, setups[name], COUNTS / f"{workload}-{steps}-{name}", slowdown)
+
+    bare, slowed = count_with("bare")
     slowdown = round(slowed / measure(WORKLOADS[workload], Setup())[0])
     print(f"bare: {bare:,.0f} instructions a step, {slowdown} times slower under valgrind", flush=True)
     for name in arguments.tool or ["memvigil"]:
-        setup = setups[name]
-        baseline = bare if setup.baseline == "bare" else count(workload, steps, setups[setup.baseline])[0]
-        print(f"{name}: {count(workload, steps, setup, slowdown)[0] / baseline:.4f}", flush=True)
+        baseline = bare if setups[name].baseline == "bare" else count_with(setups[name].baseline)[0]
+        print(f"{name}: {count_with(name, slowdown)[0] / baseline:.4f}", flush=True)
 
 
 if __name__ == "__main__":
