@@ -204,7 +204,8 @@ void ResetPrimary::done(Tick began, int ordinal) {
   }
 }
 
-void ReportTensor::told(void* address, int64_t bytes, size_t allocated, size_t reserved, c10::Device device) {
+[[gnu::flatten]] void ReportTensor::told(void* address, int64_t bytes, size_t allocated, size_t reserved,
+                                         c10::Device device) {
   const std::optional<Domain> domain = domain_of(device);
   if (!domain) return;
   const TensorReport report{*domain,

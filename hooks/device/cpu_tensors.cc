@@ -35,18 +35,28 @@ constinit std::atomic<AllocateCpuTensor::Definition> has_own_pool = nullptr;
   return is_pooled;
 }
 
-}  // namespace
-
-void* AllocateCpuTensor::wrap(Definition definition, size_t bytes) {
+[[gnu::noinline]] void* allocate_maybe_pooled(AllocateCpuTensor::Definition definition, size_t bytes) {
   const bool is_pooled =
-      definition != calls_malloc.load(std::memory_order_relaxed) &&
-      (definition == has_own_pool.load(std::memory_order_relaxed) || learn_if_pooled(definition));
+      definition == has_own_pool.load(std::memory_order_relaxed) || learn_if_pooled(definition);
   return is_pooled && sample_is_due(bytes) ? allocate_and_sample(definition, bytes) : definition(bytes);
 }
 
-void FreeCpuTensor::wrap(Definition definition, void* block) {
-  if (has_own_pool.load(std::memory_order_relaxed) != nullptr && may_be_sampled(block)) before_free(block);
+[[gnu::noinline]] void free_maybe_pooled(FreeCpuTensor::Definition definition, void* block) {
+  if (may_be_sampled(block)) before_free(block);
   definition(block);
+}
+
+}  // namespace
+
+void* AllocateCpuTensor::wrap(Definition definition, size_t bytes) {
+  return definition == calls_malloc.load(std::memory_order_relaxed)
+             ? definition(bytes)
+             : allocate_maybe_pooled(definition, bytes);
+}
+
+void FreeCpuTensor::wrap(Definition definition, void* block) {
+  has_own_pool.load(std::memory_order_relaxed) == nullptr ? definition(block)
+                                                          : free_maybe_pooled(definition, block);
 }
 
 }  // namespace memvigil::device

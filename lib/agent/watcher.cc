@@ -192,8 +192,10 @@ double Watcher::choose_tick(double now) {
   steadiness_.add(now, gauges_.budgets(), gauges_.tree().others_bytes() + gauges_.copied_bytes());
   if (gauges_.is_looking_closely() || std::ranges::any_of(outputs_.findings.all(), &Finding::active))
     steadiness_.unsettle(now);
-  gauges_.set_steady(steadiness_.is_steady(now));
-  if (!steadiness_.is_steady(now)) return kTick;
+  const bool is_steady = steadiness_.is_steady(now);
+  gauges_.set_steady(is_steady);
+  step_clock().set_steady(is_steady);
+  if (!is_steady) return kTick;
   const bool is_worker = is_forked_child() && context_.steps.taken == 0;
   return std::clamp(stalls_.longest_pause(), kTick, is_worker ? kSteadyTickOfWorker : kSteadyTick);
 }

@@ -27,7 +27,7 @@ void futex_wake(std::atomic<uint32_t>& word, int waiters) {
 
 }  // namespace
 
-void Mutex::lock() {
+void Mutex::lock_slowly() {
   if (!try_lock_for(10)) throw std::runtime_error("one of its locks was never released");
 }
 
@@ -43,9 +43,7 @@ bool Mutex::try_lock_for(double seconds) {
   return true;
 }
 
-void Mutex::unlock() {
-  if (state_.exchange(kFree, std::memory_order_release) == kContended) futex_wake(state_, 1);
-}
+void Mutex::wake_a_waiter() { futex_wake(state_, 1); }
 
 void Notifier::wait(uint32_t ticket, double seconds) { futex_wait(count_, ticket, seconds); }
 

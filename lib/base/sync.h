@@ -11,20 +11,28 @@ namespace memvigil {
 class Mutex {
  public:
   // Throws if the holder seems gone, as after a raw clone(): better a passive watchdog than a hung job.
-  void lock();
+  void lock() {
+    if (!try_lock()) lock_slowly();
+  }
   // Time for which the whole process is suspended does not count.
   bool try_lock_for(double seconds);
   bool try_lock() {
     uint32_t expected = kFree;
     return state_.compare_exchange_strong(expected, kHeld, std::memory_order_acquire);
   }
-  void unlock();
+  void unlock() {
+    if (state_.exchange(kFree, std::memory_order_release) == kContended) wake_a_waiter();
+  }
 
   // For a forked child. Frees the lock, and tells whether it was held, so that its data may be torn.
   bool reset_after_fork() { return state_.exchange(kFree) != kFree; }
 
  private:
   enum : uint32_t { kFree, kHeld, kContended };
+
+  void lock_slowly();
+  void wake_a_waiter();
+
   std::atomic<uint32_t> state_ = kFree;
 };
 

@@ -86,8 +86,9 @@ bool StepClock::step(std::string_view source, int64_t number, bool from_binding)
     located_at_seconds_ = now;
   }
   // Very short steps are observed several at a time. Floors keep meanwhile, so nothing is lost.
+  const double interval = is_steady_.load(std::memory_order_relaxed) ? 0.2 : 0.02;
   const bool due =
-      now - observed_at_seconds_ >= 0.02 || state_.taken - observed_at_step_ > state_.taken / 128;
+      now - observed_at_seconds_ >= interval || state_.taken - observed_at_step_ > state_.taken / 128;
   if (!due || observations_.size() >= kMaxQueuedObservations) return false;
   make_calling_thread_the_training_thread();
   observe(now, true);

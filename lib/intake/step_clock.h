@@ -68,6 +68,7 @@ class StepClock {
   bool step(std::string_view source, int64_t number, bool from_binding);
   void arm(Arming arming);
   void disarm();
+  void set_steady(bool is_steady) { is_steady_ = is_steady; }
   void set_rank(int rank, int world_size);
   void note_import(std::string_view module);
   void expect_steps();
@@ -109,6 +110,7 @@ class StepClock {
   PlanKeeper plans_;
   PythonTraceReader python_reader_;
   std::atomic<bool> has_stepped_ = false;
+  std::atomic<bool> is_steady_ = false;
   bool numbered_ = false;
   std::vector<std::string> phases_;
   size_t unnamed_phases_ = 0;

@@ -9,12 +9,13 @@ namespace memvigil {
 
 std::string_view path_among_packages(std::string_view path) {
   constexpr std::string_view kSuffix = "-packages/";
-  for (size_t at = path.rfind(kSuffix); at != std::string_view::npos && at > 0;
-       at = path.rfind(kSuffix, at - 1)) {
+  std::string_view innermost;
+  // Forwards, since find() is many times faster than rfind().
+  for (size_t at = path.find(kSuffix); at != std::string_view::npos; at = path.find(kSuffix, at + 1)) {
     const std::string_view before = path.substr(0, at);
-    if (before.ends_with("/site") || before.ends_with("/dist")) return path.substr(at + kSuffix.size());
+    if (before.ends_with("/site") || before.ends_with("/dist")) innermost = path.substr(at + kSuffix.size());
   }
-  return {};
+  return innermost;
 }
 
 bool is_memvigils_file(std::string_view path) {

@@ -67,7 +67,8 @@ void Gauges::read_tree() {
   tree_.read(now_, share);
   // One dear reading, such as the first, must not put off the next for long.
   const double cost = static_cast<double>(thread_cpu_nanoseconds() - start) * 1e-9;
-  tree_cost_ = std::min(cost, std::max(2 * tree_cost_, 1e-4));
+  constexpr double kCostOfMember = 1e-4;
+  tree_cost_ = std::min(cost, std::max(2 * tree_cost_, kCostOfMember * static_cast<double>(tree_.size())));
   tree_read_at_ = now_;
   // So that what the others have gained shows in both at once.
   if (tree_.size() > 1) budgets_due_ = now_;

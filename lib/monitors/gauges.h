@@ -27,6 +27,7 @@ class Gauges {
   void look_closely(double now) { close_look_until_ = now + 1; }
   bool is_looking_closely() const { return now_ < close_look_until_; }
   void set_steady(bool is_steady) { is_steady_ = is_steady; }
+  bool is_steady() const { return is_steady_; }
   void record_items(Domain domain, double now) { items_.record(domain, now); }
   // Adds the kernel's figures, its counts of descriptors and threads, and each domain's headroom.
   void complete(Observation& observation);

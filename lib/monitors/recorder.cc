@@ -94,7 +94,9 @@ Progress Recorder::progress() const {
 void Recorder::record_sites(const Progress& progress, bool force) {
   const int64_t live = live_bytes_of(progress);
   const bool grown = has_grown(live, live_at_sites_);
-  if (!force && ((!grown && context_.now < sites_due_) || python_is_finalizing())) return;
+  // A steady job's sites change only by the sampler's draws, and naming them is most of what it then costs.
+  const double due = context_.gauges.is_steady() ? sites_due_ + std::min(sites_due_, 270.0) : sites_due_;
+  if (!force && ((!grown && context_.now < due) || python_is_finalizing())) return;
   live_at_sites_ = grown ? live : std::max(live, live_at_sites_ - live_at_sites_ / 8);
   sites_due_ = context_.now + std::clamp(context_.now / 4, 2.0, 30.0);
   auto traced = LockedTracker()->sites.leading_sites(kRecordedSites);

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 
 #include <algorithm>
-#include <bitset>
+#include <array>
 #include <cstring>
 
 namespace memvigil {
@@ -13,19 +13,21 @@ namespace {
 class PageFilter {
  public:
   explicit PageFilter(std::span<const uint64_t> addresses) {
-    for (const uint64_t address : addresses) pages_[bit_of(address)] = true;
+    for (const uint64_t address : addresses) {
+      for (const uint64_t start : {address, address - kPage}) may_start_in_[index_of(start)] = true;
+    }
   }
 
   bool may_hold(uint64_t start, uint64_t size) const {
-    return size > kPage || pages_[bit_of(start)] || pages_[bit_of(start + size)];
+    return size > kPage || may_start_in_[index_of(start)];
   }
 
  private:
   static constexpr uint64_t kPage = 4096;
-  static constexpr size_t kBits = 16384;
-  static size_t bit_of(uint64_t address) { return address / kPage % kBits; }
+  static constexpr size_t kPages = 16384;
+  static size_t index_of(uint64_t address) { return address / kPage % kPages; }
 
-  std::bitset<kBits> pages_;
+  std::array<bool, kPages> may_start_in_{};
 };
 
 }  // namespace
@@ -70,9 +72,11 @@ std::vector<std::string> ElfFile::functions_at(std::span<const uint64_t> address
   const PageFilter wanted(addresses);
   size_t unnamed = addresses.size();
   const size_t count = table->sh_size / sizeof(Elf64_Sym);
+  std::vector<Elf64_Sym> buffer(kSymbolsAtOnce);
   for (size_t first = 0; first < count && unnamed > 0; first += kSymbolsAtOnce) {
-    const auto symbols = read_array<Elf64_Sym>(table->sh_offset + first * sizeof(Elf64_Sym),
-                                               std::min(kSymbolsAtOnce, count - first));
+    const size_t bytes = file_.read_at(table->sh_offset + first * sizeof(Elf64_Sym), buffer.data(),
+                                       std::min(kSymbolsAtOnce, count - first) * sizeof(Elf64_Sym));
+    const std::span symbols(buffer.data(), bytes / sizeof(Elf64_Sym));
     if (symbols.empty()) break;
     for (const Elf64_Sym& symbol : symbols) {
       if (!wanted.may_hold(symbol.st_value, symbol.st_size) || ELF64_ST_TYPE(symbol.st_info) != STT_FUNC)

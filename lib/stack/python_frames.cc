@@ -37,7 +37,7 @@ constinit std::atomic<const PythonLayout*> known_layout = nullptr;
 constinit std::atomic<bool> python_has_run = false;
 
 // Null unless the interpreter is running: while it shuts down, it frees other threads' states.
-const PythonLayout* running_layout() {
+[[gnu::noinline]] const PythonLayout* running_layout() {
   if (Py_IsInitialized == nullptr || Py_IsInitialized() == 0) return nullptr;
   if (!python_has_run.load(std::memory_order_acquire)) {
     known_layout = python_layout_for(Py_GetVersion());
@@ -116,11 +116,11 @@ uint32_t str_flags(const PythonLayout& layout, const char* text) {
 
 // A notebook's cells are compiled, run and freed in turn, and can match in every address.
 uint64_t hash_file_tail(const PythonLayout& layout, const char* file) {
-  constexpr size_t kTail = 16;
   const bool is_compact_ascii = (~str_flags(layout, file) & (kIsCompact | kIsAscii)) == 0;
   const size_t length = is_compact_ascii ? field<size_t>(file, layout.head) : 0;
-  return hash_text(
-      std::string_view(file + layout.ascii_text, length).substr(length - std::min(length, kTail)));
+  const char* text = file + layout.ascii_text;
+  if (length < 16) return hash_text({text, length});
+  return mix(mix(1, field<uint64_t>(text, length - 16)), field<uint64_t>(text, length - 8));
 }
 
 // Calls `visit` with each frame, and `mark_entry` where 3.12 and later put a shim for a native caller.
@@ -241,10 +241,15 @@ std::vector<ListedPythonThread> list_python_threads() {
   return threads;
 }
 
-uint64_t hash_python_trace(PythonThread thread) {
+[[gnu::flatten]] uint64_t hash_python_trace(PythonThread thread) {
   uint64_t hash = 0;
-  walk_frames(
-      thread, [&](const RawFrame& frame) { hash = mix(hash, frame.key()); }, [] {});
+  const auto add = [&](const RawFrame& frame) { hash = mix(hash, frame.key()); };
+  // Twice, so that the usual case is compiled without the reads through the kernel.
+  if (thread.is_caller) {
+    walk_frames({thread.state, true}, add, [] {});
+  } else {
+    walk_frames({thread.state, false}, add, [] {});
+  }
   return hash;
 }
 

@@ -35,7 +35,7 @@ StackSample::StackSample(bool may_ask_jvm) : python_(calling_python_thread()) {
     python_ = training_python_thread();
     key_ = hash_python_trace(python_);
   }
-  for (const uintptr_t address : native_.frames()) key_ = mix(key_, address);
+  key_ = hash_words(native_.frames(), key_);
 }
 
 Trace StackSample::keep(PythonTraceReader& reader) const {

@@ -12,17 +12,27 @@ int64_t overlap(DeviceRange one, DeviceRange other) {
 }  // namespace
 
 std::span<CacheSegments::Segment> CacheSegments::overlapping(DeviceRange range) {
-  const auto first = std::ranges::partition_point(
-      segments_, [&](const Segment& segment) { return segment.range.end() <= range.start; });
+  // Tensors often follow one another within a segment.
+  const bool is_as_before = latest_ < segments_.size() &&
+                            range.start - segments_[latest_].range.start < segments_[latest_].range.bytes;
+  if (!is_as_before) {
+    const auto is_below = [&](const Segment& segment) { return segment.range.end() <= range.start; };
+    latest_ = std::ranges::partition_point(segments_, is_below) - segments_.begin();
+  }
+  const auto first = segments_.begin() + static_cast<ptrdiff_t>(latest_);
   auto last = first;
   while (last != segments_.end() && last->range.start < range.end()) ++last;
   return {first, last};
 }
 
 void CacheSegments::count(const Segment& segment, int64_t sign) {
+  totals_.size += sign * static_cast<int64_t>(segment.range.bytes);
+  count_use(segment, sign);
+}
+
+void CacheSegments::count_use(const Segment& segment, int64_t sign) {
   const auto size = static_cast<int64_t>(segment.range.bytes);
   const bool is_empty = segment.in_use == 0;
-  totals_.size += sign * size;
   totals_.in_use += sign * segment.in_use;
   if (!segment.is_mapped) {
     totals_.unmapped += sign * segment.in_use;
@@ -37,10 +47,10 @@ uint64_t CacheSegments::fill(DeviceRange tensor, int sign) {
   uint64_t covered = 0;
   for (Segment& segment : overlapping(tensor)) {
     const int64_t part = overlap(segment.range, tensor);
-    count(segment, -1);
+    count_use(segment, -1);
     segment.in_use =
         std::clamp<int64_t>(segment.in_use + sign * part, 0, static_cast<int64_t>(segment.range.bytes));
-    count(segment, 1);
+    count_use(segment, 1);
     covered += part;
   }
   return covered;
@@ -70,7 +80,7 @@ bool CacheSegments::set_mapped(DeviceRange range, bool is_mapped) {
   return !changed.empty();
 }
 
-void CacheSegments::remove_unmapped(DeviceRange range) {
+[[gnu::noinline]] void CacheSegments::remove_unmapped(DeviceRange range) {
   if (totals_.unmapped_and_empty == 0) return;
   std::erase_if(segments_, [&](const Segment& segment) {
     const bool is_gone =

@@ -52,8 +52,10 @@ class CacheSegments {
   std::span<Segment> overlapping(DeviceRange range);
   uint64_t fill(DeviceRange tensor, int sign);
   void count(const Segment& segment, int64_t sign);
+  void count_use(const Segment& segment, int64_t sign);
 
   std::vector<Segment> segments_;  // by address
+  size_t latest_ = 0;              // where the last search ended
   Totals totals_;
 };
 

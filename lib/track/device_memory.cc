@@ -41,9 +41,12 @@ void DeviceMemory::forget_addresses(DeviceRange range) {
 }
 
 DeviceMemory::Cache& DeviceMemory::cache_of(Domain domain) {
-  std::unique_ptr<Cache>& cache = caches_[domain.index()];
-  if (!cache) cache = std::make_unique<Cache>();
-  return *cache;
+  const std::unique_ptr<Cache>& cache = caches_[domain.index()];
+  return cache ? *cache : add_cache(domain);
+}
+
+[[gnu::noinline]] DeviceMemory::Cache& DeviceMemory::add_cache(Domain domain) {
+  return *(caches_[domain.index()] = std::make_unique<Cache>());
 }
 
 int64_t DeviceMemory::live_bytes(Domain domain) const {
@@ -75,29 +78,34 @@ void DeviceMemory::set_levels(Domain domain, int64_t live, int64_t reserved) {
   recount(domain);
 }
 
-void DeviceMemory::place_tensor(Cache& cache, const TensorReport& report) {
-  const DeviceRange tensor{report.address, static_cast<uint64_t>(std::abs(report.bytes))};
-  if (report.bytes < 0) return cache.segments.free(tensor);
-  if (cache.segments.allocate(tensor)) return;
+[[gnu::noinline]] void DeviceMemory::adopt_segments(Cache& cache, DeviceRange tensor, bool in_capture) {
   last_settled_.reset();
   for (const DeviceRange segment : ledger_.adopt_range(tensor.start, tensor.bytes))
-    cache.segments.add(segment, tensor, report.in_capture);
+    cache.segments.add(segment, tensor, in_capture);
   if (last_settled_) cache.growing_line = last_settled_;
 }
 
-int64_t DeviceMemory::report_tensor(const TensorReport& report) {
+[[gnu::noinline]] void DeviceMemory::begin_tensors(Cache& cache, const TensorReport& first) {
+  cache.sampler = std::make_unique<TensorSampler>();
+  cache.reading.allocator = "PyTorch";
+  cache.reading.limit = cache.temporaries = 0;
+  sites_.peaks().set_bytes_before(first.domain, first.live - first.bytes);
+}
+
+// Every tensor passes here twice, so all but the rare branches are inlined.
+[[gnu::flatten]] int64_t DeviceMemory::report_tensor(const TensorReport& report) {
   Cache& cache = cache_of(report.domain);
-  if (!cache.sampler) {
-    cache.sampler = std::make_unique<TensorSampler>();
-    cache.reading.allocator = "PyTorch";
-    cache.reading.limit = cache.temporaries = 0;
-    sites_.peaks().set_bytes_before(report.domain, report.live - report.bytes);
+  if (!cache.sampler) begin_tensors(cache, report);
+  const DeviceRange tensor{report.address, static_cast<uint64_t>(std::abs(report.bytes))};
+  if (report.bytes < 0) {
+    cache.segments.free(tensor);
+  } else if (!cache.segments.allocate(tensor)) {
+    adopt_segments(cache, tensor, report.in_capture);
   }
-  place_tensor(cache, report);
   set_levels(report.domain, report.live, report.reserved);
   if (report.bytes > 0) return cache.sampler->allocated(report.bytes);
   cache.sampler->freed(-report.bytes);
-  if (const auto tensor = cache.attributed.extract(report.address)) sites_.remove_share(tensor.mapped());
+  if (const auto share = cache.attributed.extract(report.address)) sites_.remove_share(share.mapped());
   return 0;
 }
 

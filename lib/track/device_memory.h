@@ -126,9 +126,11 @@ class DeviceMemory final : DeviceLedger::Observer {
   void on_segment_unmapped(Domain device, DeviceRange range) override;
 
   Cache& cache_of(Domain domain);
+  Cache& add_cache(Domain domain);
   int64_t live_bytes(Domain domain) const;
   int64_t reserved_by_driver(Domain domain) const;
-  void place_tensor(Cache& cache, const TensorReport& report);
+  void begin_tensors(Cache& cache, const TensorReport& first);
+  void adopt_segments(Cache& cache, DeviceRange tensor, bool in_capture);
   void set_levels(Domain domain, int64_t live, int64_t reserved);
   void recount(Domain domain);
   void note_peak(Domain domain);

@@ -18,10 +18,13 @@ constexpr int64_t kRiseForSitesOfNewPhase = 256;
 }  // namespace
 
 PeakTracker::Followed* PeakTracker::follow(Domain domain) {
-  std::unique_ptr<Followed>& followed = domains_[domain.index()];
-  if (!followed && (domain == Domain::host() || domain.is_device()))
-    followed = std::make_unique<Followed>(Followed{{domain}, {domain}});
-  return followed.get();
+  Followed* followed = domains_[domain.index()].get();
+  return followed != nullptr ? followed : begin_following(domain);
+}
+
+[[gnu::noinline]] PeakTracker::Followed* PeakTracker::begin_following(Domain domain) {
+  if (domain != Domain::host() && !domain.is_device()) return nullptr;
+  return (domains_[domain.index()] = std::make_unique<Followed>(Followed{{domain}, {domain}})).get();
 }
 
 void PeakTracker::change(Domain domain, const Purpose& purpose, int64_t bytes) {
@@ -46,7 +49,7 @@ bool PeakTracker::is_current(const SeenPass& seen) const {
   return seen.steps_taken == steps_taken_ && seen.job_phase == job_phase_;
 }
 
-void PeakTracker::copy_now(const Followed& followed, Anatomy& to) const {
+[[gnu::noinline]] void PeakTracker::copy_now(const Followed& followed, Anatomy& to) const {
   const Anatomy& now = followed.now;
   to.before = now.before;
   to.roles = now.roles;
@@ -59,7 +62,7 @@ void PeakTracker::copy_now(const Followed& followed, Anatomy& to) const {
   to.seen = now.seen && is_current(*now.seen) ? now.seen : std::nullopt;
 }
 
-bool PeakTracker::needs_sites(const Followed& followed) const {
+[[gnu::noinline]] bool PeakTracker::needs_sites(const Followed& followed) const {
   const Anatomy& peak = followed.peak;
   const bool knows_phase =
       std::ranges::any_of(peak.sites, [&](const PeakSite& site) { return site.purpose.phase == peak.phase; });
@@ -93,7 +96,7 @@ bool PeakTracker::add_share(Domain domain) {
   return needs_sites(*followed);
 }
 
-void PeakTracker::set_sites(Domain domain, std::vector<PeakSite> sites) {
+[[gnu::noinline]] void PeakTracker::set_sites(Domain domain, std::vector<PeakSite> sites) {
   Followed& followed = *follow(domain);
   followed.peak.sites = std::move(sites);
   followed.live_at_sites = followed.peak.live;

@@ -85,6 +85,7 @@ class PeakTracker {
 
  private:
   Followed* follow(Domain domain);
+  Followed* begin_following(Domain domain);
   void copy_now(const Followed& followed, Anatomy& to) const;
   bool is_current(const SeenPass& seen) const;
   bool needs_sites(const Followed& followed) const;

@@ -57,7 +57,9 @@ int64_t SiteTable::Level::last_floor(uint64_t period) const {
   return changed_in + 1 == period ? floor : live;
 }
 
-int64_t SiteTable::Level::error() const { return static_cast<int64_t>(std::sqrt(std::max(variance, 0.0))); }
+int64_t SiteTable::Level::error() const {
+  return variance > 0 ? static_cast<int64_t>(std::sqrt(variance)) : 0;
+}
 
 template <typename Slot>
 uint32_t SiteTable::Slots<Slot>::find_or_add(uint64_t key) {
@@ -189,7 +191,7 @@ std::vector<Domain> SiteTable::domains() const {
 }
 
 // Returns the variance that sampling adds.
-double SiteTable::apply_to_line(const Charge& charge, int sign) {
+[[gnu::noinline]] double SiteTable::apply_to_line(const Charge& charge, int sign) {
   SiteSlot& site = sites_[charge.site];
   LineSlot& line = lines_[site.line];
   const int64_t bytes = sign * charge.weight;
@@ -315,7 +317,7 @@ int64_t SiteTable::own_bytes(const SiteSlot& site) const {
   return site.forks == forks_ ? site.level.live - site.inherited : 0;
 }
 
-std::vector<PeakSite> SiteTable::list_peak_sites(Domain domain) const {
+[[gnu::noinline]] std::vector<PeakSite> SiteTable::list_peak_sites(Domain domain) const {
   constexpr size_t kSitesOfPeak = 64;
   const auto bytes = [&](const SiteSlot& site) {
     return lines_[site.line].domain == domain ? own_bytes(site) : 0;

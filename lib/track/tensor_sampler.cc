@@ -62,7 +62,7 @@ TensorSampler::SizeClass& TensorSampler::class_of(int64_t bytes) {
   return classes_[doublings * kClassesPerDoubling + (size >> (doublings - 2)) % kClassesPerDoubling];
 }
 
-void TensorSampler::end_round() {
+[[gnu::noinline]] void TensorSampler::end_round() {
   share_out_captures();
   if (allocations_ < kWarmUp) {
     captures_ = 0;

@@ -10,6 +10,10 @@ target_link_libraries(churn PRIVATE pthread)
 add_library(forward_only SHARED forward_only.cc)
 target_compile_options(forward_only PRIVATE -fno-plt)
 
+add_library(countdown_only SHARED countdown_only.cc)
+target_compile_options(countdown_only PRIVATE -fno-plt -fno-exceptions)
+target_link_options(countdown_only PRIVATE LINKER:--as-needed)
+
 find_path(VALGRIND_HEADERS valgrind/valgrind.h)
 if(VALGRIND_HEADERS)
   add_library(counting SHARED counting.cc)

@@ -43,6 +43,7 @@ def installed_setups():
     setups = {
         "bare": Setup(),
         "forwarding hook": Setup("bare", variables={"LD_PRELOAD": str(BUILD / "bench/libforward_only.so")}),
+        "countdown hook": Setup("bare", variables={"LD_PRELOAD": str(BUILD / "bench/libcountdown_only.so")}),
         "memvigil": Setup("bare", [BUILD / "bin/memvigil", "run", "--"]),
         "rebound": Setup(
             "bare",
@@ -108,7 +109,10 @@ def main():
     arguments = parser.parse_args()
     setups = installed_setups()
     if arguments.no_peers:
-        setups = {name: setups[name] for name in ("bare", "forwarding hook", "memvigil")}
+        setups = {
+            name: setups[name]
+            for name in ("bare", "forwarding hook", "countdown hook", "memvigil", "rebound")
+        }
     columns = [name for name, setup in setups.items() if setup.baseline]
     print("Median ratio of times (quartiles)\n")
     print("| workload |", " | ".join(columns), "| memvigil's added peak memory |")

@@ -103,7 +103,7 @@ def _show_original(variable: Any, /, *_args: Any, **_kwargs: Any) -> None:
 
 
 def skip_own_frames() -> None:
-    for maker in (wrappers.before, wrappers.after, wrappers.around):
+    for maker in (wrappers.before, wrappers.before_train, wrappers.after, wrappers.around):
         skip(next(code for code in _functions_in(maker.__code__) if code.co_name == "wrapper"))
     skip(_show_original.__code__, with_callees=True)  # every guarded function has this code
     for function in (*_api.CALLS_TO_THE_LIBRARY, _steps.Span.__enter__, _steps.Span.__exit__):

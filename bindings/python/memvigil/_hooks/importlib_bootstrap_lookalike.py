@@ -29,6 +29,21 @@ def before(original: Function, notify: Function) -> Function:
     return wrapper
 
 
+def before_train(original: Function, notify: Function, evaluating: set[int]) -> Function:
+    """For Module.train(), which a job may call on every module at every step. *args would cost ten times more."""
+
+    def wrapper(self: Any, mode: bool = True) -> Any:
+        try:
+            if evaluating:
+                notify(self, mode)
+            return original(self, mode)
+        except BaseException as error:
+            BaseException.with_traceback(error, getattr(sys.exc_info()[2], "tb_next", None))
+            raise
+
+    return wrapper
+
+
 def after(original: Function, notify: Function, with_result: bool = False) -> Function:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         try:

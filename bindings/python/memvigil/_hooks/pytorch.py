@@ -13,6 +13,7 @@ from .. import _steps
 from .._guard import guarded, is_own_frame
 from .._native import library
 from . import dynamo, patch, pytorch_model
+from . import importlib_bootstrap_lookalike as wrappers
 from .backward import BackwardPasses
 
 _guard = guarded("the pytorch hooks")
@@ -26,7 +27,7 @@ class _Evaluation:
 
     def __init__(self) -> None:
         self.trained = Counter[int]()  # how many optimizers train each parameter, by its id
-        self._model: int | None = None
+        self.model: set[int] = set()  # its id, during the phase
         self._trusted = True
 
     def forget(self, weights: list[int]) -> None:
@@ -37,23 +38,23 @@ class _Evaluation:
 
     def on_eval(self, model: Any) -> None:
         guessing = self._trusted and _steps.owner is None and not _steps.job_names_phases
-        if not guessing or not self.trained or self._model is not None:
+        if not guessing or not self.trained or self.model:
             return
         if any(id(weight) in self.trained and weight.requires_grad for weight in model.parameters()):
-            self._model = id(model)
+            self.model.add(id(model))
             library().phase_begin(b"eval")
 
     def on_train(self, model: Any, mode: bool = True, *_args: Any, **_kwargs: Any) -> None:
-        if mode and id(model) == self._model:
+        if mode and id(model) in self.model:
             self._end()
 
     def on_step(self) -> None:
-        if self._model is not None:  # this job trains in eval mode, so the mode says nothing
+        if self.model:  # this job trains in eval mode, so the mode says nothing
             self._trusted = False
             self._end()
 
     def _end(self) -> None:
-        self._model = None
+        self.model.clear()
         library().phase_end()
 
 
@@ -210,6 +211,14 @@ def _hook_loaders(data: Any, steps: _OptimizerSteps) -> None:
     patch.before(data._DatasetKind, "create_fetcher", _hook(on_fetcher))
 
 
+def _hook_train(modules: Any, evaluation: _Evaluation) -> None:
+    on_train = _hook(evaluation.on_train)
+    if list(inspect.signature(modules.train, follow_wrapped=False).parameters) == ["self", "mode"]:
+        patch.replace(modules, "train", wrappers.before_train(modules.train, on_train, evaluation.model))
+    else:  # another library has wrapped it
+        patch.before(modules, "train", on_train)
+
+
 def _hook_process_groups(c10d: Any) -> None:
     def on_default_group(group: Any) -> None:
         if hasattr(group, "rank"):
@@ -238,5 +247,5 @@ def install(torch: Any) -> None:
     if c10d := sys.modules.get("torch.distributed.distributed_c10d"):
         _hook_process_groups(c10d)
     patch.before(torch.nn.Module, "eval", _hook(_evaluation.on_eval))
-    patch.before(torch.nn.Module, "train", _hook(_evaluation.on_train))
+    _hook_train(torch.nn.Module, _evaluation)
     patch.as_phase(torch.serialization, "_save", "checkpoint")
