@@ -1,6 +1,10 @@
 #include "probe/allocator.h"
 
+#include <algorithm>
+#include <bit>
 #include <cstddef>
+
+#include "base/files.h"
 
 // Null unless the job runs over tcmalloc or jemalloc.
 #pragma GCC visibility push(default)
@@ -26,6 +30,21 @@ int64_t jemalloc_figure(const char* name) {
   return static_cast<int64_t>(value);
 }
 
+// Other allocators align their mappings too, but glibc begins one with its size and its writable size.
+bool is_heap_of_arena(AddressRange range) {
+  constexpr size_t kLargestHeap = 64 << 20;
+  struct {
+    void* arena;
+    void* previous;
+    size_t size;
+    size_t writable_size;
+  } head{};
+  return range.start % kLargestHeap == 0 &&
+         copy_safely(&head, std::bit_cast<const void*>(range.start), sizeof head) && head.size > 0 &&
+         head.size <= head.writable_size &&
+         head.writable_size == std::min(static_cast<size_t>(range.size), kLargestHeap);
+}
+
 }  // namespace
 
 bool allocator_is_glibc() { return MallocExtension_GetNumericProperty == nullptr && mallctl == nullptr; }
@@ -44,10 +63,9 @@ std::optional<int64_t> read_allocator_free_bytes() {
 }
 
 std::vector<AddressRange> find_glibc_heaps() {
-  constexpr uintptr_t kArenaAlignment = 64 << 20;
   std::vector<AddressRange> heaps;
   for (const WritableMapping& mapping : read_writable_mappings("/proc/thread-self")) {
-    if (mapping.name == "[heap]" || (mapping.name.empty() && mapping.range.start % kArenaAlignment == 0))
+    if (mapping.name == "[heap]" || (mapping.name.empty() && is_heap_of_arena(mapping.range)))
       heaps.push_back(mapping.range);
   }
   return heaps;

@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 
 import pytest
 from fake_gpu import needs_cuda_build, needs_fake_gpu, null_kernels
@@ -16,13 +17,17 @@ LEAKY = """
         kept.append(bytearray(b"x") * (1 << 20))  # BLAME
         early[step] += b"more"
         del early[-1]
-        time.sleep(0.003)
+        time.sleep(0.015)
         memvigil.step()
     try:
         bytearray(1 << 50)  # HUGE
     except MemoryError:
         print(memvigil.snapshot().interposed)
 """
+
+
+def is_free_threaded(python):
+    return "free-threading" in subprocess.check_output([python, "-VV"], text=True)
 
 
 def over(allocator):
@@ -36,10 +41,29 @@ def over(allocator):
 def test_lines_and_requests(watched, python, allocator):
     outcome = watched.imported(LEAKY, python=python, env=over(allocator))
     assert (outcome.status, outcome.stdout) == (0, "True\n"), outcome.stderr
-    (leak,), (request,) = outcome.findings("leak"), outcome.findings("oversized")
+    (leak,) = outcome.findings("leak")
+    assert leak["bytes_per_step"] == pytest.approx(MIB, rel=0.15)
+    if is_free_threaded(
+        python
+    ):  # its own allocator refuses the request, and mapped its pool before the import
+        assert leak["blame"] is None and "no malloc or mmap that memvigil sees" in outcome.stderr
+        return
+    (request,) = outcome.findings("oversized")
     assert {leak["blame"]["line"]} == marked_lines(watched.folder / "job.py")
     assert {request["blame"]["line"]} == marked_lines(watched.folder / "job.py", "# HUGE")
-    assert leak["bytes_per_step"] == pytest.approx(MIB, rel=0.15)
+
+
+def test_blocks_from_before_the_import_are_not_taken_for_holes(watched):
+    outcome = watched.imported("""
+        import mmap, time
+        early, pool = [bytearray(b"x") * 50_000 for _ in range(4000)], mmap.mmap(-1, 1 << 30, mmap.MAP_PRIVATE)
+        import memvigil
+        for step in range(100):
+            pool.write(b"x" * (1 << 20))
+            time.sleep(0.02)
+            memvigil.step()
+    """)
+    assert len(outcome.findings("leak")) == 1 and "free holes" not in outcome.stderr, outcome.stderr
 
 
 def test_frees_that_go_unseen_make_no_leak(watched):

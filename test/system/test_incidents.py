@@ -67,6 +67,16 @@ def test_leak(watched, script):
         assert re.search(r"loader worker \d", outcome.stderr)
 
 
+def test_fragmentation_in_a_threads_arena(watched):
+    job = f"""
+        import runpy, threading
+        script = {str(INCIDENTS / "leak_glibc_fragmentation.py")!r}
+        threading.Thread(target=runpy.run_path, args=(script, None, "__main__")).start()
+    """
+    outcome = watched.python(job)
+    assert [leak["class"] for leak in outcome.findings("leak")] == ["fragmentation"], outcome.stderr
+
+
 def test_tcmalloc_cures_the_fragmentation(watched):
     script = INCIDENTS / "leak_glibc_fragmentation.py"
     source = (

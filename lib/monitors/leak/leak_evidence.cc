@@ -42,17 +42,17 @@ std::vector<LinePages> count_pages_by_line() {
 
 // The resident part of the heaps, less the live blocks within them and less the error of that estimate.
 double estimate_free_bytes_in_glibc() {
-  std::vector<AddressRange> heaps = find_glibc_heaps();
+  const std::vector<AddressRange> heaps = find_glibc_heaps();
   std::vector<TrackedBlock> blocks;
+  double free = 0;
   {
     const LockedTracker tracker;
     tracker->heap.list(blocks);
-    // Other allocators align their own mappings too.
-    std::erase_if(heaps,
-                  [&](const AddressRange& heap) { return tracker->mappings.find(heap.start).has_value(); });
+    // What was there before a late load may all be live.
+    if (const auto* host = tracker->sites.peaks().followed(Domain::host()))
+      free -= static_cast<double>(host->now.before);
   }
   const PageMap page_map;
-  double free = 0;
   double variance = 0;
   for (const AddressRange& heap : heaps) {
     free += static_cast<double>(heap.size) * page_map.shares_of(heap.start, heap.size).resident;
