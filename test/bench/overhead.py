@@ -52,6 +52,7 @@ def installed_setups():
                 "LATE_LIBRARY": str(BUILD / "lib/libmemvigil.so"),
             },
         ),
+        "import": Setup("bare", variables={"PYTHONPATH": f"{HERE}/importing:{BUILD}/lib/memvigil/python"}),
     }
     samplers = {"tcmalloc": {"TCMALLOC_SAMPLE_PARAMETER": "524288"}, "jemalloc": {"MALLOC_CONF": "prof:true"}}
     for name, sampling in samplers.items():
@@ -82,11 +83,8 @@ def measure(command, setup):
 
 
 def compare(command, setups, rounds):
-    setups = {
-        name: setup
-        for name, setup in setups.items()
-        if command[0] == sys.executable or not setup.python_module
-    }
+    others = ("rebound", "countdown hook") if command[0] == sys.executable else ("import", "memray")
+    setups = {name: setup for name, setup in setups.items() if name not in others}
     results = {name: [] for name in setups}
     for _ in range(rounds):
         for name in random.sample(list(setups), len(setups)):
@@ -111,7 +109,7 @@ def main():
     if arguments.no_peers:
         setups = {
             name: setups[name]
-            for name in ("bare", "forwarding hook", "countdown hook", "memvigil", "rebound")
+            for name in ("bare", "forwarding hook", "countdown hook", "memvigil", "rebound", "import")
         }
     columns = [name for name, setup in setups.items() if setup.baseline]
     print("Median ratio of times (quartiles)\n")

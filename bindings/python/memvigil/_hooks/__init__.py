@@ -43,13 +43,12 @@ HOOKS = (
     ("orbax.checkpoint", "jax.install_orbax"),
 )
 
-_pending = list(HOOKS)
+_pending: dict[str, list[str]] = {name: [hook for its, hook in HOOKS if its == name] for name, _ in HOOKS}
 
 
 def _hook(name: str, module: ModuleType) -> None:
-    for row in [row for row in _pending if row[0] == name]:
-        _pending.remove(row)
-        guarded(f"the {row[1].partition('.')[0]} hooks")(_call)(row[1], module)
+    for target in _pending.pop(name, ()):
+        guarded(f"the {target.partition('.')[0]} hooks")(_call)(target, module)
 
 
 def _call(target: str, module: ModuleType) -> None:
@@ -83,7 +82,7 @@ class _Finder(threading.local):
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: Any = None
     ) -> ModuleSpec | None:
-        if self.asking or all(row[0] != name for row in _pending):
+        if name not in _pending or self.asking:
             return None
         self.asking = True
         try:

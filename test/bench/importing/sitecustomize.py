@@ -1,0 +1,3 @@
+"""Stands for a job's first line."""
+
+import memvigil  # noqa: F401
