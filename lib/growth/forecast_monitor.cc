@@ -149,7 +149,11 @@ growth::Prospect ForecastMonitor::prospect_of(Domain domain, const Forecast& for
           .bound = is_most(growth::Grounds::kBounded) ? std::optional(forecast.grown + to_come / own_share)
                                                       : std::nullopt,
           .in_one_call =
-              is_most(growth::Grounds::kPeak) && forecast.share_gone() < growth::kAlarmingShareOfLoading};
+              is_most(growth::Grounds::kPeak) && forecast.share_gone() < growth::kAlarmingShareOfLoading,
+          // The allocator's holes add to the pace of a cache that fills, until they are used again.
+          .live_bytes_fit_epoch =
+              excused[growth::Grounds::kEpochEndsFirst] >= growth::kMinorShare * own_share * forecast.grown &&
+              forecast.share_gone() < growth::kCriticalShare && !has_active_leak(context_.findings, domain)};
 }
 
 std::optional<ForecastMonitor::Trend> ForecastMonitor::first_trend(Domain domain,

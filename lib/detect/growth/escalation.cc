@@ -51,7 +51,8 @@ bool Escalation::outlives_epoch(const Prospect& growth) const {
 }
 
 bool Escalation::waits_for_epoch(const Prospect& growth) const {
-  return grown_at_epoch_end_ || fits(growth, until_step(growth, growth.plan.epoch_end));
+  return grown_at_epoch_end_ || growth.live_bytes_fit_epoch ||
+         fits(growth, until_step(growth, growth.plan.epoch_end));
 }
 
 Grounds Escalation::judge(const Prospect& growth) {

@@ -45,7 +45,8 @@ struct Prospect {
   std::optional<double> bound;  // the size at which it will end
   bool awaits_holder = false;
   bool in_one_call = false;
-  bool is_side_effect = false;  // of a leak that has an alert
+  bool live_bytes_fit_epoch = false;  // for a forecast, which goes by resident memory
+  bool is_side_effect = false;        // of a leak that has an alert
   bool is_slight = false;
   bool is_asked_for = false;  // the user has named the size that matters
   bool at_exit = false;
