@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "monitors/monitor.h"
 
 namespace memvigil {
@@ -14,7 +16,8 @@ class SamplerSteering : public Monitor {
  private:
   const MonitorContext& context_;
   int64_t resident_high_ = 0;
-  double growing_until_ = 0;
+  double high_at_seconds_ = -INFINITY;
+  int64_t high_at_step_ = 0;
 };
 
 }  // namespace memvigil

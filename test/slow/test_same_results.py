@@ -30,6 +30,7 @@ def observe(folder, command):
     outcome = Harness(folder).bare(*command, env=SETTINGS, timeout=1200)
     files = sorted(path for path in (folder / "out").rglob("*") if path.is_file())
     stderr = re.sub(r"(?m)^memvigil: no findings .*\n", "", outcome.stderr)
+    stderr = re.sub(r"(?m)^memvigil: warning: .* near its limit on processes .*\n", "", stderr, count=1)
     return outcome, {
         "status": outcome.status,
         "stdout": outcome.stdout,
