@@ -50,7 +50,9 @@ def test_small_stacks_still_get_their_alert(watched, scenario):
 
 
 def test_an_unloaded_library_is_still_named(watched):
-    outcome = watched.bare(STRESS, "unloaded_library", env={"PLUGIN": JOBS / "libplugin.so"})
+    # Where it is loaded at another address, its line is a new one. So the first must be told before the exit.
+    env = {"PLUGIN": JOBS / "libplugin.so", "MEMVIGIL_LEAK_MIN": "16M"}
+    outcome = watched.bare(STRESS, "unloaded_library", env=env)
     assert outcome.stdout == ""
     blame = outcome.findings("leak")[0]["blame"]
     assert (blame["function"], {blame["line"]}) == (

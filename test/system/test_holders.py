@@ -645,12 +645,13 @@ def test_what_is_freed_or_replaced_during_a_census_is_never_read():
             return chance.choice([lambda: bytes(2 * KIB), in_generator, in_closure, lambda: block(2 * KIB)])()
         return chance.choice(makers)([Box(inner=make(depth - 1)) for _ in range(chance.choice([1, 3, 9]))])
 
-    heap = [make(3) for _ in range(20)]
+    changing = [make(3) for _ in range(20)]
+    heap = [changing, bytes(2**28)]  # noqa: F841  # heavier than pytest's own, so that it is among those named
     for _ in range(3):
         taker = census.CensusTaker(native, "host", KIB, 0, room=2**21)
         while not taker.advance(0, deadline=0):
-            heap[chance.randrange(20)] = make(chance.randrange(4))
-            heap.reverse()
+            changing[chance.randrange(20)] = make(chance.randrange(4))
+            changing.reverse()
         assert (
             "test_what_is_freed_or_replaced_during_a_census_is_never_read",
             "heap",
