@@ -43,9 +43,8 @@ def test_lines_and_requests(watched, python, allocator):
     assert (outcome.status, outcome.stdout) == (0, "True\n"), outcome.stderr
     (leak,) = outcome.findings("leak")
     assert leak["bytes_per_step"] == pytest.approx(MIB, rel=0.15)
-    if is_free_threaded(
-        python
-    ):  # its own allocator refuses the request, and mapped its pool before the import
+    # Its own allocator refuses the request, and mapped its pool before the import.
+    if is_free_threaded(python):
         assert leak["blame"] is None and "no malloc or mmap that memvigil sees" in outcome.stderr
         return
     (request,) = outcome.findings("oversized")
