@@ -16,7 +16,7 @@ LaunchRecord::LaunchRecord(const std::vector<std::string>& command, const Settin
 }
 
 void LaunchRecord::begin(pid_t job) {
-  Identity identity = read_identity(job);
+  Identity identity = read_child_identity(job);
   identity.run_id = record_.identity.run_id;
   identity.command = record_.identity.command;
   identity.from_launcher = true;

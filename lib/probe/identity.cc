@@ -26,14 +26,11 @@ std::string read_command(int pid) {
   return masked_command(words);
 }
 
-}  // namespace
-
-Identity read_identity(int pid) {
+Identity read_identity_at(const ClusterPlace& place, int pid) {
   const ProcessStat stat = read_process_stat(pid).value_or(ProcessStat());
   const int64_t boot = keyed_number(read_file("/proc/stat").value_or(""), "btime").value_or(0);
   utsname system{};
   uname(&system);
-  const ClusterPlace place = read_cluster_place(pid);
   return {.host = place.host.empty() ? system.nodename : place.host,
           .pid = pid,
           .ppid = stat.ppid,
@@ -43,6 +40,12 @@ Identity read_identity(int pid) {
           .command = read_command(pid),
           .job = place.job};
 }
+
+}  // namespace
+
+Identity read_identity(int pid) { return read_identity_at(read_cluster_place(pid), pid); }
+
+Identity read_child_identity(int pid) { return read_identity_at(read_cluster_place(getpid()), pid); }
 
 bool has_memvigil_preloaded(int pid) {
   return contains(read_initial_variable(pid, "LD_PRELOAD").value_or(""), "memvigil");

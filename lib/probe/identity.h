@@ -10,6 +10,10 @@ namespace memvigil {
 // Without its run id.
 Identity read_identity(int pid);
 
+// For a child just started, which has this process's rank and host. The kernel shows no variables of a
+// process that is still in exec, or has already ended.
+Identity read_child_identity(int pid);
+
 bool has_memvigil_preloaded(int pid);
 
 // The same for every process below the outermost one that has memvigil preloaded. Nothing need be put

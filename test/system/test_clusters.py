@@ -132,6 +132,17 @@ def test_64_slurm_tasks_print_one_alert(watched):
     assert "64 ranks on 8 hosts" in memvigil("report", cwd=watched.folder).stdout
 
 
+def test_a_launcher_knows_the_place_of_a_job_whose_variables_cannot_be_read(watched):
+    # The kernel shows none while a process is in exec, nor once it has ended.
+    launch_together(
+        watched.folder, [([MEMVIGIL, "run", "--", "true"], slurm_task(rank, 64)) for rank in range(64)]
+    )
+    report = json.loads(memvigil("report", "--json", cwd=watched.folder).stdout)
+    assert {p["rank"]: p["host"] for p in report["processes"]} == {
+        rank: f"node{rank // 8}" for rank in range(64)
+    }
+
+
 def test_a_rerun_with_the_same_variables_is_another_run_and_alerts_again(watched):
     for attempt in "first", "second":
         command = [MEMVIGIL, "run", "--", sys.executable, watched.script(ABSURD), attempt]
