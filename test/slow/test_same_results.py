@@ -23,14 +23,15 @@ SETTINGS = {
 TIMES_AND_ADDRESSES = re.compile(r"\d\d:\d\d:\d\d\.\d+ +\d+|[\d-]{10} [\d:]{8} \d+:\d+|0x[0-9a-f]+|pid=\d+")
 
 
-def observe(folder, command):
+def observe(folder, command, allowed_warning=None):
     """Runs in a fresh folder of the same name, since checkpoints hold paths. A job saves under out/."""
     shutil.rmtree(folder, ignore_errors=True)
     (folder / "out").mkdir(parents=True)
     outcome = Harness(folder).bare(*command, env=SETTINGS, timeout=1200)
     files = sorted(path for path in (folder / "out").rglob("*") if path.is_file())
     stderr = re.sub(r"(?m)^memvigil: no findings .*\n", "", outcome.stderr)
-    stderr = re.sub(r"(?m)^memvigil: warning: .* near its limit on processes .*\n", "", stderr, count=1)
+    if allowed_warning:
+        stderr = re.sub(rf"(?m)^memvigil: warning: .*{allowed_warning}.*\n", "", stderr, count=1)
     return outcome, {
         "status": outcome.status,
         "stdout": outcome.stdout,
@@ -41,12 +42,12 @@ def observe(folder, command):
     }
 
 
-def compare(folder, job, steps, status=0, prefix=()):
+def compare(folder, job, steps, status=0, prefix=(), allowed_warning=None):
     name, *arguments = job.split()
     command = (sys.executable, JOBS / name, *arguments)
     _, bare = observe(folder / "job", (*prefix, *command))
     assert (bare["status"], bool(bare["stdout"])) == (status, True), "\n".join(bare["stderr"])
-    outcome, watched = observe(folder / "job", (*prefix, MEMVIGIL, "run", "--", *command))
+    outcome, watched = observe(folder / "job", (*prefix, MEMVIGIL, "run", "--", *command), allowed_warning)
     for part in bare:
         assert watched[part] == bare[part], outcome.stderr
     report = outcome.report()
@@ -90,4 +91,4 @@ def test_a_job_that_is_preempted_and_then_fails(tmp_path):
 def test_a_job_under_a_pids_limit(tmp_path):
     """Bare, it takes 97 tasks. The limit leaves four more."""
     with required_task_limit(101) as words:
-        compare(tmp_path, "many_workers.py", 200, prefix=words)
+        compare(tmp_path, "many_workers.py", 200, prefix=words, allowed_warning="near its limit on processes")
