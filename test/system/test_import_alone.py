@@ -124,6 +124,24 @@ def test_what_was_there_before_is_one_part_of_the_peak(watched):
     assert "from before memvigil" in memvigil("report", outcome.directory).stdout
 
 
+def test_evaluation_is_followed_where_another_library_has_wrapped_train(watched):
+    outcome = watched.imported("""
+        import torch
+        train = torch.nn.Module.train
+        torch.nn.Module.train = lambda self, *args, quietly=False, **kwargs: train(self, *args, **kwargs)
+        import memvigil
+        model = torch.nn.Linear(2, 2)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        model(torch.ones(2)).sum().backward()
+        optimizer.step()
+        model.eval()
+        print(memvigil.snapshot().phase)
+        model.train(quietly=True)
+        print(memvigil.snapshot().phase)
+    """)
+    assert (outcome.stdout, outcome.stderr) == ("eval\nNone\n", "")
+
+
 def test_a_variable_turns_it_off(watched):
     outcome = watched.imported(LEAKY, env={"MEMVIGIL_REBIND": "off"})
     assert outcome.stdout == "False\n" and outcome.findings("oversized") == []
