@@ -37,7 +37,8 @@ std::optional<int64_t> if_known(int64_t step) { return step < 0 ? std::nullopt :
 StepClock& step_clock() {
   if (StepClock* clock = process_clock.load(std::memory_order_acquire)) return *clock;
   StepClock* none = nullptr;
-  process_clock.compare_exchange_strong(none, new StepClock(parent_clock));
+  auto* fresh = new StepClock(parent_clock);
+  if (!process_clock.compare_exchange_strong(none, fresh)) delete fresh;
   return *process_clock;
 }
 

@@ -55,7 +55,10 @@ const Settings& settings_from(const char* const* environment) {
   auto* fresh = new Settings(read_settings(environment, bad_settings));
   for (std::string* path : {&fresh->directory, &fresh->alert_file, &fresh->metrics_directory})
     *path = absolute_path(*path);
-  if (!process_settings.compare_exchange_strong(known, fresh)) return *known;
+  if (!process_settings.compare_exchange_strong(known, fresh)) {
+    delete fresh;
+    return *known;
+  }
   process_start = monotonic_seconds();
   owning_pid = getpid();
   remember_stderr();

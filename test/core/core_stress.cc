@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <deque>
+#include <string_view>
 #include <thread>
 #include <vector>
 
@@ -51,9 +52,9 @@ void churn_until(const std::atomic<bool>& done) {
 int main() {
   memvigil::on_library_load(nullptr);
   static std::atomic<int> leaks = 0;
-  memvigil_on_finding(
-      [](const memvigil_finding_t* finding, void*) { leaks += finding->leak_class != nullptr ? 1 : 0; },
-      nullptr);
+  memvigil_on_finding([](const memvigil_finding_t* finding,
+                         void*) { leaks += std::string_view(finding->kind) == "leak" ? 1 : 0; },
+                      nullptr);
   std::atomic<bool> done = false;
   std::vector<std::thread> threads(3);
   for (auto& thread : threads) thread = std::thread(memvigil::churn_until, std::cref(done));
