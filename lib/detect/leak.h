@@ -30,6 +30,12 @@ struct Leak {
   int64_t bytes = 0;
   std::optional<double> bytes_per_step;
   double bytes_per_second = 0;
+  // Of that pace. In the kernel's count, the rest is the allocator's holes and overhead.
+  double live_share = 1;
+
+  std::optional<double> live_bytes_per_step() const {
+    return bytes_per_step ? std::optional(*bytes_per_step * live_share) : std::nullopt;
+  }
 };
 
 }  // namespace memvigil

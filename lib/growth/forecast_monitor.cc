@@ -128,19 +128,26 @@ ForecastMonitor::WatchedLimit* ForecastMonitor::first_limit(Domain domain) {
 growth::Prospect ForecastMonitor::prospect_of(Domain domain, const Forecast& forecast) const {
   std::map<growth::Grounds, double> excused;
   double to_come = 0;
+  double grown_by_step = 0;
+  double live_per_step = 0;
   for (const ExcusedGrowth& growth : context_.excused) {
     if (!counts_against(growth.domain, domain)) continue;
     excused[growth.grounds] += growth.bytes;
     if (growth.grounds == growth::Grounds::kBounded) to_come += growth.bytes_to_come;
+    if (growth.live_per_step) grown_by_step += growth.bytes;
+    live_per_step += growth.live_per_step.value_or(0);
   }
   const double own_share = std::clamp(forecast.own_share, 1 / growth::kMostColleagues, 1.0);
   const auto is_most = [&](growth::Grounds grounds) {
     return excused[grounds] >= growth::kMostShare * own_share * forecast.grown;
   };
+  const bool notes_give_pace = grown_by_step >= growth::kMinorShare * own_share * forecast.grown &&
+                               !has_active_leak(context_.findings, domain);
   const Round& round = context_.round;
   return {.grown = forecast.grown,
           .room = static_cast<double>(forecast.outlook.headroom_bytes),
           .per_step = forecast.bytes_per_step,
+          .live_per_step = notes_give_pace ? std::optional(live_per_step / own_share) : std::nullopt,
           .per_second = forecast.bytes_per_second,
           .steps = INFINITY,
           .plan = round.plan,
@@ -149,11 +156,7 @@ growth::Prospect ForecastMonitor::prospect_of(Domain domain, const Forecast& for
           .bound = is_most(growth::Grounds::kBounded) ? std::optional(forecast.grown + to_come / own_share)
                                                       : std::nullopt,
           .in_one_call =
-              is_most(growth::Grounds::kPeak) && forecast.share_gone() < growth::kAlarmingShareOfLoading,
-          // The allocator's holes add to the pace of a cache that fills, until they are used again.
-          .live_bytes_fit_epoch =
-              excused[growth::Grounds::kEpochEndsFirst] >= growth::kMinorShare * own_share * forecast.grown &&
-              forecast.share_gone() < growth::kCriticalShare && !has_active_leak(context_.findings, domain)};
+              is_most(growth::Grounds::kPeak) && forecast.share_gone() < growth::kAlarmingShareOfLoading};
 }
 
 std::optional<ForecastMonitor::Trend> ForecastMonitor::first_trend(Domain domain,

@@ -17,7 +17,9 @@ void add_up(Leak& sum, const Leak& part) {
   }
   sum.is_slight = sum.is_slight && part.is_slight;
   sum.bytes += part.bytes;
+  const double live = sum.live_share * sum.bytes_per_second + part.live_share * part.bytes_per_second;
   sum.bytes_per_second += part.bytes_per_second;
+  if (sum.bytes_per_second > 0) sum.live_share = live / sum.bytes_per_second;
   if (sum.bytes_per_step) *sum.bytes_per_step += part.bytes_per_step.value_or(0);
 }
 
@@ -102,6 +104,7 @@ growth::Prospect LeakMonitor::prospect_of(const Finding& finding, const Leak& le
   return {.grown = static_cast<double>(leak.bytes),
           .room = room,
           .per_step = leak.bytes_per_step,
+          .live_per_step = leak.live_bytes_per_step(),
           .per_second = leak.bytes_per_second,
           .steps = static_cast<double>(leak.until.step - leak.since.step),
           .plan = round.plan,
@@ -190,8 +193,9 @@ void LeakMonitor::update(Finding finding, const Leak& leak, Followed& followed, 
                            ? !calls_for_alert(grounds) && (finding.is_note() || grounds == Grounds::kBounded)
                            : finding.is_note();
   if (is_note && leak.active) {
-    context_.excused.push_back(
-        {leak.domain, grounds, prospect.grown, std::max(prospect.bound.value_or(0) - prospect.grown, 0.0)});
+    context_.excused.push_back({leak.domain, grounds, prospect.grown,
+                                std::max(prospect.bound.value_or(0) - prospect.grown, 0.0),
+                                prospect.live_per_step});
   }
   // A finding is a long record, so it is written again only for a change that one would notice.
   const double change = std::abs(prospect.grown / static_cast<double>(finding.bytes) - 1);

@@ -68,6 +68,7 @@ struct ExcusedGrowth {
   growth::Grounds grounds;
   double bytes = 0;
   double bytes_to_come = 0;  // if it is bounded
+  std::optional<double> live_per_step;
 };
 
 struct GrowthContext {

@@ -66,6 +66,20 @@ TEST_CASE("a planned end that comes first excuses growth until then") {
   CHECK(calls_for_alert(judged(growth)));
 }
 
+TEST_CASE("growth whose live bytes fit the epoch waits, until the allocator's holes take too much") {
+  Prospect growth = large_growth();
+  growth.plan.epoch_end = 1500;
+  CHECK(judged(growth) == Grounds::kNearsLimit);
+  growth.live_per_step = 0.9;
+  CHECK(judged(growth) == Grounds::kNearsLimit);
+  growth.live_per_step = 0.4;
+  CHECK(judged(growth) == Grounds::kEpochEndsFirst);
+  CHECK_FALSE(Escalation().judges_forecast_due(growth));
+  go_on(growth, 310, 1);
+  CHECK(judged(growth) == Grounds::kNearsLimit);
+  CHECK(Escalation().judges_forecast_due(growth));
+}
+
 TEST_CASE("growth that fits its epoch waits for the end of it") {
   Prospect growth = large_growth();
   growth.holding = Holding::kNothing;

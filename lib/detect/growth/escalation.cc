@@ -12,9 +12,10 @@ bool fits(const Prospect& growth, std::optional<double> more) {
   return more && *more < growth.room.value_or(INFINITY) * (1 - kLeastDoubt);
 }
 
-std::optional<double> until_step(const Prospect& growth, std::optional<int64_t> step) {
-  if (!growth.per_step || !step || *step < growth.steps_taken) return std::nullopt;
-  return *growth.per_step * static_cast<double>(*step - growth.steps_taken);
+std::optional<double> until_step(const Prospect& growth, std::optional<int64_t> step,
+                                 std::optional<double> per_step) {
+  if (!per_step || !step || *step < growth.steps_taken) return std::nullopt;
+  return *per_step * static_cast<double>(*step - growth.steps_taken);
 }
 
 // A bound that it has grown well past was none.
@@ -38,7 +39,7 @@ double share_room(double room, double grown, double all_grown) {
 }
 
 std::optional<double> Prospect::until_job_ends() const {
-  if (per_step) return until_step(*this, plan.last_step);
+  if (per_step) return until_step(*this, plan.last_step, per_step);
   if (!plan.last_second || *plan.last_second < seconds) return std::nullopt;
   return per_second * (*plan.last_second - seconds);
 }
@@ -51,8 +52,12 @@ bool Escalation::outlives_epoch(const Prospect& growth) const {
 }
 
 bool Escalation::waits_for_epoch(const Prospect& growth) const {
-  return grown_at_epoch_end_ || growth.live_bytes_fit_epoch ||
-         fits(growth, until_step(growth, growth.plan.epoch_end));
+  const auto fits_at = [&](std::optional<double> per_step) {
+    return fits(growth, until_step(growth, growth.plan.epoch_end, per_step));
+  };
+  // The allocator's holes add to the pace of a cache that fills, until they are used again.
+  return grown_at_epoch_end_ || fits_at(growth.per_step) ||
+         (growth.share_of_room() < kCriticalShare && fits_at(growth.live_per_step));
 }
 
 Grounds Escalation::judge(const Prospect& growth) {

@@ -34,6 +34,7 @@ struct Prospect {
   double grown = 0;
   std::optional<double> room;  // how much more it can grow
   std::optional<double> per_step;
+  std::optional<double> live_per_step;  // without the allocator's holes, where that is known
   double per_second = 0;
   double steps = 0;  // since it began
 
@@ -45,8 +46,7 @@ struct Prospect {
   std::optional<double> bound;  // the size at which it will end
   bool awaits_holder = false;
   bool in_one_call = false;
-  bool live_bytes_fit_epoch = false;  // for a forecast, which goes by resident memory
-  bool is_side_effect = false;        // of a leak that has an alert
+  bool is_side_effect = false;  // of a leak that has an alert
   bool is_slight = false;
   bool is_asked_for = false;  // the user has named the size that matters
   bool at_exit = false;

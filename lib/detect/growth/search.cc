@@ -18,6 +18,13 @@ double foreign_jump(const Series& series, const Leak& leak, const Growth& growth
   return is_foreign ? change : 0;
 }
 
+double live_share(const SeriesTree& tree, const Series& series, const Leak& leak, Window window) {
+  const Series* live = tree.find(SeriesId{SeriesKind::kDomain, leak.domain});
+  if (leak.series != SeriesKind::kResident || !leak.line || live == nullptr || series.gain(window) <= 0)
+    return 1;
+  return std::clamp(live->gain(window) / series.gain(window), kMinorShare, 1.0);
+}
+
 }  // namespace
 
 LeakSearch::LeakSearch(Axis axis, LeakMinimum minimum)
@@ -180,6 +187,7 @@ void LeakSearch::measure(Followed& followed, Window window) {
   leak.until = times.latest().moment;
   leak.bytes = std::max(leak.bytes, static_cast<int64_t>(grown));
   leak.is_slight = leak.is_slight && grown < series.least;
+  leak.live_share = live_share(tree_, series, leak, window);
   if (last.moment.seconds > first.moment.seconds)
     leak.bytes_per_second = amount / (last.moment.seconds - first.moment.seconds);
   if (last.steps > first.steps) leak.bytes_per_step = amount / static_cast<double>(last.steps - first.steps);
