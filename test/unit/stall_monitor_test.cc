@@ -89,6 +89,22 @@ TEST_CASE_METHOD(StalledProcess, "a stall is raised when patience runs out, and 
   CHECK(std::filesystem::is_empty(directory));
 }
 
+TEST_CASE_METHOD(StalledProcess, "a stall waits a moment for the directory in which to ask its peers") {
+  const bool directory_comes = GENERATE(false, true);
+  identity.rank = 0;
+  has_directory = false;
+  while_blocked([&] {
+    arm();
+    pass(20.5);
+    CHECK(context.wants_record);
+    CHECK(findings.all().empty());
+    has_directory = directory_comes;
+    pass(4);
+  });
+  CHECK(findings.all().size() == 1);
+  CHECK((StackExchange(directory).latest_request() != 0) == directory_comes);
+}
+
 TEST_CASE_METHOD(StalledProcess, "time while suspended is no stall") {
   while_blocked([&] {
     arm();

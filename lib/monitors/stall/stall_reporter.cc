@@ -55,8 +55,9 @@ void StallReporter::prepare(const StallDetector& detector, const StepLocation& t
     descendants_ = meter_.find_descendants();
     descendants_due_ = now + kDescendantsInterval;
   }
-  const bool has_peers = context_.peers.directory_is_ready() &&
-                         (!descendants_.empty() || context_.identity.rank || is_for_ranks(last_wait_.wait));
+  const bool has_peers = !descendants_.empty() || context_.identity.rank || is_for_ranks(last_wait_.wait);
+  // A job that stalls at once may have written nothing yet, and the question needs the run's directory.
+  if (has_peers && !found_at_ && !context_.peers.directory_is_ready()) context_.wants_record = true;
   if (has_peers && !has_fetched_) peers_.request_stacks(now);
   if (!detector.stall()) return;
   if (!found_at_) found_at_ = now;
