@@ -71,10 +71,9 @@ def test_threads_that_allocate_through_shutdown_and_fork_are_unharmed(watched, p
                 zlib.decompress(packed)
 
         packed = zlib.compress(bytes(4 << 20))
-        deadline = time.monotonic() + 1.7
-        while time.monotonic() < deadline:
+        deadline = time.monotonic() + 20
+        while not (watched := len(os.listdir("/proc/self/task")) > 1) and time.monotonic() < deadline:
             zlib.compress(bytes(4 << 20)), time.sleep(0.05)
-        watched = len(os.listdir("/proc/self/task")) > 1
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             if os.fork() == 0:
