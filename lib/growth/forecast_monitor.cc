@@ -54,12 +54,21 @@ void ForecastMonitor::follow_limits(Domain domain, const std::vector<Budget>& bu
       limit.escalation = {};
       limit.excused_at.reset();
     }
-    // Ten readings a second are too few for a job that has seconds to live.
-    if (usage.job - limit.highest >
-        std::max<double>(static_cast<double>(budget.headroom()) / 200, growth::grain_of(usage.unit)))
-      context_.probes.look_closely();
-    limit.highest = std::max(limit.highest, usage.job);
+    look_closely_if_fast(limit);
   }
+}
+
+// Ten readings a second are too few for a job that has seconds to live.
+void ForecastMonitor::look_closely_if_fast(WatchedLimit& limit) {
+  const Usage& usage = limit.last;
+  if (usage.job - limit.highest >
+      std::max(static_cast<double>(limit.budget.headroom()) / 200, growth::grain_of(usage.unit))) {
+    context_.probes.look_closely();
+  } else if (usage.moment.seconds - limit.highest_checked_at < 0.09) {
+    return;  // a job that asks for findings runs rounds of its own, and each sees only a part of the gain
+  }
+  limit.highest = std::max(limit.highest, usage.job);
+  limit.highest_checked_at = usage.moment.seconds;
 }
 
 void ForecastMonitor::review() {

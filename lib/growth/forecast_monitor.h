@@ -39,6 +39,7 @@ class ForecastMonitor {
     Forecaster forecaster;
     Usage last;
     double highest = 0;
+    double highest_checked_at = 0;
     growth::Escalation escalation;
     std::optional<double> excused_at;  // the job's use when this forecast was last held back
   };
@@ -54,6 +55,7 @@ class ForecastMonitor {
 
   Usage usage_of(Domain domain, const Budget& budget) const;
   void follow_limits(Domain domain, const std::vector<Budget>& budgets);
+  void look_closely_if_fast(WatchedLimit& limit);
   bool is_peak(Domain domain, const Forecast& forecast) const;
   bool is_due(WatchedLimit& limit, Domain domain, const growth::Prospect& prospect);
   WatchedLimit* first_limit(Domain domain);

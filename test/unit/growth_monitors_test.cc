@@ -32,6 +32,7 @@ struct SteppedJob final : GrowthProbes {
     encoder.add(SpeakerAnswer{domain, speaks});
     return speaks;
   }
+  void look_closely() override { ++close_looks; }
 
   void take_steps(int count, int64_t gain) {
     for (int taken = 0; taken < count; ++taken) {
@@ -43,7 +44,7 @@ struct SteppedJob final : GrowthProbes {
 
   void run(bool concludes) {
     const int64_t used = 100 * kMiB + live;
-    const Moment moment{step, static_cast<double>(step) / 10};
+    const Moment moment{step, static_cast<double>(step) / steps_per_second};
     Round round = like;
     round.moment = moment;
     round.finding_step = round.steps_taken = step;
@@ -81,6 +82,8 @@ struct SteppedJob final : GrowthProbes {
   Round like{.is_training = true};
   bool evidence_is_pending = false;
   bool speaks = true;
+  double steps_per_second = 10;
+  int close_looks = 0;
   int64_t step = 0;
   int64_t live = kMiB;
   FindingStore findings{{}};
@@ -120,6 +123,20 @@ TEST_CASE("a leak far from the limit is a note, and an alert at exit") {
   job.run(true);
   CHECK(job.found(Kind::kLeak).at(0).is_active_alert());
   CHECK(job.replayed().findings == job.findings.all());
+}
+
+TEST_CASE("the pace of growth decides on a close look, however often rounds come") {
+  const int steps_per_second = GENERATE(10, 40, 400);
+  const auto close_looks_at = [&](int64_t bytes_per_second) {
+    SteppedJob job({.limit = kGiB});
+    job.steps_per_second = steps_per_second;
+    job.take_steps(1, 0);
+    job.close_looks = 0;
+    job.take_steps(steps_per_second, bytes_per_second / steps_per_second);
+    return job.close_looks;
+  };
+  CHECK(close_looks_at(20 * kMiB) == 0);
+  CHECK(close_looks_at(80 * kMiB) > 0);
 }
 
 TEST_CASE("slight steady growth is a note at exit") {
