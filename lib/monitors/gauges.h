@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <map>
 #include <optional>
 #include <vector>
@@ -23,6 +24,7 @@ class Gauges {
   const std::optional<OomKills>& read_oom_kills();
   // From now on, the job's other processes are read too.
   void follow_tree() { follows_tree_ = true; }
+  void expire_tree() { tree_read_at_ = -INFINITY; }
   // For a second, everything is read at every round, and rounds come faster.
   void look_closely(double now) { close_look_until_ = now + 1; }
   bool is_looking_closely() const { return now_ < close_look_until_; }

@@ -157,8 +157,15 @@ bool LiveGrowth::claim(Domain domain, const Budget& budget, double job_bytes) {
   if (!is_news && !speaker.role.is_asking() && !speaker.role.is_held()) return false;
   speaker.highest_unspoken = std::max(speaker.highest_unspoken, job_bytes);
   if (!context_.peers.directory_is_ready()) context_.wants_record = true;
-  return speaker.role.claim(context_.peers, budget.sharers == Sharers::kFileSystem ? "shm" : "host",
-                            context_.now);
+  const char* limit_name = budget.sharers == Sharers::kFileSystem ? "shm" : "host";
+  if (!speaker.role.claim(context_.peers, limit_name, context_.now)) return false;
+  if (!speaker.role.was_refused() || speaker.has_taken_over) return true;
+  // The last reading may still count the speaker that has died.
+  if (!std::exchange(speaker.has_reread_tree, true)) {
+    context_.gauges.expire_tree();
+    return false;
+  }
+  return speaker.has_taken_over = is_news;
 }
 
 }  // namespace memvigil

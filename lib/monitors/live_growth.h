@@ -36,6 +36,8 @@ class LiveGrowth final : public Monitor, GrowthProbes {
   struct Speaker {
     HostLeader role;
     double highest_unspoken = 0;
+    bool has_reread_tree = false;
+    bool has_taken_over = false;
   };
 
   void run_round(bool concludes);

@@ -36,6 +36,7 @@ bool HostLeader::claim(const PeerContext& peers, const std::string& limit_name, 
   if (is_held()) return true;
   if (!is_asking()) {
     if (now - asked_at_ < kAskingInterval) return false;
+    was_refused_ = asked_at_ >= 0;
     asked_at_ = now;
     *answer_ = Answer::kAsking;
     is_posted_ = false;

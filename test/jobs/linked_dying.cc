@@ -76,7 +76,7 @@ void ranks_leak() {
     const auto notice = [](const memvigil_finding_t* finding, void* flag) {
       if (std::strcmp(finding->kind, "oom_forecast") == 0) *static_cast<bool*>(flag) = true;
     };
-    run_steps(120, [&](int step) {
+    run_steps(180, [&](int step) {
       own = step;
       for (const std::atomic<int>& other : reached) {
         while (other < step) sleep_ms(1);

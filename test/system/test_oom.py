@@ -75,7 +75,8 @@ def test_loading_and_page_cache_are_no_cause_for_a_forecast(watched):
 def test_one_rank_speaks_for_the_host_and_another_takes_over(watched):
     outcome = watched.run(JOB, "ranks", flags=["--limit=400M"])
     first, second = sorted(outcome.findings("oom_forecast"), key=lambda finding: finding["step"])
-    assert first["step"] <= 45 and first["step"] < second["step"] and first["pid"] != second["pid"]
+    # Two ranks need until step 68 to use what three did when the first died.
+    assert first["step"] <= 45 and second["step"] > 60 and first["pid"] != second["pid"]
     assert first["bytes_per_step"] == pytest.approx(3 * MIB, rel=0.3)
 
 
