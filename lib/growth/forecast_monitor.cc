@@ -10,6 +10,8 @@
 namespace memvigil {
 namespace {
 
+constexpr double kPaceInterval = 0.09;  // just under the time between the watch thread's rounds
+
 bool has_active_leak(const FindingStore& findings, Domain domain) {
   return std::ranges::any_of(findings.all(), [&](const Finding& finding) {
     return finding.kind == Kind::kLeak && finding.is_active_alert() && finding.domain == domain;
@@ -64,7 +66,7 @@ void ForecastMonitor::look_closely_if_fast(WatchedLimit& limit) {
   if (usage.job - limit.highest >
       std::max(static_cast<double>(limit.budget.headroom()) / 200, growth::grain_of(usage.unit))) {
     context_.probes.look_closely();
-  } else if (usage.moment.seconds - limit.highest_checked_at < 0.09) {
+  } else if (usage.moment.seconds - limit.highest_checked_at < kPaceInterval) {
     return;  // a job that asks for findings runs rounds of its own, and each sees only a part of the gain
   }
   limit.highest = std::max(limit.highest, usage.job);

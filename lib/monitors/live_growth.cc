@@ -159,13 +159,15 @@ bool LiveGrowth::claim(Domain domain, const Budget& budget, double job_bytes) {
   if (!context_.peers.directory_is_ready()) context_.wants_record = true;
   const char* limit_name = budget.sharers == Sharers::kFileSystem ? "shm" : "host";
   if (!speaker.role.claim(context_.peers, limit_name, context_.now)) return false;
-  if (!speaker.role.was_refused() || speaker.has_taken_over) return true;
+  if (!speaker.role.was_refused() || speaker.takeover == Takeover::kDone) return true;
   // The last reading may still count the speaker that has died.
-  if (!std::exchange(speaker.has_reread_tree, true)) {
+  if (speaker.takeover == Takeover::kNotBegun) {
     context_.gauges.expire_tree();
+    speaker.takeover = Takeover::kTreeExpired;
     return false;
   }
-  return speaker.has_taken_over = is_news;
+  if (is_news) speaker.takeover = Takeover::kDone;
+  return is_news;
 }
 
 }  // namespace memvigil

@@ -33,11 +33,11 @@ class LiveGrowth final : public Monitor, GrowthProbes {
   ForecastMonitor& forecasts() { return monitors_.forecasts; }
 
  private:
+  enum class Takeover : uint8_t { kNotBegun, kTreeExpired, kDone };
   struct Speaker {
     HostLeader role;
     double highest_unspoken = 0;
-    bool has_reread_tree = false;
-    bool has_taken_over = false;
+    Takeover takeover = Takeover::kNotBegun;
   };
 
   void run_round(bool concludes);
