@@ -36,6 +36,12 @@ MEMVIGIL_API void memvigil_set_rank(int rank, int world_size);
 /* Says that the job has imported a module that is known to cause stalls, such as "torch_xla". */
 MEMVIGIL_API void memvigil_note_import(const char* module);
 
+/* Prints "memvigil: TEXT" and a line end to whoever started the job, as alerts are. It may wait a moment. */
+MEMVIGIL_API void memvigil_say(const char* text);
+
+/* Says that a person reads this process's present stderr, as in a notebook. Alerts go there from now on. */
+MEMVIGIL_API void memvigil_adopt_stderr(void);
+
 /* Says what this process is, such as "loader worker 2". */
 MEMVIGIL_API void memvigil_set_label(const char* label);
 
