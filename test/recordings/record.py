@@ -63,7 +63,7 @@ def run_field_case(name, folder):
     case = score.CASES[name]
     if faults := score.faults(str(MEMVIGIL), case, folder, record=True):
         print(f"{name}: the live run is wrong: {'; '.join(faults)}")
-    return folder / "run", score.environment(score.source_of(case), case)
+    return folder / "run", score.environment(case)
 
 
 def record(name):

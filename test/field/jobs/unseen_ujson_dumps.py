@@ -1,6 +1,6 @@
 # /// script
 # requires-python = "==3.9.*"
-# dependencies = ["ujson==2.0.2"]
+# dependencies = ["ujson==2.0.2", "setuptools", "setuptools-scm"]  # it has no wheel, and these build it
 # ///
 """https://github.com/ultrajson/ultrajson/issues/392
 
