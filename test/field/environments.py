@@ -67,7 +67,9 @@ def environment(case: dict) -> Path:
         if not (venv / "ready").exists():
             subprocess.run([UV, "venv", "-q", "--clear", "-p", interpreter(request.python), venv], check=True)
             if packages:
-                install = [UV, "pip", "install", "-q", "--system-certs", "--no-deps", "--no-build-isolation"]
-                subprocess.run([*install, "-p", venv, *packages], check=True)
+                pins = venv / "lock.txt"
+                pins.write_text("\n".join(packages))
+                install = [UV, "pip", "install", "-q", "--system-certs", "--no-deps", "-p", venv]
+                subprocess.run([*install, "-r", pins, "--build-constraints", pins], check=True)
             (venv / "ready").touch()
     return venv
