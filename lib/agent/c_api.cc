@@ -38,33 +38,37 @@ void arm_training(Arming arming) {
   });
 }
 
-// Runs `work` once every step so far has been judged. Returns 0 or an errno value.
-int when_caught_up(const std::function<void(Watcher&)>& work) {
+constexpr double kQuestionPatience = 2;
+constexpr double kVerdictPatience = 60;  // an old answer would pass a test that should fail
+
+// Runs `work` once every step so far has been judged. False if the watcher is busy, or passive.
+bool when_caught_up(const std::function<void(Watcher&)>& work, double patience = kQuestionPatience) {
   bool done = false;
   guarded([&] {
     begin_watching();
-    done = Watcher::instance().run_locked([&](Watcher& watcher) {
-      watcher.catch_up(false);
-      work(watcher);
-    });
+    done = Watcher::instance().run_caught_up(work, patience);
   });
-  return done ? 0 : EAGAIN;
+  return done;
 }
 
-int64_t count_active_findings(Watcher& watcher) {
-  return std::ranges::count_if(watcher.outputs().findings.all(), &Finding::is_active_alert);
+// The record needs no lock of the watcher's, so one that is busy still gives its last known answer.
+template <typename Read>
+bool read_record(Read read) {
+  return guarded([&] { Watcher::instance().outputs().writer.encoder().with_record(read); });
 }
 
-memvigil_snapshot_t take_snapshot(Watcher& watcher) {
-  const MonitorContext& context = watcher.context();
-  memvigil_snapshot_t snapshot{
-      .step = context.steps.step,
-      .seconds = context.now,
-      .resident_bytes = context.gauges.memory().resident,
-      .shared_bytes = context.gauges.memory().shared,
-      .limit_bytes = context.gauges.smallest_limit(Domain::host()).value_or(Limit()).bytes,
-      .active_findings = count_active_findings(watcher),
-      .interposed = is_interposed() ? 1 : 0};
+int64_t count_active_findings(const ProcessRecord& record) {
+  return std::ranges::count_if(record.findings, &Finding::is_active_alert);
+}
+
+// Without what only the watcher or the record knows.
+memvigil_snapshot_t take_snapshot() {
+  const ProcessMemory memory = read_own_memory();
+  memvigil_snapshot_t snapshot{.step = step_clock().state().step,
+                               .seconds = process_age(),
+                               .resident_bytes = memory.resident,
+                               .shared_bytes = memory.shared,
+                               .interposed = is_interposed() ? 1 : 0};
   const LockedTracker tracker;
   snapshot.live_bytes = tracker->sites.live_bytes(Domain::host());
   snapshot.pinned_bytes = tracker->sites.live_bytes(Domain::pinned());
@@ -73,33 +77,68 @@ memvigil_snapshot_t take_snapshot(Watcher& watcher) {
   return snapshot;
 }
 
-// Null for an unknown topic.
-Json answer(Watcher& watcher, std::string_view topic) {
-  const ProcessRecord& record = watcher.outputs().writer.record();
-  if (topic == "snapshot") {
-    Json snapshot = watcher.recorder().progress();
-    snapshot.update({{"active_findings", count_active_findings(watcher)}, {"interposed", is_interposed()}});
-    snapshot["directory"] = watcher.outputs().writer.directory();
-    snapshot["run_id"] = record.identity.run_id;
-    const Plan& plan = watcher.context().steps.plan;
+std::optional<Json> ask_for_snapshot() {
+  std::optional<Progress> progress;
+  std::vector<Peak> peaks;
+  when_caught_up([&](Watcher& watcher) {
+    progress = watcher.recorder().progress();
+    peaks = watcher.peaks().read_all(true);
+  });
+  std::optional<Json> answer;
+  guarded([&] {
+    RunWriter& writer = Watcher::instance().outputs().writer;
+    const StepState steps = step_clock().state();
+    const bool is_fresh = progress.has_value();
+    if (!is_fresh) progress = Recorder::progress_so_far(steps, process_age(), read_own_memory());
+    Json snapshot = writer.encoder().with_record([&](const ProcessRecord& record) {
+      if (!is_fresh) {
+        progress->bytes.insert(record.progress.bytes.begin(), record.progress.bytes.end());
+        progress->limits = record.progress.limits;
+        peaks = record.peaks;
+      }
+      return Json{{"active_findings", count_active_findings(record)}, {"run_id", record.identity.run_id}};
+    });
+    snapshot.update(Json(*progress));
+    snapshot.update({{"interposed", is_interposed()}, {"directory", writer.directory()}});
     const auto or_null = [](const auto& value) { return value ? Json(*value) : Json(); };
-    snapshot["plan"] = {{"last_step", or_null(plan.last_step)},
-                        {"epoch_start", or_null(plan.epoch_start)},
-                        {"epoch_end", or_null(plan.epoch_end)},
-                        {"epochs_ended", plan.epochs_ended},
-                        {"last_second", or_null(plan.last_second)}};
-    add_peaks(snapshot, watcher.peaks().read_all(true));
-    return snapshot;
+    snapshot["plan"] = {{"last_step", or_null(steps.plan.last_step)},
+                        {"epoch_start", or_null(steps.plan.epoch_start)},
+                        {"epoch_end", or_null(steps.plan.epoch_end)},
+                        {"epochs_ended", steps.plan.epochs_ended},
+                        {"last_second", or_null(steps.plan.last_second)}};
+    add_peaks(snapshot, peaks);
+    answer = std::move(snapshot);
+  });
+  return answer;
+}
+
+std::optional<Json> ask_for_history() {
+  when_caught_up([](Watcher& watcher) { watcher.recorder().close_point(); });
+  std::optional<Json> answer;
+  read_record([&](const ProcessRecord& record) { answer = Json(record.history.points()); });
+  return answer;
+}
+
+std::optional<Json> ask_for_findings(bool as_at_exit) {
+  const auto conclude = [](Watcher& watcher) {
+    watcher.catch_up(false);
+    watcher.conclude();
+  };
+  if (as_at_exit) {
+    guarded([&] {
+      begin_watching();
+      Watcher::instance().run_locked(conclude, kVerdictPatience);
+    });
+  } else {
+    when_caught_up([](Watcher&) {});
   }
-  if (topic == "history") {
-    watcher.recorder().close_point();
-    return record.history.points();
-  }
-  if (topic != "findings" && topic != "verdict") return nullptr;
-  if (topic == "verdict") watcher.conclude();
-  Json findings = Json::array();
-  for (const Finding& finding : record.findings) findings.push_back(public_json(finding, record.identity));
-  return findings;
+  std::optional<Json> answer;
+  read_record([&](const ProcessRecord& record) {
+    Json findings = Json::array();
+    for (const Finding& finding : record.findings) findings.push_back(public_json(finding, record.identity));
+    answer = std::move(findings);
+  });
+  return answer;
 }
 
 }  // namespace
@@ -199,19 +238,28 @@ void memvigil_note_forward(const int64_t* inputs, size_t dimensions, int layers_
 
 int memvigil_snapshot(memvigil_snapshot_t* snapshot) {
   if (snapshot == nullptr || snapshot->size < sizeof snapshot->size) return EINVAL;
-  return when_caught_up([&](Watcher& watcher) {
-    memvigil_snapshot_t whole = take_snapshot(watcher);
-    whole.size = std::min(snapshot->size, sizeof whole);
-    std::memcpy(snapshot, &whole, whole.size);
-  });
+  std::optional<Limit> limit;
+  when_caught_up([&](Watcher& watcher) { limit = watcher.context().gauges.smallest_limit(Domain::host()); });
+  memvigil_snapshot_t whole{};
+  const auto complete = [&](const ProcessRecord& record) {
+    const auto known = record.progress.limits.find(Domain::host().name());
+    if (!limit && known != record.progress.limits.end()) limit = known->second;
+    whole.limit_bytes = limit.value_or(Limit()).bytes;
+    whole.active_findings = count_active_findings(record);
+  };
+  if (!guarded([&] { whole = take_snapshot(); }) || !read_record(complete)) return EAGAIN;
+  whole.size = std::min(snapshot->size, sizeof whole);
+  std::memcpy(snapshot, &whole, whole.size);
+  return 0;
 }
 
 size_t memvigil_findings(memvigil_finding_fn visit, void* context) {
   std::vector<Finding> findings;
   Identity identity;
-  when_caught_up([&](Watcher& watcher) {
-    findings = watcher.outputs().findings.all();
-    identity = watcher.outputs().identity;
+  when_caught_up([](Watcher&) {});
+  read_record([&](const ProcessRecord& record) {
+    findings = record.findings;
+    identity = record.identity;
   });
   for (const Finding& finding : findings) {
     if (visit != nullptr) guarded([&] { hand_finding_to(visit, context, finding, identity); });
@@ -240,14 +288,15 @@ void memvigil_remove_callback(int64_t handle) {
 }
 
 int memvigil_flush(double seconds) {
-  const int error = when_caught_up([](Watcher& watcher) { watcher.write_through(0); });
+  const bool is_recorded = when_caught_up([](Watcher& watcher) { watcher.write_through(0); },
+                                          std::max(seconds, kQuestionPatience));
   bool flushed = false;
   guarded([&] {
     Outputs& outputs = Watcher::instance().outputs();
     const double deadline = monotonic_seconds() + seconds;
     flushed = outputs.flush(seconds) && outputs.callbacks.flush(deadline - monotonic_seconds());
   });
-  return error == 0 && flushed ? 0 : ETIMEDOUT;
+  return is_recorded && flushed ? 0 : ETIMEDOUT;
 }
 
 int memvigil_set_holder(const char* finding_id, const char* holder, const char* advice,
@@ -288,10 +337,13 @@ int64_t memvigil_steps_of_room(int64_t reserve_bytes) {
 
 int memvigil_query(const char* topic, void (*receive)(const char* json, void* context), void* context) {
   if (topic == nullptr || receive == nullptr) return EINVAL;
+  const std::string_view name = topic;
+  if (name != "snapshot" && name != "history" && name != "findings" && name != "verdict") return EINVAL;
+  const std::optional<Json> answer = name == "snapshot"  ? ask_for_snapshot()
+                                     : name == "history" ? ask_for_history()
+                                                         : ask_for_findings(name == "verdict");
   std::string text;
-  if (const int error = when_caught_up([&](Watcher& watcher) { text = json_text(answer(watcher, topic)); }))
-    return error;
-  if (text == "null") return EINVAL;
+  if (!answer || !guarded([&] { text = json_text(*answer); })) return EAGAIN;
   receive(text.c_str(), context);
   return 0;
 }

@@ -6,6 +6,7 @@
 #include "agent/watcher.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "intake/watch_request.h"
 #include "monitors/peak/forward_look.h"
 #include "runtime/scoped_signal_block.h"
 
@@ -21,6 +22,13 @@ void warn_of_unreported(Domain domain, uint64_t bytes) {
 void report_at_once(Watcher& watcher, RefusalScene scene) {
   watcher.catch_up(false);  // the verdict needs every step judged
   if (watcher.devices().report(std::move(scene))) watcher.write_through(2);
+}
+
+// Without them, the exiting thread would write the run file itself, and could hang there.
+void resume_threads_for_exit() {
+  Watcher* watcher = Watcher::if_made();
+  if (watcher != nullptr && watcher->threads().is_paused())
+    guarded([] { request_threads_from_allocator(Threads::kOne, StackSample(false)); });
 }
 
 class WatcherListener final : public IntakeListener {
@@ -74,6 +82,7 @@ class WatcherListener final : public IntakeListener {
   int64_t device_capacity(Domain device) override { return Watcher::instance().devices().capacity(device); }
 
   int on_exit(int code) noexcept override {
+    resume_threads_for_exit();
     if (is_watching() && !guarded([&] { code = Watcher::instance().finish(code); }) && is_passive())
       on_abrupt_exit(code);
     return code;
@@ -82,6 +91,7 @@ class WatcherListener final : public IntakeListener {
   void on_abrupt_exit(int code) noexcept override {
     Watcher* watcher = Watcher::if_made();
     if (watcher == nullptr) return;
+    resume_threads_for_exit();
     const ScopedSignalBlock signals_blocked;
     try {
       watcher->finish_abruptly(code);

@@ -28,9 +28,11 @@ std::atomic<bool>& has_warned_of_threads() {
 
 }  // namespace
 
-ThreadSet::ThreadSet(Outputs& outputs, std::function<double()> watch_round)
-    : outputs_(outputs), watch_thread_("memvigil", Descriptors::kOwn, std::move(watch_round)) {
+ThreadSet::ThreadSet(Outputs& outputs, CodeReader& code, std::function<double()> watch_round)
+    : outputs_(outputs), code_(code), watch_thread_("memvigil", Descriptors::kOwn, std::move(watch_round)) {
   outputs.writer.queue().set_substitute(watch_thread_);
+  code.queue().set_substitute(watch_thread_);
+  code.binaries_queue().set_substitute(watch_thread_);
   outputs.console.set_substitute(watch_thread_);
   has_warned_of_threads();
 }
@@ -42,17 +44,22 @@ void ThreadSet::warn_once(const std::string& cause) {
 }
 
 bool ThreadSet::start_queue_threads() {
-  return outputs_.console.queue().start() && outputs_.writer.queue().start() &&
+  return outputs_.console.queue().start() && outputs_.writer.queue().start() && code_.queue().start() &&
          (settings().command.empty() || outputs_.actions.queue().start());
 }
 
+bool ThreadSet::is_held_up() const {
+  return outputs_.writer.queue().holds_up(watch_thread_) || code_.queue().holds_up(watch_thread_);
+}
+
 bool ThreadSet::lacks(Threads least) const {
-  return asked_for_ < std::max(least, paused_.load()) || needs_log_thread_ ||
+  return asked_for_ < std::max(least, paused_.load()) || needs_log_thread_ || is_held_up() ||
          main_thread_has_ended() != is_ready_for_last_thread_;
 }
 
 void ThreadSet::start(Threads least) {
   start_more(least);
+  if (is_held_up() && !watch_thread_.replace()) warn_once(error_text(errno));
   // The process may end on a thread of ours, and its exit handlers need one that has the job's descriptors.
   if (main_thread_has_ended() && !is_ready_for_last_thread_.exchange(true) && watch_thread_.is_running())
     needs_log_thread_ = true;
@@ -71,6 +78,7 @@ void ThreadSet::start_more(Threads least) {
   // Near a limit on tasks, only the job's first process and those that ask get a thread. The latter get one
   // for stderr too, since a stalled job makes no allocation at which it could print.
   const bool is_scarce = tasks_are_scarce();
+  if (is_scarce) code_.forgo_threads();
   if (is_scarce && least == Threads::kOne && is_child_of_watched_process(outputs_.identity))
     return warn_once("the job is near its limit on processes and threads");
   const bool gets_all = !is_scarce && (least == Threads::kAll || !is_forked_child());
@@ -89,6 +97,8 @@ void ThreadSet::serve_queues_without_threads() {
   outputs_.writer.queue().run_pending();
   // Only a thread of the job's can start one that has the job's stderr.
   if (!outputs_.console.queue().has_thread() && !outputs_.console.flush(0)) needs_log_thread_ = true;
+  code_.queue().run_pending();
+  code_.binaries_queue().run_pending();
   WorkQueue& commands = outputs_.actions.queue();
   if (!commands.is_idle()) commands.start();
 }

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "intake/listener.h"
+#include "monitors/code_reader.h"
 #include "output/outputs.h"
 #include "runtime/service_thread.h"
 
@@ -13,11 +14,14 @@ namespace memvigil {
 // work.
 class ThreadSet {
  public:
-  ThreadSet(Outputs& outputs, std::function<double()> watch_round);
+  ThreadSet(Outputs& outputs, CodeReader& code, std::function<double()> watch_round);
 
   bool lacks(Threads least) const;
   void start(Threads least);
   bool pause();
+  bool is_paused() const { return paused_ != Threads::kNone; }
+  // Whether the watch thread hangs on a disk, in the work of a queue that has no thread.
+  bool is_held_up() const;
 
   // For the watch thread, without the watcher's lock.
   void serve_queues_without_threads();
@@ -30,6 +34,7 @@ class ThreadSet {
   void warn_once(const std::string& cause);
 
   Outputs& outputs_;
+  CodeReader& code_;
   ServiceThread watch_thread_;
   std::atomic<Threads> asked_for_ = Threads::kNone;
   std::atomic<Threads> paused_ = Threads::kNone;

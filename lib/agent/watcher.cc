@@ -17,6 +17,7 @@
 #include "runtime/process_state.h"
 #include "runtime/scoped_signal_block.h"
 #include "runtime/spare_stack.h"
+#include "stack/python_frames.h"
 
 namespace memvigil {
 namespace {
@@ -99,6 +100,24 @@ bool Watcher::run_locked(const std::function<void(Watcher&)>& work, double patie
   return true;
 }
 
+bool Watcher::run_caught_up(const std::function<void(Watcher&)>& work, double patience) {
+  ServiceThread& thread = threads_.watch_thread();
+  const auto catch_up_here = [&](Watcher&) {
+    catch_up(false);
+    work(*this);
+  };
+  if (!thread.is_running() || finished_) return run_locked(catch_up_here, patience);
+  if (catch_ups_done_ < overdue_catch_up_) return false;
+  const double deadline = monotonic_seconds() + patience;
+  const int64_t asked = ++catch_ups_asked_;
+  thread.wake();
+  if (caught_up_.wait_until([&] { return catch_ups_done_ >= asked; }, patience) &&
+      run_locked(work, deadline - monotonic_seconds()))
+    return true;
+  overdue_catch_up_ = ++catch_ups_asked_;
+  return false;
+}
+
 void Watcher::catch_up(bool by_clock) {
   std::vector<Observation> observations = step_clock().take_observations(by_clock);
   read_clock();
@@ -109,6 +128,7 @@ void Watcher::catch_up(bool by_clock) {
   }
   for (Monitor* monitor : monitors_) monitor->review();
   outputs_.release_due(context_.now);
+  if (python_is_finalizing()) outputs_.actions.note_exit();
   outputs_.actions.send_due_signals(context_.now);
   if (outputs_.callbacks.newly_hangs(settings().action_timeout)) {
     outputs_.console.warn(cat("a callback has not returned after ", format_seconds(settings().action_timeout),
@@ -148,7 +168,7 @@ void Watcher::exit_after_last_thread() {
 }
 
 bool Watcher::finish_on_watch_thread(int exit_code) {
-  if (!threads_.watch_thread().is_running() || is_passive() ||
+  if (!threads_.watch_thread().is_running() || is_passive() || threads_.is_held_up() ||
       (!step_clock().has_stepped() && outputs_.findings.revision() == 0))
     return false;
   abrupt_exit_code_ = exit_code & 0xff;
@@ -157,7 +177,7 @@ bool Watcher::finish_on_watch_thread(int exit_code) {
 }
 
 void Watcher::finish_abruptly(int exit_code) {
-  if (inside_memvigil || !finish_on_watch_thread(exit_code)) outputs_.writer.append_exit_code(exit_code);
+  if (inside_memvigil || !finish_on_watch_thread(exit_code)) outputs_.record_exit_code(exit_code);
   if (inside_memvigil || outputs_.console.queue().has_thread()) return;
   const ReentryGuard guard;
   outputs_.console.flush(1);
@@ -170,9 +190,17 @@ double Watcher::run_round() {
     abrupt_exit_done_.notify();
   }
   double sleep = kQuickTick;
-  if (const std::unique_lock lock(mutex_, std::try_to_lock); lock) sleep = run_locked_round();
-  const bool has_asked_peers = !outputs_.writer.queue().is_idle();
+  if (std::unique_lock lock(mutex_, std::try_to_lock); lock) {
+    const int64_t asked = catch_ups_asked_;
+    const bool is_asked = asked != catch_ups_done_;
+    sleep = run_locked_round(is_asked);
+    catch_ups_done_ = asked;
+    lock.unlock();
+    if (is_asked) caught_up_.notify();
+  }
+  const bool had_disk_work = !outputs_.writer.queue().is_idle();
   threads_.serve_queues_without_threads();
+  const bool has_asked_peers = had_disk_work && outputs_.writer.queue().is_idle();
   if (const double now = process_age(); now >= next_thread_count_) {
     next_thread_count_ = now + 0.5;
     exit_after_last_thread();
@@ -184,7 +212,7 @@ double Watcher::run_round() {
 bool Watcher::is_resting(double now) {
   const bool is_quiet_worker =
       is_forked_child() && !outputs_.writer.queue().has_thread() && !step_clock().has_stepped();
-  return is_quiet_worker && idle_meter_.job_is_idle(now) && !stalls_.is_busy() &&
+  return is_quiet_worker && idle_meter_.job_is_idle(now) && !stalls_.is_busy() && !recorder_.awaits_names() &&
          !outputs_.actions.has_signals_due();
 }
 
@@ -200,7 +228,7 @@ double Watcher::choose_tick(double now) {
   return std::clamp(stalls_.longest_pause(), kTick, is_worker ? kSteadyTickOfWorker : kSteadyTick);
 }
 
-double Watcher::run_locked_round() {
+double Watcher::run_locked_round(bool is_asked) {
   if (finished_ || is_passive()) return 0.5;
   if (const int64_t bursts = bursts_; bursts != bursts_recorded_) {
     read_clock();
@@ -209,13 +237,14 @@ double Watcher::run_locked_round() {
     steadiness_.unsettle(context_.now);
     bursts_recorded_ = bursts;
     burst_recorded_.notify();
-    return 0;
+    if (!is_asked) return 0;
   }
   const double now = process_age();
   // A forked child that is about to call exec is not worth a look.
-  if (next_tick_ == 0 && is_forked_child() && now < kTick) return kTick - now;
-  if (const double pause = growth_.poll(now); !std::isinf(pause) && now < next_tick_) return pause;
-  if (is_resting(now)) {
+  if (!is_asked && next_tick_ == 0 && is_forked_child() && now < kTick) return kTick - now;
+  if (const double pause = growth_.poll(now); !is_asked && !std::isinf(pause) && now < next_tick_)
+    return pause;
+  if (!is_asked && is_resting(now)) {
     read_clock();
     stalls_.review();
     outputs_.release_due(context_.now);
@@ -234,14 +263,14 @@ double Watcher::run_locked_round() {
 
 int Watcher::finish(int exit_code, bool is_orderly) {
   const auto write_last_record = [&](Watcher&) {
-    if (std::exchange(finished_, true)) return;
+    if (finished_.exchange(true)) return;
+    outputs_.actions.note_exit();
     catch_up(false);
     conclude();
     if (exit_code == 0) stalls_.end_with_the_job();
     RunWriter& writer = outputs_.writer;
     // A worker's status is for its parent's eyes, which would take it for a crash.
-    if (is_orderly && exit_code == 0 && !is_worker(writer.record()) &&
-        has_failed(writer, settings().fail_on)) {
+    if (is_orderly && exit_code == 0 && !is_worker(writer.record()) && outputs_.actions.has_failed()) {
       exit_code = kExitFinding;
       outputs_.release_due(INFINITY);
       outputs_.console.warn(cat("exiting with status ", kExitFinding, ", as MEMVIGIL_FAIL_ON asks"));
@@ -259,7 +288,7 @@ int Watcher::finish(int exit_code, bool is_orderly) {
     outputs_.actions.send_due_signals(INFINITY);
   };
   if (!run_locked(write_last_record, kExitPatience)) {
-    outputs_.writer.append_exit_code(exit_code);
+    outputs_.record_exit_code(exit_code);
     warn_now(cat("pid ", getpid(), " exits while memvigil is busy, so its last steps are not judged"));
   }
   if (!is_orderly) return exit_code;

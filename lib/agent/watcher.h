@@ -36,6 +36,9 @@ class Watcher {
   // Runs `work` with the watcher locked, on a large stack. False if the watcher stayed busy: naming a frame
   // in a huge binary can take seconds.
   bool run_locked(const std::function<void(Watcher&)>& work, double patience = 5);
+  // The same for a question of the job's, once every step so far has been judged. The watch thread judges
+  // them, so the job never waits for longer than this, and does not wait twice for one busy spell.
+  bool run_caught_up(const std::function<void(Watcher&)>& work, double patience);
 
   // These need the watcher locked.
   void catch_up(bool by_clock);
@@ -62,7 +65,7 @@ class Watcher {
  private:
   Watcher();
   double run_round();
-  double run_locked_round();
+  double run_locked_round(bool is_asked);
   bool is_resting(double now);
   double choose_tick(double now);
   void read_clock();
@@ -72,8 +75,8 @@ class Watcher {
   Mutex mutex_;
   Outputs outputs_;
   Gauges gauges_{settings().limit, is_forked_child()};
-  Namer namer_;
-  MonitorContext context_{settings(), outputs_.identity, outputs_.findings, gauges_, namer_, outputs_.peers};
+  CodeReader code_;
+  MonitorContext context_{settings(), outputs_.identity, outputs_.findings, gauges_, code_, outputs_.peers};
   PlaceMonitor places_{context_};
   LiveGrowth growth_{context_, outputs_.writer};
   HolderPrompter holders_{context_, growth_.leaks()};
@@ -87,7 +90,7 @@ class Watcher {
   std::vector<Monitor*> monitors_{&devices_,  &places_, &growth_,   &holders_, &peaks_,
                                   &requests_, &stalls_, &steering_, &recorder_};  // the recorder last
   double next_tick_ = 0;
-  double next_thread_count_ = 0;
+  std::atomic<double> next_thread_count_ = 0;
   IdleMeter idle_meter_;
   Steadiness steadiness_;
   std::atomic<int64_t> bursts_ = 0;
@@ -95,8 +98,12 @@ class Watcher {
   Notifier burst_recorded_;
   std::atomic<int> abrupt_exit_code_ = -1;
   Notifier abrupt_exit_done_;
-  bool finished_ = false;
-  ThreadSet threads_{outputs_, [this] { return run_round(); }};
+  std::atomic<int64_t> catch_ups_asked_ = 0;
+  std::atomic<int64_t> catch_ups_done_ = 0;
+  std::atomic<int64_t> overdue_catch_up_ = 0;
+  Notifier caught_up_;
+  std::atomic<bool> finished_ = false;
+  ThreadSet threads_{outputs_, code_, [this] { return run_round(); }};
 };
 
 }  // namespace memvigil

@@ -137,7 +137,7 @@ GrowthSource LiveGrowth::source_of(Domain domain, double least_bytes) {
   // No site's live bytes explain growth that only the kernel sees.
   if (leader != sites.end() && static_cast<double>(weight(*leader)) >= least_bytes &&
       (domain != Domain::host() || resident_probes_.empty()))
-    source.stack = context_.namer.name(leader->trace);
+    source.stack = context_.code.name(leader->trace);
   if (recorder_) recorder_->add(SourceAnswer{domain, source});
   return source;
 }

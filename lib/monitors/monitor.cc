@@ -10,7 +10,7 @@ Finding MonitorContext::new_finding(Kind kind, Domain domain) const {
 std::vector<Site> MonitorContext::name_sites(std::vector<TracedSite> traced, NamingEffort effort) {
   std::vector<Trace> traces;
   for (TracedSite& site : traced) traces.push_back(std::move(site.trace));
-  std::vector<Stack> stacks = namer.name(traces, effort);
+  std::vector<Stack> stacks = code.name(traces, effort);
   std::vector<Site> sites;
   for (size_t index = 0; index < traced.size(); ++index) {
     sites.push_back(std::move(traced[index].site));

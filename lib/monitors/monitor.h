@@ -3,10 +3,10 @@
 #include "base/options.h"
 #include "intake/step_clock.h"
 #include "model/observation.h"
+#include "monitors/code_reader.h"
 #include "monitors/gauges.h"
 #include "output/finding_store.h"
 #include "peers/peer_context.h"
-#include "stack/namer.h"
 #include "track/site_table.h"
 
 #include <map>
@@ -19,7 +19,7 @@ struct MonitorContext {
   const Identity& identity;
   FindingStore& findings;
   Gauges& gauges;
-  Namer& namer;
+  CodeReader& code;
   PeerContext peers;
 
   // As of this round.
@@ -34,9 +34,11 @@ struct MonitorContext {
   // One that is raised now.
   Finding new_finding(Kind kind, Domain domain) const;
   std::vector<Site> name_sites(std::vector<TracedSite> traced, NamingEffort effort);
+  // In seconds since 1970. A source file that has changed since then is not the one that runs.
+  double code_loaded_by() const { return identity.started + steps.first_step_seconds.value_or(now); }
 };
 
-// Feeds a detector, and takes what it finds to the store. No call may block.
+// Feeds a detector, and takes what it finds to the store. No call may block, save on the CodeReader.
 class Monitor {
  public:
   virtual ~Monitor() = default;

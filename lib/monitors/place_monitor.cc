@@ -44,12 +44,12 @@ void PlaceMonitor::conclude() {
 
 void PlaceMonitor::examine_sites() {
   if (!may_name_native_code_) return;
-  const int64_t start = thread_cpu_nanoseconds();
+  const double start = monotonic_seconds();
   auto traced = LockedTracker()->sites.take_unexamined_sites(kSitesExaminedAtOnce);
   for (const Site& site : context_.name_sites(std::move(traced), NamingEffort::kThorough)) {
     if (is_ignored(site.stack)) LockedTracker()->sites.set_apart(site.id);
   }
-  examining_seconds_ += static_cast<double>(thread_cpu_nanoseconds() - start) * 1e-9;
+  examining_seconds_ += monotonic_seconds() - start;
 }
 
 void PlaceMonitor::publish() {

@@ -67,12 +67,20 @@ void Recorder::conclude() {
   if (has_grown(live_bytes_of(now), live_at_sites_)) record_sites(now, false);
 }
 
-Progress Recorder::progress() const {
-  const StepState& steps = context_.steps;
-  Progress progress{context_.now, steps.step, steps.source, steps.phase, steps.label, context_.extra_series};
-  progress.bytes[kResidentSeries] = context_.gauges.memory().resident;
-  progress.bytes["shm.resident"] = context_.gauges.memory().shared;
+Progress Recorder::progress_so_far(const StepState& steps, double now, const ProcessMemory& memory) {
+  Progress progress{now, steps.step, steps.source, steps.phase, steps.label};
+  progress.bytes[kResidentSeries] = memory.resident;
+  progress.bytes["shm.resident"] = memory.shared;
   progress.planned_steps = steps.planned_steps;
+  const LockedTracker tracker;
+  for (const Domain domain : tracker->sites.domains())
+    progress.bytes[domain.name()] = tracker->sites.live_bytes(domain);
+  return progress;
+}
+
+Progress Recorder::progress() const {
+  Progress progress = progress_so_far(context_.steps, context_.now, context_.gauges.memory());
+  progress.bytes.insert(context_.extra_series.begin(), context_.extra_series.end());
   progress.oom_kills = context_.gauges.read_oom_kills();
   progress.headroom = context_.gauges.fatal_headroom();
   const auto count_dropped = [&](const char* what, int64_t count) {
@@ -84,7 +92,6 @@ Progress Recorder::progress() const {
   count_dropped("callbacks", outputs_.callbacks.dropped());
   const LockedTracker tracker;
   for (const Domain domain : tracker->sites.domains()) {
-    progress.bytes[domain.name()] = tracker->sites.live_bytes(domain);
     if (const auto limit = context_.gauges.smallest_limit(domain)) progress.limits[domain.name()] = *limit;
   }
   count_dropped("mappings", tracker->mappings.dropped());
@@ -96,11 +103,13 @@ void Recorder::record_sites(const Progress& progress, bool force) {
   const bool grown = has_grown(live, live_at_sites_);
   // A steady job's sites change only by the sampler's draws, and naming them is most of what it then costs.
   const double due = context_.gauges.is_steady() ? sites_due_ + std::min(sites_due_, 270.0) : sites_due_;
-  if (!force && ((!grown && context_.now < due) || python_is_finalizing())) return;
+  const bool is_repeat = std::exchange(awaits_names_, false);
+  if (!force && ((!grown && !is_repeat && context_.now < due) || python_is_finalizing())) return;
   live_at_sites_ = grown ? live : std::max(live, live_at_sites_ - live_at_sites_ / 8);
   sites_due_ = context_.now + std::clamp(context_.now / 4, 2.0, 30.0);
   auto traced = LockedTracker()->sites.leading_sites(kRecordedSites);
   outputs_.writer.encoder().set_sites(context_.name_sites(std::move(traced), NamingEffort::kRoutine));
+  awaits_names_ = !is_repeat && context_.code.is_behind();
 }
 
 void Recorder::record_peaks(bool at_exit) {
@@ -116,6 +125,7 @@ void Recorder::record_end() {
 
 void Recorder::record(bool force_sites) {
   record_due_ = context_.now + kRecordInterval;
+  if (force_sites) context_.code.want_thread();
   close_point();
   Progress now = progress();
   const auto budget = context_.gauges.tightest_budget(Domain::host());

@@ -23,7 +23,10 @@ class Recorder : public Monitor {
   void record(bool force_sites);
   // The job has freed its memory by then, so the sites stay as they were last seen.
   void record_end();
+  bool awaits_names() const { return awaits_names_; }
   Progress progress() const;
+  // The part of that which needs nothing of the watcher's.
+  static Progress progress_so_far(const StepState& steps, double now, const ProcessMemory& memory);
   // Adds the observations that are still being gathered into a point.
   void close_point();
 
@@ -38,6 +41,7 @@ class Recorder : public Monitor {
   size_t points_added_ = 0;
   double record_due_ = 1;  // a process that ends sooner leaves no file
   double sites_due_ = 0;
+  bool awaits_names_ = false;  // and so lists the sites once more
   bool has_stepped_ = false;
   int64_t host_peak_ = 0;
   int64_t live_at_sites_ = 0;

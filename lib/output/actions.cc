@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
+#include <memory>
 #include <utility>
 
 #include "base/files.h"
@@ -32,6 +33,16 @@ std::vector<std::string> command_environment(const Finding& finding, int pid, co
     at += assignment.size() + 1;
   }
   return environment;
+}
+
+bool has_failed_child(const std::string& directory, const Identity& own,
+                      const std::vector<std::string>& kinds) {
+  return std::ranges::any_of(list_directory(directory), [&](const std::string& name) {
+    if (!name.ends_with(kRunFileSuffix)) return false;
+    const auto other = decode_run_file(read_file(cat(directory, '/', name)).value_or("")).record;
+    return other && other->identity.run_id == own.run_id && other->identity.host == own.host &&
+           other->identity.ppid == own.pid && has_active_alert(*other, kinds);
+  });
 }
 
 }  // namespace
@@ -68,6 +79,7 @@ void Actions::send_due_signals(double now) {
   const bool all_is_out = writer_.queue().is_idle() && console_.queue().is_idle() && waiting_ == 0;
   if (!all_is_out && now < signals_due_) return;
   for (const int pid : std::exchange(signals_, {})) {
+    if (is_exiting_ && pid == getpid()) continue;
     if (kill(pid, settings_.signal) != 0)
       console_.warn(cat("--signal could not be sent to pid ", pid, ": ", error_text(errno)));
   }
@@ -104,17 +116,20 @@ void Actions::finish(double seconds) {
   console_.flush(1);
 }
 
-bool has_failed(const RunWriter& writer, const std::vector<std::string>& kinds) {
+bool Actions::has_failed() {
+  constexpr double kPatience = 3;
+  const std::vector<std::string>& kinds = settings_.fail_on;
   if (kinds.empty()) return false;
-  if (has_active_alert(writer.record(), kinds)) return true;
-  const std::string& directory = writer.directory();
-  const Identity& own = writer.record().identity;
-  return std::ranges::any_of(list_directory(directory), [&](const std::string& name) {
-    if (!name.ends_with(kRunFileSuffix)) return false;
-    const auto other = decode_run_file(read_file(cat(directory, '/', name)).value_or("")).record;
-    return other && other->identity.run_id == own.run_id && other->identity.host == own.host &&
-           other->identity.ppid == own.pid && has_active_alert(*other, kinds);
+  if (has_active_alert(writer_.record(), kinds)) return true;
+  const auto answer = std::make_shared<std::atomic<bool>>(false);
+  writer_.queue().post_first([this, answer, own = writer_.record().identity] {
+    *answer = has_failed_child(writer_.directory(), own, settings_.fail_on);
   });
+  if (!writer_.queue().flush(kPatience) && !*answer) {
+    console_.warn(cat(writer_.directory(), " does not answer, so MEMVIGIL_FAIL_ON goes by pid ", getpid(),
+                      " alone, and not by its children"));
+  }
+  return *answer;
 }
 
 }  // namespace memvigil

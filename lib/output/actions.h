@@ -23,7 +23,8 @@ struct CommandOutcome {
 CommandOutcome run_command_on(const Finding& finding, const Identity& identity, const Settings& settings,
                               const std::string& directory, const std::function<void()>& on_start);
 
-// What the user has asked to be done about findings: --signal and --exec. Nothing here holds up detection.
+// What the user has asked to be done about findings: --signal, --exec and --fail-on. Nothing here holds up
+// detection.
 class Actions final : public AlertSink {
  public:
   Actions(const Settings& settings, RunWriter& writer, Console& console)
@@ -38,6 +39,11 @@ class Actions final : public AlertSink {
   void wait_until_started(double seconds);
   // Commands that take longer go on without the job.
   void finish(double seconds);
+  // From then on the process is not signalled: its handlers may be gone, and there is nothing left to stop.
+  void note_exit() { is_exiting_ = true; }
+
+  // Whether a finding of a kind in --fail-on is active in this process, or in one that it started.
+  bool has_failed();
 
   WorkQueue& queue() { return queue_; }
 
@@ -49,12 +55,10 @@ class Actions final : public AlertSink {
   Console& console_;
   std::vector<int> signals_;  // their targets
   double signals_due_ = 0;
+  bool is_exiting_ = false;
   std::atomic<int> waiting_ = 0;
   Notifier started_;
   WorkQueue queue_{"memvigil-exec", Descriptors::kOwn, 16};
 };
-
-// Whether a finding of one of these kinds is active in this process, or in one that it started.
-bool has_failed(const RunWriter& writer, const std::vector<std::string>& kinds);
 
 }  // namespace memvigil

@@ -13,6 +13,8 @@ Outputs::Outputs(const Settings& settings, Identity own)
       printer(console, peers, label,
               settings.directory.empty() ? cat("memvigil report ", writer.directory()) : ""),
       actions(settings, writer, console) {
+  writer.queue().watch_for_hangs(Disk::kRunDirectory, writer.directory());
+  writer.queue().prepare_last([this] { writer.append_exit_code(exit_code_); });
   if (!settings.metrics_directory.empty())
     metrics.emplace(settings.metrics_directory, writer.record(), writer.queue(), console);
 }
@@ -27,6 +29,12 @@ void Outputs::release_due(double now) {
   policy.release_due(now);
   printer.release_due(now);
   if (metrics) metrics->refresh(findings.revision());
+}
+
+void Outputs::record_exit_code(int code) {
+  if (!writer.has_written()) return;
+  exit_code_ = code;
+  writer.queue().run_last(HangWatch::kPatience);
 }
 
 bool Outputs::flush(double seconds) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <optional>
 #include <string>
 
@@ -23,6 +24,8 @@ struct Outputs {
   void release_due(double now);
   // Waits for the log and the disk. Any thread may call it.
   bool flush(double seconds);
+  // In place of a last record. Safe in a signal handler.
+  void record_exit_code(int code);
 
   Identity identity;
   std::string label;
@@ -36,6 +39,9 @@ struct Outputs {
   Actions actions;
   AlertPolicy policy{{&callbacks, &exports, &printer, &actions}};
   FindingStore findings{identity, {&writer, &policy}};
+
+ private:
+  std::atomic<int> exit_code_ = 0;
 };
 
 }  // namespace memvigil

@@ -71,8 +71,8 @@ void SharedAlerts::post_claim(const std::shared_ptr<Alert>& alert) {
   context_.disk_queue.post([this, alert] {
     const auto ranks = context_.directory_is_ready() ? alert->deduplicator.claim() : std::set<int>();
     if (alert->settled.exchange(true) || !ranks) return;
-    alert->spoken = true;
     say_(alert->text_for(*ranks));
+    alert->spoken = true;
   });
 }
 
@@ -80,6 +80,11 @@ bool SharedAlerts::follow_up(const std::string& id, std::string lines) {
   const auto found = alerts_.find(id);
   if (found == alerts_.end()) return false;
   post_claim(found->second);
+  if (context_.disk_queue.hangs()) {
+    speak_unasked(*found->second);
+    if (found->second->spoken) say_(std::move(lines));
+    return true;
+  }
   context_.disk_queue.post([this, alert = found->second, lines = std::move(lines)] {
     if (alert->spoken) say_(lines);
   });
@@ -92,10 +97,14 @@ void SharedAlerts::release_due(double now) {
     if (!alert->claim_posted) alert->due = now;
     post_claim(alert);
     if (std::isinf(now)) context_.disk_queue.flush(kDiskPatience);
-    if (now < alert->due + alert->patience || alert->settled.exchange(true)) continue;
-    alert->spoken = true;
-    say_(alert->text_for({}));
+    if (now >= alert->due + alert->patience) speak_unasked(*alert);
   }
+}
+
+void SharedAlerts::speak_unasked(Alert& alert) {
+  if (alert.settled.exchange(true)) return;
+  say_(alert.text_for({}));
+  alert.spoken = true;
 }
 
 }  // namespace memvigil

@@ -29,6 +29,7 @@ class SharedAlerts {
   struct Alert;
 
   void post_claim(const std::shared_ptr<Alert>& alert);
+  void speak_unasked(Alert& alert);
 
   const PeerContext context_;
   std::function<void(std::string)> say_;

@@ -1,12 +1,13 @@
 #pragma once
 
 #include <map>
+#include <mutex>
 #include <optional>
-#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/sync.h"
 #include "model/process.h"
 
 // The text of run files. docs/run-files.md describes the format.
@@ -33,6 +34,12 @@ class RunFileEncoder {
   explicit RunFileEncoder(Identity identity);
 
   const ProcessRecord& record() const { return record_; }
+  // The only call that another thread may make meanwhile.
+  template <typename Read>
+  auto with_record(Read read) const {
+    const std::lock_guard lock(record_mutex_);
+    return read(record_);
+  }
 
   void set_rank(int rank);
   void set_progress(Progress progress);
@@ -49,8 +56,9 @@ class RunFileEncoder {
   void start_over() { needs_snapshot_ = true; }
 
  private:
+  mutable Mutex record_mutex_;
   ProcessRecord record_;
-  std::set<uint64_t> written_sites_;
+  std::map<uint64_t, uint64_t> written_sites_;  // by id, a hash of the names
   std::string pending_;
   size_t appended_bytes_ = 0;
   bool needs_snapshot_ = true;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/hash.h"
 #include "base/units.h"
 #include "record/json.h"
 #include "record/run_file.h"
@@ -21,6 +22,14 @@ std::string levels_line(const std::vector<Site>& sites) {
   Json levels = Json::array();
   for (const Site& site : sites) levels.push_back({site.id, site.live_bytes, site.grown_bytes});
   return record_line("levels", {{"sites", std::move(levels)}});
+}
+
+// A site may get its names later than it is first written.
+uint64_t hash_names(const Stack& stack) {
+  uint64_t hash = 0;
+  for (const Frame& frame : stack)
+    hash = hash_text(frame.function, hash_text(frame.source, hash_text(frame.package, hash)));
+  return hash | 1;
 }
 
 std::string peaks_line(const std::vector<Peak>& peaks) { return record_line("peaks", {{"peaks", peaks}}); }
@@ -46,33 +55,40 @@ std::string encode_run_file(const ProcessRecord& record) {
 RunFileEncoder::RunFileEncoder(Identity identity) : record_{.identity = std::move(identity)} {}
 
 void RunFileEncoder::set_rank(int rank) {
+  const std::lock_guard lock(record_mutex_);
   if (std::exchange(record_.identity.rank, rank) != rank) start_over();
 }
 
 void RunFileEncoder::set_progress(Progress progress) {
+  const std::lock_guard lock(record_mutex_);
   record_.progress = std::move(progress);
   pending_ += record_line("progress", record_.progress);
 }
 
 void RunFileEncoder::add_point(HistoryPoint point) {
+  const std::lock_guard lock(record_mutex_);
   pending_ += record_line("point", point);
   record_.history.add(std::move(point));
 }
 
 void RunFileEncoder::set_sites(std::vector<Site> sites) {
+  const std::lock_guard lock(record_mutex_);
   for (const Site& site : sites) {
-    if (written_sites_.insert(site.id).second) pending_ += record_line("site", site);
+    const uint64_t names = hash_names(site.stack);
+    if (std::exchange(written_sites_[site.id], names) != names) pending_ += record_line("site", site);
   }
   pending_ += levels_line(sites);
   record_.sites = std::move(sites);
 }
 
 void RunFileEncoder::set_peaks(std::vector<Peak> peaks) {
+  const std::lock_guard lock(record_mutex_);
   pending_ += peaks_line(peaks);
   record_.peaks = std::move(peaks);
 }
 
 void RunFileEncoder::put_finding(const Finding& finding) {
+  const std::lock_guard lock(record_mutex_);
   const auto known = std::ranges::find(record_.findings, finding.id, &Finding::id);
   if (known == record_.findings.end()) {
     record_.findings.push_back(finding);
@@ -83,6 +99,7 @@ void RunFileEncoder::put_finding(const Finding& finding) {
 }
 
 void RunFileEncoder::set_ending(const Ending& ending) {
+  const std::lock_guard lock(record_mutex_);
   record_.ending = ending;
   pending_ += record_line("end", ending);
 }
@@ -94,7 +111,7 @@ RunFileUpdate RunFileEncoder::take_update() {
   needs_snapshot_ = false;
   appended_bytes_ = 0;
   written_sites_.clear();
-  for (const Site& site : record_.sites) written_sites_.insert(site.id);
+  for (const Site& site : record_.sites) written_sites_[site.id] = hash_names(site.stack);
   return {encode_run_file(record_), true};
 }
 

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/fork_reset.h"
+#include "base/thread_id.h"
 #include "runtime/process_state.h"
 #include "runtime/scoped_signal_block.h"
 
@@ -18,12 +19,14 @@ namespace {
 constinit Mutex service_mutex;
 constinit ServiceThread* first_service = nullptr;
 constinit std::atomic<int> services_running = 0;
+__thread bool is_service __attribute__((tls_model("initial-exec"))) = false;
 __thread bool has_own_descriptors __attribute__((tls_model("initial-exec"))) = false;
 
 [[gnu::init_priority(ForkReset::kPriority)]] const ForkReset services_reset([] {
   service_mutex.reset_after_fork();
   first_service = nullptr;
   services_running = 0;
+  is_service = false;  // a callback may fork
 });
 
 // Linux 5.9 and later. On an older one the table stays shared, and files are still open only for a moment.
@@ -40,10 +43,12 @@ ServiceThread::ServiceThread(const char* name, Descriptors descriptors, std::fun
 
 void* ServiceThread::run(void* self) {
   auto& service = *static_cast<ServiceThread*>(self);
-  inside_memvigil = true;
+  inside_memvigil = is_service = true;
   prctl(PR_SET_NAME, service.name_);
   if (service.descriptors_ == Descriptors::kOwn) take_own_descriptors();
-  while (true) {
+  const int generation = service.generation_;
+  service.tid_ = own_tid();
+  while (generation == service.generation_) {
     const uint32_t ticket = service.wakeup_.ticket();
     if (service.stopping_.exchange(false)) return nullptr;
     double sleep = 1;
@@ -52,51 +57,75 @@ void* ServiceThread::run(void* self) {
     } catch (const std::exception& error) {
       go_passive(error.what());
     }
+    service.missed_pause_ = false;
     if (sleep > 0) service.wakeup_.wait(ticket, sleep);
   }
+  --services_running;
+  return nullptr;
 }
 
 bool ServiceThread::launch() {
-  if (running_) return true;
   const ScopedSignalBlock inherited_by_the_thread;
   // The job's thread-local data comes out of the same space, and may not fit the smaller size.
   int error = EINVAL;
+  pthread_t thread{};
   for (size_t stack_size = size_t{1} << 20; error == EINVAL && stack_size <= size_t{64} << 20;
        stack_size *= 4) {
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, stack_size);
-    error = pthread_create(&thread_, &attributes, run, this);
+    error = pthread_create(&thread, &attributes, run, this);
     pthread_attr_destroy(&attributes);
   }
-  running_ = error == 0;
-  services_running += running_ ? 1 : 0;
   errno = error;
-  return running_;
+  if (error != 0) return false;
+  thread_ = thread;
+  running_ = true;
+  ++services_running;
+  return true;
 }
 
 bool ServiceThread::start() {
   if (running_) return true;
   const std::lock_guard lock(service_mutex);
-  if (!std::exchange(listed_, true)) next_ = std::exchange(first_service, this);
-  return launch();
+  // They pause in this order, so the watch thread ends its round while the queues still serve it.
+  ServiceThread** place = &first_service;
+  while (*place != nullptr && *place != this) place = &(*place)->next_;
+  *place = this;
+  return running_ || launch();
+}
+
+bool ServiceThread::replace() {
+  const std::lock_guard lock(service_mutex);
+  if (!running_) return false;
+  const pthread_t hung = thread_;
+  ++generation_;
+  tid_ = 0;
+  if (!launch()) {
+    --generation_;
+    return false;
+  }
+  missed_pause_ = false;
+  pthread_detach(hung);
+  return true;
 }
 
 void ServiceThread::pause_all() {
   const ScopedSignalBlock signals_blocked;
   const std::lock_guard lock(service_mutex);
   for (ServiceThread* service = first_service; service != nullptr; service = service->next_) {
-    if (!service->running_ || service->is_calling_thread()) continue;
+    if (!service->running_ || service->is_calling_thread() || service->missed_pause_) continue;
     service->stopping_ = true;
     service->wake();
     timespec deadline{};
     clock_gettime(CLOCK_REALTIME, &deadline);
     deadline.tv_sec += 1;
     if (pthread_timedjoin_np(service->thread_, nullptr, &deadline) != 0) {
+      service->missed_pause_ = true;
       if (service->stopping_.exchange(false)) continue;
       pthread_join(service->thread_, nullptr);  // it saw the request after all
     }
-    service->running_ = false;
+    service->running_ = service->missed_pause_ = false;
     --services_running;
   }
 }
@@ -104,12 +133,14 @@ void ServiceThread::pause_all() {
 bool ServiceThread::resume_all() {
   const std::lock_guard lock(service_mutex);
   for (ServiceThread* service = first_service; service != nullptr; service = service->next_) {
-    if (!service->launch()) return false;
+    if (!service->running_ && !service->launch()) return false;
   }
   return true;
 }
 
 int ServiceThread::running_count() { return services_running; }
+
+bool ServiceThread::is_caller_one() { return is_service; }
 
 bool ServiceThread::caller_has_own_descriptors() { return has_own_descriptors; }
 

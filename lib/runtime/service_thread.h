@@ -24,14 +24,18 @@ class ServiceThread {
   // False with errno set. Call it where the job could start a thread itself: see intake/watch_request.h.
   // One that shares the job's descriptors must be started by a thread that has them.
   bool start();
+  // Leaves a thread that hangs to end when it can, and goes on with a new one.
+  bool replace();
   void wake() { wakeup_.notify(); }
   bool is_running() const { return running_; }
   bool is_calling_thread() const { return running_ && pthread_equal(thread_, pthread_self()) != 0; }
+  int tid() const { return tid_; }
 
   // For calls that need a process without threads. A thread that is busy for too long is left running.
   static void pause_all();
   static bool resume_all();
   static int running_count();
+  static bool is_caller_one();
   static bool caller_has_own_descriptors();
 
  private:
@@ -42,10 +46,12 @@ class ServiceThread {
   Descriptors descriptors_;
   std::function<double()> round_;
   Notifier wakeup_;
-  pthread_t thread_{};
+  std::atomic<pthread_t> thread_{};
+  std::atomic<int> tid_ = 0;
+  std::atomic<int> generation_ = 0;
+  std::atomic<bool> missed_pause_ = false;  // and is still in the same round
   std::atomic<bool> running_ = false;
   std::atomic<bool> stopping_ = false;
-  bool listed_ = false;
   ServiceThread* next_ = nullptr;
 };
 

@@ -58,7 +58,7 @@ void name_package(Frame& frame, const Package& package) {
 void Annotator::add_source(Frame& frame) {
   if (sources_.size() > kMostSourceLines) sources_.clear();
   const auto [known, is_new] = sources_.try_emplace({frame.file, frame.line});
-  if (is_new) known->second = read_source_text(frame.file, frame.line);
+  if (is_new) known->second = read_shown_line(frame.file, frame.line);
   frame.source = known->second;
 }
 

@@ -1,10 +1,10 @@
 #include "stack/elf_file.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
 #include <array>
 #include <cstring>
+
+#include "stack/job_file.h"
 
 namespace memvigil {
 namespace {
@@ -39,7 +39,7 @@ std::vector<T> ElfFile::read_array(uint64_t offset, size_t count) const {
   return items;
 }
 
-ElfFile::ElfFile(const std::string& path) : file_(path, O_RDONLY | O_NONBLOCK) {
+ElfFile::ElfFile(const std::string& path) : file_(open_job_file(path)) {
   file_.read_at(0, &header_, sizeof header_);
   if (std::memcmp(header_.e_ident, ELFMAG, SELFMAG) != 0 || header_.e_ident[EI_CLASS] != ELFCLASS64) return;
   segments_ = read_array<Elf64_Phdr>(header_.e_phoff, header_.e_phnum);

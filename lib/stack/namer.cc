@@ -69,6 +69,11 @@ std::vector<Namer::CodePlace> Namer::locate(const Trace& trace) {
 void Namer::read_binary(const std::string* path, std::vector<uint64_t> file_offsets, NamingEffort effort) {
   std::ranges::sort(file_offsets);
   file_offsets.erase(std::unique(file_offsets.begin(), file_offsets.end()), file_offsets.end());
+  if (effort == NamingEffort::kNoFiles) {
+    for (const uint64_t offset : file_offsets)
+      code_[{path, offset}] = {{{.offset = offset, .language = Language::kNative}}, effort};
+    return;
+  }
   const ElfFile binary(*path);
   std::vector<uint64_t> addresses;
   for (const uint64_t offset : file_offsets) addresses.push_back(binary.address_of(offset));
@@ -149,7 +154,7 @@ std::vector<Stack> Namer::name(std::span<const Trace> traces, NamingEffort effor
 
   std::vector<Stack> stacks;
   for (size_t index = 0; index < traces.size(); ++index)
-    annotator_.annotate(stacks.emplace_back(merge(traces[index], located[index])));
+    stacks.push_back(merge(traces[index], located[index]));
   return stacks;
 }
 

@@ -8,13 +8,13 @@
 #include <vector>
 
 #include "model/site.h"
-#include "stack/annotator.h"
 #include "stack/modules.h"
 #include "stack/trace.h"
 
 namespace memvigil {
 
 enum class NamingEffort : uint8_t {
+  kNoFiles,   // native frames get only their binary and offset
   kRoutine,   // leaves large debug information unread, as a healthy job should not pay for it
   kThorough,  // for a finding
 };
@@ -24,10 +24,6 @@ enum class NamingEffort : uint8_t {
 class Namer {
  public:
   std::vector<Stack> name(std::span<const Trace> traces, NamingEffort effort);
-  Stack name(const Trace& trace) { return name({&trace, 1}, NamingEffort::kThorough).front(); }
-
-  // The stacks above have been through it.
-  Annotator& annotator() { return annotator_; }
 
  private:
   using CodePlace = std::pair<const std::string*, uint64_t>;  // a path among `paths_`, and a file offset
@@ -47,7 +43,6 @@ class Namer {
   bool modules_fresh_ = false;
   std::set<std::string> paths_;
   std::map<CodePlace, NamedCode> code_;
-  Annotator annotator_;
 };
 
 Stack name_python_frames(const PythonTrace& trace);

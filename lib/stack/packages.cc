@@ -1,13 +1,12 @@
 #include "stack/packages.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
 
 #include "base/files.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "model/code_roles.h"
+#include "stack/job_file.h"
 #include "stack/ownership.h"
 #include "stack/python_frames.h"
 
@@ -33,7 +32,7 @@ std::string read_chunk(const File& file, uint64_t offset, size_t size) {
 
 // In pieces, since a RECORD can have megabytes.
 bool has_line_starting(const std::string& path, std::string_view start) {
-  const File file(path, O_RDONLY | O_NONBLOCK);
+  const File file = open_job_file(path);
   const std::string wanted = cat('\n', start);
   for (uint64_t offset = 0; file; offset += kMetadataChunk - wanted.size()) {
     const std::string text = read_chunk(file, offset, kMetadataChunk);
@@ -49,8 +48,7 @@ Package read_distribution(const std::string& folder) {
   const std::vector<std::string_view> parts = split(stem, "-");
   Package package{std::string(parts.empty() ? "" : parts[0]), std::string(parts.size() > 1 ? parts[1] : ""),
                   folder};
-  const File file(cat(folder, folder.ends_with(".egg-info") ? "/PKG-INFO" : "/METADATA"),
-                  O_RDONLY | O_NONBLOCK);
+  const File file = open_job_file(cat(folder, folder.ends_with(".egg-info") ? "/PKG-INFO" : "/METADATA"));
   const std::string text = read_chunk(file, 0, kLongestHeaders);
   // The headers end at an empty line. An indented line goes on with the one before, as in a licence.
   for (std::string_view rest = text; !rest.empty() && !rest.starts_with('\n');) {

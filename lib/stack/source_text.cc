@@ -1,15 +1,16 @@
 #include "stack/source_text.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
+#include <algorithm>
 #include <ctime>
+#include <new>
+#include <utility>
+#include <vector>
 
-#include "base/files.h"
 #include "base/masking.h"
 #include "base/named_sources.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "stack/job_file.h"
 
 namespace memvigil {
 namespace {
@@ -17,50 +18,72 @@ namespace {
 constexpr off_t kLargestSourceFile = 4 * kMiB;
 constexpr size_t kLongestReadLine = 2000;
 constexpr size_t kLongestShownLine = 120;
-constexpr time_t kFileClockSkew = 5;
+constexpr double kFileClockSkew = 5;
 
 const time_t library_loaded_at = time(nullptr);  // forked children keep it, as they keep the code
 
-std::string read_raw_line(const File& file, int wanted) {
-  std::string chunk(16 * kKiB, '\0');
-  std::string text;
-  int line = 1;
-  for (off_t offset = 0; line <= wanted && offset < kLargestSourceFile;) {
-    const size_t size = file.read_at(offset, chunk.data(), chunk.size());
-    if (size == 0) break;
-    offset += static_cast<off_t>(size);
-    for (const char letter : std::string_view(chunk).substr(0, size)) {
-      if (line == wanted && text.size() < kLongestReadLine) text += letter == '\t' ? ' ' : letter;
-      if (letter == '\n') ++line;
-    }
-  }
-  return text;
-}
-
-std::string line_of_text(std::string_view text, int line) {
-  for (; line > 1 && contains(text, "\n"); --line) text.remove_prefix(text.find('\n') + 1);
-  return line == 1 ? std::string(text.substr(0, std::min(text.find('\n'), kLongestReadLine))) : "";
-}
-
-bool is_unchanged_file(const std::string& path) {
-  struct stat status {};
-  return path.starts_with('/') && !starts_with_any(path, {"/dev/fd/", "/dev/std", "/proc/"}) &&
-         stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
-         status.st_mtime <= library_loaded_at + kFileClockSkew;
+std::optional<std::string> read_program_argument() {
+  const std::string words = read_file("/proc/self/cmdline").value_or("");
+  const size_t flag = words.find(cat('\0', "-c", '\0'));
+  return flag == std::string::npos ? std::nullopt : std::optional<std::string>(&words[flag + 4]);
 }
 
 }  // namespace
 
-std::string read_source_text(const std::string& path, int line) {
-  const std::optional<std::string> cell = text_of_source(path);
-  if (line <= 0 || (!cell && !is_unchanged_file(path))) return {};
-  const std::string raw =
-      cell ? line_of_text(*cell, line) : read_raw_line(File(path, O_RDONLY | O_NONBLOCK), line);
-  std::string text = printable(trim(masked_source(trim(raw), cell || path.ends_with(".py") ? "#" : "//")));
+std::optional<std::string> read_source(const std::string& path, double loaded_by) {
+  if (path == "<string>") return read_program_argument();
+  if (auto cell = text_of_source(path)) return cell;
+  struct stat status {};
+  const File file = open_job_file(path, &status);
+  if (!file || status.st_size > kLargestSourceFile ||
+      static_cast<double>(status.st_mtime) > loaded_by + kFileClockSkew)
+    return std::nullopt;
+  try {
+    std::string text(status.st_size, '\0');
+    text.resize(file.read_at(0, text.data(), text.size()));
+    return text;
+  } catch (const std::bad_alloc&) {
+    return std::nullopt;  // a job whose memory is spent needs its alert more than the line
+  }
+}
+
+std::string_view lines_of(std::string_view source, int first, int last) {
+  const auto after_lines = [](std::string_view text, int count) {
+    size_t at = 0;
+    for (; count > 0 && at < text.size(); --count) at = std::min(text.find('\n', at), text.size() - 1) + 1;
+    return at;
+  };
+  source.remove_prefix(after_lines(source, first - 1));
+  return source.substr(0, after_lines(source, last - std::max(first, 1) + 1));
+}
+
+std::string read_shown_line(const std::string& path, int line) {
+  // Any other name may be that of generated code, or of a file in a directory that the job has left.
+  const bool is_cell = path.starts_with(kCellPrefix);
+  if (line <= 0 || (!is_cell && !path.starts_with('/'))) return {};
+  const std::string source = read_source(path, static_cast<double>(library_loaded_at)).value_or("");
+  std::string raw(lines_of(source, line, line).substr(0, kLongestReadLine));
+  std::ranges::replace(raw, '\t', ' ');
+  std::string text = printable(trim(masked_source(trim(raw), is_cell || path.ends_with(".py") ? "#" : "//")));
   if (text.size() <= kLongestShownLine) return text;
   size_t end = kLongestShownLine - 3;
   while ((static_cast<unsigned char>(text[end]) & 0xc0) == 0x80) --end;  // within a character
   return cat(text.substr(0, end), "...");
+}
+
+std::string python_class_around(std::string_view source, int line) {
+  std::vector<std::pair<size_t, std::string_view>> open;  // by indentation, outermost first
+  for (int number = 1; number <= line && !source.empty(); ++number) {
+    std::string_view text = source.substr(0, source.find('\n'));
+    source.remove_prefix(std::min(text.size() + 1, source.size()));
+    const size_t indent = std::min(text.find_first_not_of(" \t"), text.size());
+    text.remove_prefix(indent);
+    if (!starts_with_any(text, {"class ", "def "})) continue;
+    std::erase_if(open, [&](const auto& entry) { return entry.first >= indent; });
+    if (text.starts_with("class "))
+      open.emplace_back(indent, trim(text.substr(6, text.find_first_of("(:[") - 6)));
+  }
+  return open.empty() ? "" : std::string(open.back().second.substr(0, 100));
 }
 
 }  // namespace memvigil

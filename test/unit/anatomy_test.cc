@@ -6,8 +6,8 @@
 #include "alert/leak_words.h"
 #include "alert/peak_advice.h"
 #include "base/units.h"
-#include "probe/python_source.h"
 #include "stack/purpose.h"
+#include "stack/source_text.h"
 
 namespace memvigil {
 namespace {

@@ -12,10 +12,10 @@ struct RequestRig {
   Identity identity{.host = "node", .pid = 7};
   FindingStore findings{identity};
   Gauges gauges{std::nullopt, false};
-  Namer namer;
+  CodeReader code;
   WorkQueue disk{"test", Descriptors::kShared, 1};
   MonitorContext context{settings, identity, findings,
-                         gauges,   namer,    {identity, "", disk, [] { return false; }}};
+                         gauges,   code,     {identity, "", disk, [] { return false; }}};
   ProcessRecord record;
   PeakReader peaks{context, record};
   RequestMonitor requests{context, peaks};

@@ -52,11 +52,11 @@ struct StalledProcess {
   Identity identity{.host = "host", .pid = getpid()};
   FindingStore findings{identity};
   Gauges gauges{{}, false};
-  Namer namer;
+  CodeReader code;
   WorkQueue queue{"test", Descriptors::kShared, 8};
   bool has_directory = mkdtemp(directory.data()) != nullptr;
   MonitorContext context{settings, identity, findings,
-                         gauges,   namer,    {identity, directory, queue, [this] { return has_directory; }}};
+                         gauges,   code,     {identity, directory, queue, [this] { return has_directory; }}};
   StallMonitor monitor{context};
 };
 

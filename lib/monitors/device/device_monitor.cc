@@ -130,7 +130,7 @@ void DeviceMonitor::conclude() {
 // tensor, a workspace is not made by empty().
 bool DeviceMonitor::is_for_workspace(const RefusalScene& scene) {
   if (!scene.refusal.follows_release && scene.refusal.retry != Retry::kByAllocator) return false;
-  const Stack stack = context_.namer.name(scene.trace);
+  const Stack stack = context_.code.name(scene.trace);
   const auto passes = [&](std::string_view function) {
     return std::ranges::any_of(stack, [&](const Frame& frame) {
       return frame.language == Language::kNative && contains(frame.function, function);
@@ -167,7 +167,7 @@ bool DeviceMonitor::report(RefusalScene scene) {
   const Limit limit = in_pool ? pool_limit(scene.totals.pool) : Limit{capacity(refusal.device), "capacity"};
   const bool oversized = limit.bytes > 0 && refusal.bytes > static_cast<uint64_t>(limit.bytes);
   const auto word = [&](Finding& finding) {
-    if (refusal.place) context_.namer.annotator().add_source(finding.blame.emplace(*refusal.place));
+    if (refusal.place) context_.code.add_source(finding.blame.emplace(*refusal.place));
     const std::vector<Site> sites = context_.name_sites(std::move(scene.sites), NamingEffort::kThorough);
     const DeviceShortage shortage = measure(scene, sites);
     const ShortageVerdict verdict = judge_shortage(shortage);

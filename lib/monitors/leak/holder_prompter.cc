@@ -1,6 +1,5 @@
 #include "monitors/leak/holder_prompter.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,10 +8,10 @@
 
 #include "base/files.h"
 #include "base/text.h"
-#include "base/units.h"
 #include "intake/main_thread_errand.h"
 #include "monitors/leak/search_module.h"
 #include "runtime/process_state.h"
+#include "stack/source_text.h"
 
 // Part of Python's stable ABI, and null in a process that has no interpreter.
 #pragma GCC visibility push(default)
@@ -91,20 +90,14 @@ bool is_in_compiler(const Frame& frame) {
   });
 }
 
-std::string lines_around(const Frame& place) {
-  constexpr int kBefore = 1, kAfter = 3;
-  constexpr size_t kLongestSource = 2000;
-  std::string text(kMiB, '\0');
-  const File file(place.file, O_RDONLY | O_NONBLOCK);
-  text.resize(file ? file.read_at(0, text.data(), text.size()) : 0);
-  std::string lines;
-  int line = 1;
-  for (const char letter : text) {
-    if (line >= place.line - kBefore && line <= place.line + kAfter && lines.size() < kLongestSource)
-      lines += letter;
-    if (letter == '\n') ++line;
-  }
-  return lines;
+std::string lines_around(const Frame& place, MonitorContext& context) {
+  const auto read_lines = [place, loaded_by = context.code_loaded_by()] {
+    constexpr int kBefore = 1, kAfter = 3;
+    constexpr size_t kLongestSource = 2000;
+    const std::string source = read_source(place.file, loaded_by).value_or("");
+    return std::string(lines_of(source, place.line - kBefore, place.line + kAfter).substr(0, kLongestSource));
+  };
+  return context.code.read(read_lines).value_or("");
 }
 
 int64_t count_children(int pid) {
@@ -155,7 +148,7 @@ void HolderPrompter::publish() {
 const std::string& HolderPrompter::source_of(const Finding& finding) {
   const auto [known, is_new] = sources_.try_emplace(finding.id);
   if (is_new && finding.blame && finding.blame->line > 0 && finding.blame->file.ends_with(".py"))
-    known->second = lines_around(*finding.blame);
+    known->second = lines_around(*finding.blame, context_);
   return known->second;
 }
 
@@ -165,7 +158,7 @@ const std::string& HolderPrompter::callers_source_of(const Finding& finding) {
   if (!is_new) return known->second;
   for (const Frame& frame : finding.stack) {
     if (frame.user && frame.file.ends_with(".py") && known->second.size() < kLongestText)
-      known->second += lines_around(frame);
+      known->second += lines_around(frame, context_);
   }
   return known->second;
 }

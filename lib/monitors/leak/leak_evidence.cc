@@ -2,13 +2,13 @@
 
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "base/units.h"
 #include "detect/growth/policy.h"
 #include "detect/loop_position.h"
 #include "probe/allocator.h"
 #include "probe/page_map.h"
-#include "probe/python_source.h"
 #include "runtime/process_state.h"
 #include "track/tracker.h"
 
@@ -99,13 +99,14 @@ Site leading_site(const std::vector<Site>& sites) {
 }  // namespace
 
 bool is_one_call(const Stack& stack, const MonitorContext& context) {
-  LoopIndexes indexes;
+  std::set<std::string> paths;
   for (const Frame& frame : stack) {
-    if (!frame.user || frame.language != Language::kPython || indexes.contains(frame.file)) continue;
-    if (const auto source = read_python_source(frame.file, context.identity.started + context.now))
-      indexes.emplace(frame.file, PythonLoopIndex(*source));
+    if (frame.user && frame.language == Language::kPython) paths.insert(frame.file);
   }
-  return runs_only_once(stack, indexes);
+  const auto read_all = [paths, loaded_by = context.code_loaded_by()] {
+    return read_loops(paths, loaded_by);
+  };
+  return runs_only_once(stack, context.code.read(read_all).value_or(LoopIndexes()));
 }
 
 bool cannot_wait(const Leak& leak, const MonitorContext& context) {

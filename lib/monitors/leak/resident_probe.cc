@@ -45,7 +45,7 @@ bool ResidentProbe::is_pool(const Charge& mapping) {
   const auto [known, is_new] = pool_sites_.try_emplace(mapping.site, true);
   if (!is_new) return known->second;
   const auto traced = LockedTracker()->sites.site_of(mapping.site);
-  const Stack stack = traced ? context_.namer.name(traced->trace) : Stack();
+  const Stack stack = traced ? context_.code.name(traced->trace) : Stack();
   return known->second = stack.empty() || !(stack[0].user || is_interpreter(stack[0]) ||
                                             contains(stack[0].module, "/lib-dynload/"));
 }
@@ -174,7 +174,7 @@ LeakCircumstances ResidentProbe::blame_pool(const BlockPages& pool) {
     site.stack.insert(site.stack.end(), watched.begin(), watched.end());
     site.borrowed = false;
     site.stack.front().responsible = false;
-    context_.namer.annotator().annotate(site.stack);
+    context_.code.annotate(site.stack);
     evidence.in_one_call = is_one_call(watched, context_);
   }
   return evidence;

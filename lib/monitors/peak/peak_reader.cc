@@ -7,8 +7,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "probe/python_source.h"
 #include "runtime/process_state.h"
+#include "stack/source_text.h"
 #include "track/tracker.h"
 
 namespace memvigil {
@@ -168,7 +168,7 @@ std::vector<PeakPart> PeakReader::name_parts(const Division& division, const Rol
     ++other_lines;
   }
   add(kOther, rest + division.unexplained, nullptr);
-  const std::vector<Stack> stacks = context_.namer.name(traces, NamingEffort::kRoutine);
+  const std::vector<Stack> stacks = context_.code.name(traces, NamingEffort::kRoutine);
   for (size_t index = 0; index < parts.size(); ++index) parts[index].stack = telling_part_of(stacks[index]);
   if (division.before > 0) parts.push_back({kOther, division.before, {{.function = "before memvigil"}}});
   std::ranges::stable_sort(parts, std::greater(), &PeakPart::bytes);
@@ -180,8 +180,10 @@ const std::string& PeakReader::class_around(const PythonPlace& place) {
   if (classes_.size() > kMostRemembered) classes_.clear();
   const auto [known, is_new] = classes_.try_emplace({place.file, place.line});
   if (is_new) {
-    const auto source = read_python_source(place.file, context_.identity.started + context_.now);
-    known->second = python_class_around(source.value_or(""), place.line);
+    const auto find_class = [place, loaded_by = context_.code_loaded_by()] {
+      return python_class_around(read_source(place.file, loaded_by).value_or(""), place.line);
+    };
+    known->second = context_.code.read(find_class).value_or("");
   }
   return known->second;
 }
@@ -275,7 +277,9 @@ std::optional<std::vector<Peak>> PeakReader::read_if_changed(bool at_exit) {
                 anatomy.seen && context_.steps.taken > anatomy.steps_taken ? 1 : 0});
   }
   if (std::exchange(last_read_, now) == now) return std::nullopt;
-  return read_all(at_exit);
+  std::vector<Peak> peaks = read_all(at_exit);
+  if (context_.code.is_behind()) last_read_.clear();
+  return peaks;
 }
 
 bool PeakReader::explain(Finding& finding, const Peak& peak) const {

@@ -39,7 +39,7 @@ bool RequestMonitor::report(const Request& request, uint64_t stack_key, const Tr
     Finding finding = context_.new_finding(request.kind, request.domain);
     finding.bytes = request.bytes;
     finding.phase = context_.steps.phase;
-    finding.stack = context_.namer.name(trace);
+    finding.stack = context_.code.name(trace);
     finding.blame = blame_of(finding.stack);
     finding.id = finding_at(finding);
     const bool is_new = finding.id.empty();

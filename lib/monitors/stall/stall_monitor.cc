@@ -54,9 +54,10 @@ std::shared_ptr<const StepLocation> StallMonitor::find_training_thread() const {
   return std::make_shared<const StepLocation>(ThreadViewer::main_thread());
 }
 
-// A round that was long because it named sites, on a loaded machine, has used the CPU meanwhile.
+// A round that was long for its own work, on a loaded machine, has used the CPU meanwhile.
 bool StallMonitor::was_suspended() {
-  const double gap = context_.now - std::exchange(reviewed_at_, context_.now);
+  const double now = context_.now - context_.code.waited_seconds();
+  const double gap = now - std::exchange(reviewed_at_, now);
   const double cpu = static_cast<double>(thread_cpu_nanoseconds()) * 1e-9;
   const double used = cpu - std::exchange(cpu_at_review_, cpu);
   return gap > kSuspensionGap + planned_pause_ && (used < gap * kSuspendedCpuShare || used > gap);
@@ -113,6 +114,9 @@ void StallMonitor::locate(const StepLocation& training_thread, const ThreadView&
                                                                             : LoopPosition::kUncertain;
   } else if (steps.stepped_at) {
     sample.position = position_from(steps.stepped_at);
+    // The source would tell, and the disk that withholds it may be what the job waits for.
+    if (sample.position == LoopPosition::kUncertain && context_.code.queue().hangs())
+      sample.position = LoopPosition::kOuterLoop;
     // A loader that the job takes up between steps, or after them, is most likely for evaluation.
     if (sample.position != LoopPosition::kTrainingLoop &&
         (position_from(steps.armed_at) == LoopPosition::kTrainingLoop || is_handling_a_batch(thread.stack))) {

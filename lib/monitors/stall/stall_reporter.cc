@@ -21,15 +21,6 @@ std::optional<Budget> if_nearly_spent(const std::optional<Budget>& budget) {
   return budget && budget->is_nearly_spent() ? budget : std::nullopt;
 }
 
-// The files that this reads may lie on the very disk that the job waits for.
-void annotate_stall(Finding& finding, WorkQueue& disk_queue) {
-  constexpr double kPatience = 1;
-  const auto stack = std::make_shared<Stack>(finding.stack);
-  if (!disk_queue.post([stack] { Annotator().annotate(*stack); }) || !disk_queue.flush(kPatience)) return;
-  finding.stack = *stack;
-  finding.blame = blame_of(finding.stack);
-}
-
 }  // namespace
 
 StallClues StallReporter::find_clues() {
@@ -107,7 +98,8 @@ void StallReporter::raise(const StallDetector& detector, const StepLocation& tra
 }
 
 void StallReporter::record(Finding finding, bool is_own) {
-  annotate_stall(finding, context_.peers.disk_queue);
+  context_.code.annotate(finding.stack);
+  finding.blame = blame_of(finding.stack);
   const bool was_blamed = finding_.has_value();
   if (was_blamed || raised_ >= kMostStalls) {
     finding.id = last_id_;

@@ -9,7 +9,6 @@
 #include "base/units.h"
 #include "detect/loop_position.h"
 #include "probe/kernel_wait.h"
-#include "probe/python_source.h"
 #include "runtime/process_state.h"
 
 namespace memvigil {
@@ -17,7 +16,6 @@ namespace {
 
 constexpr size_t kMostSources = 64;
 constexpr double kSourcePatience = 1;
-constexpr double kFileServerSkew = 5;
 // Libraries are mostly loaded early, so they are listed ever more seldom.
 constexpr double kShortestLibraryInterval = 2;
 constexpr double kLongestLibraryInterval = 60;
@@ -36,27 +34,20 @@ void ThreadViewer::want_sources(const Stack& stack) {
   if (!stack.empty()) frames.push_back(stack.front());
   for (const Frame& frame : frames) {
     if (frame.language == Language::kPython && asked_for_.insert(frame.file).second)
-      wanted_.push_back(frame.file);
+      wanted_.insert(frame.file);
   }
 }
 
 bool ThreadViewer::awaits_sources() {
   if (auto read = reading_.collect()) indexes_.merge(*read);
   if (asked_for_.size() > kMostSources) {
-    asked_for_ = {wanted_.begin(), wanted_.end()};
+    asked_for_ = wanted_;
     indexes_.clear();
   }
-  const double loaded_by =
-      context_.identity.started + context_.steps.first_step_seconds.value_or(context_.now) + kFileServerSkew;
-  const auto read_all = [paths = wanted_, loaded_by] {
-    LoopIndexes indexes;
-    for (const std::string& path : paths) {
-      if (const auto source = read_python_source(path, loaded_by))
-        indexes.emplace(path, PythonLoopIndex(*source));
-    }
-    return indexes;
+  const auto read_all = [paths = wanted_, loaded_by = context_.code_loaded_by()] {
+    return read_loops(paths, loaded_by);
   };
-  if (!wanted_.empty() && reading_.send(context_.peers.disk_queue, read_all)) {
+  if (!wanted_.empty() && reading_.send(context_.code.queue(), read_all)) {
     wanted_.clear();
     reading_since_ = context_.now;
   }
@@ -83,7 +74,7 @@ ThreadView ThreadViewer::view_thread(const OwnThread& thread, PythonThread pytho
   if (view.stack.empty() && native_frames && kernel.stack_pointer != 0) {
     NativeTrace native;
     capture_blocked_trace(kernel.stack_pointer, kernel.address, native);
-    view.stack = context_.namer.name(
+    view.stack = context_.code.name(
         Trace{{native.frames().begin(), native.frames().end()}, {}, false, module_generation()});
   }
   // Frames that were read while it ran belong to no wait.
@@ -120,7 +111,7 @@ ProcessView ThreadViewer::view_all(const StepLocation& training_thread) {
 }
 
 Stack ThreadViewer::stack_of(const StepLocation& location) {
-  return location.python.state == nullptr ? context_.namer.name(location.trace)
+  return location.python.state == nullptr ? context_.code.name(location.trace)
                                           : name_python_frames(location.trace.python);
 }
 

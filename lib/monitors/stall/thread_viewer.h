@@ -26,7 +26,7 @@ class ThreadViewer {
   // Stands in for the training thread of a process that has taken no step.
   static StepLocation main_thread();
 
-  // Has the file queue read the Python files that tell where these frames are.
+  // Has the code reader read the Python files that tell where these frames are.
   void want_sources(const Stack& stack);
   // True for a short while after that, so that a stuck disk delays no one for long.
   bool awaits_sources();
@@ -42,7 +42,7 @@ class ThreadViewer {
   PythonTraceReader python_reader_;
   LoopIndexes indexes_;
   std::set<std::string> asked_for_;
-  std::vector<std::string> wanted_;
+  std::set<std::string> wanted_;
   AsyncResult<LoopIndexes> reading_;
   double reading_since_ = 0;
   Accelerators accelerators_;
