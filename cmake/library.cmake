@@ -5,7 +5,7 @@ file(GLOB_RECURSE hook_sources CONFIGURE_DEPENDS hooks/*.cc hooks/*.S)
 file(GLOB_RECURSE symbol_lists CONFIGURE_DEPENDS hooks/*symbols.h)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${symbol_lists})
 
-set(exported "    memvigil_*;\n")
+set(exported "    memvigil_*;\n    PyInit_memvigil;\n")
 foreach(list IN LISTS symbol_lists)
   file(READ ${list} text)
   string(REGEX MATCHALL "[ \n]X\\([A-Za-z0-9_]+" rows "${text}")

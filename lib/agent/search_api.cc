@@ -2,3 +2,12 @@
 #include "monitors/leak/search_module.h"
 
 void* memvigil_search_module(void) { return memvigil::python::make_search_module(); }
+
+// How sitecustomize gets the module, before it may import ctypes. It comes as the argument of an ImportError:
+// a module that is returned would be cached, and would turn on a free-threaded Python's GIL.
+extern "C" MEMVIGIL_API void* PyInit_memvigil() {
+  using memvigil::python::api;
+  const memvigil::python::Owned module(memvigil::python::make_search_module());
+  if (module) api.PyErr_SetObject(memvigil::python::field(api.PyExc_ImportError, 0), module.get());
+  return nullptr;
+}

@@ -14,6 +14,7 @@ struct PythonLayout {
   uint16_t frame_entry;  // `is_entry` in 3.11, `owner` later
   uint16_t code_file, code_name, code_first_line, code_line_table, code_instructions;
   uint16_t ascii_text, compact_text;  // where a str's characters begin
+  uint16_t thread_recursion;          // the depth up to 3.10, and later what is left of it
   uint16_t head = 16;                 // the size of PyObject
   uint16_t str_flags_shift = 2;       // the bit of a str's state at which its width begins
   uint16_t frame_copy = 0;            // where a frame says which thread's copy of the code it runs, or 0

@@ -149,7 +149,7 @@ def test_the_library_needs_only_glibc_and_exports_only_its_list():
         for path in (ROOT / "include").rglob("*.h")
         for name in re.findall(r"MEMVIGIL_API .*?(memvigil_\w+)\(", path.read_text())
     }
-    assert exported == listed | declared
+    assert exported == listed | declared | {"PyInit_memvigil"}
 
 
 def test_all_of_the_librarys_data_can_be_read_as_a_collector_reads_it(watched):

@@ -29,7 +29,8 @@ def until_named(most=1500):
 def run(watched, source, python=sys.executable, flags=FLAGS, **options):
     script = watched.script(source)
     script.write_text(PRELUDE + script.read_text())
-    outcome = watched.run(python, script, flags=flags, **options)
+    # Python then overwrites what it frees, and checks each block's ends.
+    outcome = watched.run(python, script, flags=flags, env={"PYTHONMALLOC": "debug"}, **options)
     assert outcome.status == 0, outcome.stdout + outcome.stderr
     assert "warning" not in outcome.stderr
     return outcome
@@ -131,7 +132,7 @@ def test_a_large_heap_is_neither_listed_nor_collected(watched, make):
             memvigil.step()
             most = max(most, tracemalloc.get_traced_memory()[1] - before)
         assert 0 < most < 3 * 2**20, most  # a list of the heap takes 8 MB
-        assert set(collections) <= {{"__main__", "memvigil._steps", "memvigil._api", "memvigil._guard", "codecs"}}, collections
+        assert set(collections) <= {{"__main__", "memvigil._steps", "memvigil._api", "codecs"}}, collections
         assert (list(sys.modules), linecache.cache) == (modules, {{}})
     """
     assert holders(run(watched, source)).startswith("`os.kept`: list of")
@@ -203,38 +204,13 @@ def test_room_is_shared_with_the_other_processes(watched):
     source = """
         import subprocess
         import memvigil
-        from memvigil._native import library
+        from memvigil._native import native
 
         workers = [subprocess.Popen(["cat"], stdin=subprocess.PIPE) for _ in range(15)]
         libc = __import__("ctypes").CDLL(None)
         while not memvigil.findings():
             libc.calloc(1, 2**20)
             memvigil.step()
-        print(library().search_module.room())
+        print(native.room())
     """
     assert 8 * 2**20 < int(run(watched, source, flags=[*FLAGS, "--limit", "1G"]).stdout) <= 2**30 / 32
-
-
-def test_a_signal_handlers_exception_within_a_slice_reaches_the_job_and_the_search_goes_on(watched):
-    source = """
-        import signal
-        import memvigil
-
-        def time_is_up(number, frame):
-            if frame.f_globals["__name__"] == "memvigil._holders.census" and len(caught) < 3:
-                raise TimeoutError
-
-        tables = [[bytearray(2**17) for _ in range(20)] for _ in range(10)]
-        kept, caught = [], []
-        signal.signal(signal.SIGALRM, time_is_up)
-        signal.setitimer(signal.ITIMER_REAL, 0.0003, 0.0003)
-        for _ in until_named():
-            kept.append(bytearray(b"x") * 2**19)
-            try:
-                memvigil.step()
-            except TimeoutError:
-                caught.append(None)
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        assert len(caught) == 3
-    """
-    assert holders(run(watched, source)).startswith("`kept`")

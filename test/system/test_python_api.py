@@ -147,15 +147,15 @@ def test_a_loop_that_logs_its_memory_outlives_a_passive_library(watched):
         import errno
         import memvigil
 
-        library = memvigil._native.library()
+        memvigil.step()
+        history, library = memvigil.history(), memvigil._native.library()
         library._query, library.on_finding = lambda *_: errno.EAGAIN, lambda *_: 0  # its answers when passive
         with memvigil.on_finding(print):
             now = memvigil.snapshot()
         print(now.as_dict(), now.resident_bytes, "passive" in now.missing)
-        memvigil.findings()
+        print(memvigil.findings(), memvigil.history() == history != [])
     """)
-    assert outcome.stdout == "{} None True\n", outcome.stderr
-    assert "MemvigilError: memvigil is passive" in outcome.stderr
+    assert (outcome.status, outcome.stdout) == (0, "{} None True\n[] True\n"), outcome.stderr
 
 
 def test_an_exception_passes_through_a_phase_untouched(watched):

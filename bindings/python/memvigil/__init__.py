@@ -4,7 +4,7 @@ Importing this package hooks the process's allocators, and the frameworks that t
 themselves.
 """
 
-from . import _hooks, _native
+from . import _hooks
 from ._api import arm, disarm, findings, flush, history, on_finding, phase, plan, snapshot, step, watch
 from ._callbacks import Subscription
 from ._native import MemvigilError
@@ -36,6 +36,5 @@ __all__ = [
     "watch",
 ]
 
-_native.load_if_present()
 _hooks.install()
 _watch_running_shell()

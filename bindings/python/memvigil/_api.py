@@ -12,7 +12,7 @@ from . import _plan, _steps
 from ._call_path import CallPath
 from ._callbacks import COURIER, Subscription
 from ._guard import warn
-from ._hooks import importlib_bootstrap_lookalike as wrappers
+from ._importlib_bootstrap_lookalike import around
 from ._native import Library, MemvigilError, library
 from ._records import BLANK_SNAPSHOT, Finding, HistoryPoint, Snapshot, finding_from, point_from, snapshot_from
 
@@ -88,7 +88,7 @@ class _Phase(_steps.Span):
         self._name = name
 
     def __call__(self, function: _Function) -> _Function:
-        return cast(_Function, functools.update_wrapper(wrappers.around(function, self), function))
+        return cast(_Function, functools.update_wrapper(around(function, self), function))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A decorated function may be pickled by value, for a process with a library of its own."""
@@ -109,35 +109,38 @@ def phase(name: str) -> _steps.Span:
 class _Watched(Generic[_Item]):
     def __init__(self, items: Iterable[_Item]) -> None:
         self._items = items
+        self._length: int | None = None  # once the job has asked
 
     def __iter__(self) -> Iterator[_Item]:
         return self._with_steps()  # Dynamo traces into a generator, however it is marked
 
     def _with_steps(self) -> Iterator[_Item]:
         _library().source_arm()
-        path: CallPath | None = CallPath()
+        is_first = True
         for item in self._items:
             yield item
             del item
             step()
-            if path is not None:
-                _tell_length(self._items, path)
-                path = None
+            if is_first:
+                is_first = False
+                _tell_length(self._items, self._length)
 
 
 @_plan.guard
-def _tell_length(items: Any, path: CallPath) -> None:
-    with contextlib.suppress(TypeError, NotImplementedError, OverflowError):  # it has none
-        _plan.planner.tell_length(len(items), path)
+def _tell_length(items: object, length: int | None) -> None:
+    """A __len__ of the job's may draw the epoch's samples, so it is never called for the plan."""
+    if length := length or next(filter(None, (measure(items) for measure in _plan.measures)), None):
+        _plan.planner.tell_length(length, CallPath())
 
 
 class _SizedWatched(_Watched[_Item]):
     def __len__(self) -> int:
-        return len(self._items)  # type: ignore[arg-type]
+        self._length = len(self._items)  # type: ignore[arg-type]
+        return self._length
 
 
 def watch(iterable: Iterable[_Item]) -> Iterable[_Item]:
-    """Yields the same items, and marks a step after each. The length of `iterable` is its own, and the plan."""
+    """Yields the same items, and marks a step after each. It has the length of `iterable`."""
     if not isinstance(iterable, Iterable) and not hasattr(iterable, "__getitem__"):
         raise _wrong_type("watch", "an iterable", iterable)
     return (_SizedWatched if isinstance(iterable, Sized) else _Watched)(iterable)
@@ -148,14 +151,25 @@ def snapshot() -> Snapshot:
     return _read_snapshot(_library())
 
 
+_answers: dict[str, list[Any]] = {}
+
+
+def _latest(topic: str) -> list[Any]:
+    """A library that has gone passive has said so. A loop that asks at each step must not die of it."""
+    source = _library()
+    with contextlib.suppress(MemvigilError):
+        _answers[topic] = source.query(topic)
+    return _answers.get(topic, [])
+
+
 def history() -> list[HistoryPoint]:
     """The run so far in at most 512 points, oldest first. Thinning keeps every minimum and maximum."""
-    return [point_from(point) for point in _library().query("history")]
+    return [point_from(point) for point in _latest("history")]
 
 
 def findings() -> list[Finding]:
     """Judges every step so far, and returns this process's findings, ended ones too."""
-    return [finding_from(finding) for finding in _library().query("findings")]
+    return [finding_from(finding) for finding in _latest("findings")]
 
 
 def on_finding(callback: Callable[[Finding], object]) -> Subscription:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import dis
 import functools
-import sys
 from types import CodeType, FrameType
+
+from ._passive import entry, job_frames
 
 _JUMPS = frozenset((*dis.hasjrel, *dis.hasjabs))
 _NEVER_FALL_THROUGH = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE", "JUMP_")
@@ -34,10 +35,10 @@ def _is_in_loop(code: CodeType, offset: int) -> bool:
     return here in seen
 
 
-def _is_entry(frame: FrameType) -> bool:
+def _is_entry(frame: FrameType, code: CodeType) -> bool:
     """Beyond it lie a notebook's loop over cells, or a forked child's parent."""
-    name, module = frame.f_code.co_name, frame.f_globals.get("__name__")
-    return (name, module) in (("<module>", "__main__"), ("_bootstrap", "multiprocessing.process"))
+    place = code.co_name, entry(frame.f_globals, "__name__")
+    return place in (("<module>", "__main__"), ("_bootstrap", "multiprocessing.process"))
 
 
 class CallPath:
@@ -45,10 +46,10 @@ class CallPath:
 
     def __init__(self) -> None:
         self._calls: list[tuple[CodeType, int]] = []
-        frame: FrameType | None = sys._getframe(1)
-        while frame is not None:
-            self._calls.append((frame.f_code, frame.f_lasti))
-            frame = None if _is_entry(frame) else frame.f_back
+        for frame, code in job_frames():
+            self._calls.append((code, frame.f_lasti))
+            if _is_entry(frame, code):
+                break
         self._repeats: bool | None = None
 
     def repeats(self) -> bool:

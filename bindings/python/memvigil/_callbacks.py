@@ -16,7 +16,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from ._guard import warn
+from ._guard import guarded, warn
 from ._native import FindingCallback, library
 from ._records import Finding, finding_from
 
@@ -122,4 +122,4 @@ class _Courier:
 
 COURIER = _Courier()
 atexit.register(COURIER.stop)
-os.register_at_fork(after_in_child=COURIER.after_fork)
+os.register_at_fork(after_in_child=guarded("callbacks after a fork")(COURIER.after_fork))

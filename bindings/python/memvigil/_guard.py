@@ -1,26 +1,20 @@
-"""Keeps memvigil's faults away from the job."""
+"""Keeps memvigil's code and the job's apart. All that runs unasked on a thread of the job's is guarded."""
 
 from __future__ import annotations
 
-import contextlib
-import functools
-import gc
-import os
-import sys
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
-from ._signals import came_from_a_handler
-from ._signals import is_own_frame as is_own_frame
+from ._native import encode, library, native
 
-dropped: set[str] = set()
+Function = Callable[..., Any]
+
+_faults: defaultdict[str, list[None]] = defaultdict(list)  # by feature
 
 
 def say(text: str) -> None:
-    if sys.__stderr__ is None:  # the process began without one, so that descriptor is some file of the job's
-        return
-    with contextlib.suppress(OSError):
-        os.write(2, f"memvigil: {text}\n".encode(errors="backslashreplace"))
+    library().say(encode(text))
 
 
 def warn(text: str) -> None:
@@ -28,23 +22,20 @@ def warn(text: str) -> None:
     say(f"warning: {text}")
 
 
-def guarded(feature: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """A decorator. The first exception in any function of a feature drops them all, with one warning."""
+def guarded(feature: str) -> Callable[[Function], Function]:
+    """A decorator. The function runs in the library's shield, which holds off the job's signal handlers and
+    the like, and it never raises. The first exception in a feature drops all its functions, with one warning.
 
-    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(function)
-        def call(*args: Any, **kwargs: Any) -> Any:
-            if feature in dropped:
-                return None
-            try:
-                return function(*args, **kwargs)
-            except Exception as error:
-                if came_from_a_handler(error, gc.get_referents):
-                    raise
-                dropped.add(feature)
-                warn(f"dropped {feature}, and the job goes on: {type(error).__name__}: {error}")
-                return None
+    Where the library cannot read this Python, the function does nothing.
+    """
+    faults = _faults[feature]
 
-        return call
+    def on_fault(error: BaseException) -> None:
+        if not faults:
+            faults.append(None)
+            warn(f"dropped {feature}, and the job goes on: {type(error).__name__}: {error}")
+
+    def decorate(function: Function) -> Function:
+        return native.guard(function, faults, on_fault) if native else lambda *_, **__: None
 
     return decorate

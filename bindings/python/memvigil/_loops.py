@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from ._call_path import CallPath
 from ._native import library
+from ._passive import fields
 
 _FEWEST_STEPS = 4  # for a rate that is no whole number
 _DEEPEST_PREFETCH = 16  # steps
@@ -117,7 +118,7 @@ class Bar(Counter):
 
     def goes_on(self, taken: int) -> bool:
         bar: Any = self.owner()
-        return bar is not None and not vars(bar).get("disable")  # as it is once closed
+        return bar is not None and fields(bar).get("disable") is not True  # as it is once closed
 
     def epoch(self) -> Epoch | None:
         end = self._end()
@@ -128,9 +129,12 @@ class Bar(Counter):
 class Pass(Loop):
     """A pass over data, whose position can be read. It is over training data if each step takes some."""
 
-    def __init__(self, owner: object, total: int | None, position: Callable[[Any], int]) -> None:
-        super().__init__(owner, total)
-        self._position = position
+    def __init__(
+        self, owner: object, length: Callable[[Any], int | None], position: Callable[[Any], int]
+    ) -> None:
+        """Both functions are given the owner, once the pass is under way."""
+        super().__init__(owner, None)
+        self._length, self._position = length, position
         self._first: _Reading | None = None
         self._latest: _Reading | None = None
 
@@ -142,6 +146,8 @@ class Pass(Loop):
             return False
         if taken <= (self._first.taken if self._first else self.start):
             return True
+        if self._first is None:
+            self.total = self._length(owner)
         reading = _Reading(self._position(owner), taken)
         is_spent = self.total is not None and reading.position >= self.total
         if self._first is None:

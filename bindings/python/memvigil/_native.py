@@ -8,7 +8,10 @@ import functools
 import json
 import os
 from ctypes import c_char_p, c_double, c_int, c_int64, c_size_t, c_uint64, c_void_p
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
+
+if TYPE_CHECKING:
+    from ._holders.native import Native
 
 _NAME = "libmemvigil.so"
 _PACKAGE = os.path.dirname(os.path.abspath(__file__))  # links stay unresolved: a build tree has one
@@ -77,6 +80,8 @@ class Library:
         self.note_forward = self._quick("note_forward", None, c_void_p, c_size_t, c_int, c_int, c_int, c_int)
         self._search_module = self._quick("search_module", c_void_p)
 
+        self.say = self._blocking("say", None, c_char_p)
+        self.adopt_stderr = self._blocking("adopt_stderr", None)
         self.arm = self._blocking("arm", None)
         self.source_arm = self._blocking("source_arm", None)
         self.disarm = self._blocking("disarm", None)
@@ -101,9 +106,7 @@ class Library:
     def _blocking(self, name: str, result: Any, *arguments: Any) -> Any:
         return ctypes.CFUNCTYPE(result, *arguments)(("memvigil_" + name, self._handle))
 
-    @functools.cached_property
-    def search_module(self) -> Any:
-        """See _holders/native.py. None in an interpreter whose objects the library cannot read."""
+    def native_module(self) -> Any:
         address = self._search_module()
         return ctypes.cast(address, ctypes.py_object).value if address else None
 
@@ -121,10 +124,15 @@ def library() -> Library:
     return Library()
 
 
-def load_if_present() -> None:
+def _load_if_present() -> Native:
     """A missing library is an error only for whoever uses it."""
     with contextlib.suppress(MemvigilError):
-        library()
+        return cast("Native", library().native_module())
+    return cast("Native", None)
+
+
+# None without the library, and in an interpreter whose objects it cannot read. Guarded code always has it.
+native = _load_if_present()
 
 
 def command_path() -> str | None:

@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import os
 import threading
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ._call_path import CallPath
 from ._guard import guarded
 from ._loops import Epoch, Loop
 from ._native import library
+from ._passive import address, builtin_length
 
 guard = guarded("the job's plan")
+
+# Each gives the length of some iterables without asking them, and None for any other.
+measures: list[Callable[[object], int | None]] = [builtin_length]
 
 _MOST_LOOPS = 64
 _MOST_STEPS_UNREAD = 64
@@ -36,7 +41,7 @@ class _Planner:
 
     def forget_all(self) -> None:
         self.steps_unread = _NEVER  # until refresh() is due
-        self.loops: dict[int, Loop] = {}  # by the id of their owner
+        self.loops: dict[int, Loop] = {}  # by the address of their owner
         self.training: CallPath | None = None  # where the running trainer was called
         self._interval = 1
         self._told: _Told | None = None
@@ -52,12 +57,12 @@ class _Planner:
         if len(self.loops) >= _MOST_LOOPS:
             self.loops = {key: old for key, old in list(self.loops.items()) if old.owner() is not None}
         if len(self.loops) < _MOST_LOOPS:
-            self.loops[id(loop.owner())] = loop
+            self.loops[address(loop.owner())] = loop
         if loop.is_new():
             self.refresh_soon()
 
     def loop_of(self, owner: object) -> Loop | None:
-        loop = self.loops.get(id(owner))
+        loop = self.loops.get(address(owner))
         return loop if loop is not None and loop.owner() is owner else None
 
     def tell(self, steps_left: int | None, epoch: tuple[int, int | None] | None = None) -> None:
@@ -137,4 +142,4 @@ class _Planner:
 
 planner = _Planner()
 refresh = guard(planner.refresh)
-os.register_at_fork(after_in_child=planner.forget_all)
+os.register_at_fork(after_in_child=guard(planner.forget_all))

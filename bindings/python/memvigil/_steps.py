@@ -12,14 +12,14 @@ from . import _plan
 from ._call_path import CallPath
 from ._guard import guarded, warn
 from ._holders.loader import Door
-from ._native import encode, library
+from ._native import encode, library, native
 from ._plan import planner
 
 NEXT = -1
 _API = b"api"
 _MOST_SILENCED = 1000  # updates within a trainer's first step
 
-# Called after each step, on the job's thread. Guard what you add: see _guard.guarded.
+# Called after each step, on the job's thread.
 after_step: list[Callable[[], object]] = []
 
 owner: bytes | None = None  # the one source that counts, while there is one
@@ -34,19 +34,23 @@ _search_guard = guarded("the search for holders")
 
 def mark(source: bytes, number: int = NEXT) -> None:
     """Ends a step, unless a source that knows better is counting."""
-    global _findings_version, _has_stepped, _searching, _silenced
+    global _silenced
     if source == owner:
         _silenced = None
     elif owner is not None and not _trainer_is_quiet():
         return
-    version = library().source_step(source, number)
+    _after_step(library().source_step(source, number))
+
+
+@guarded("what follows a step")
+def _after_step(version: int) -> None:
+    global _findings_version, _has_stepped, _searching
     _has_stepped = True
     planner.steps_unread -= 1
     if planner.steps_unread <= 0:
         _plan.refresh()
     if version != _findings_version or _searching:
         _findings_version = version
-        _searching = True  # stays so if a signal handler's exception cuts the slice short
         _searching = _search_at_step(version)
     for listener in after_step:
         listener()
@@ -65,8 +69,7 @@ def _trainer_is_quiet() -> bool:
 
 @functools.cache
 def _door() -> Door | None:
-    native = library().search_module
-    return Door(native) if native is not None and native.is_wanted() else None
+    return Door(native) if native.is_wanted() else None
 
 
 @_search_guard

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from ._allocators import heap_bytes
 from ._holders import growth, wording
 from ._holders.census import take_census
-from ._native import library
+from ._native import library, native
 
 __all__ = ["LeakError", "assert_no_leak"]
 
@@ -78,8 +78,7 @@ def _domain(leak: growth.Leak) -> str:
 
 
 def _explain(leak: growth.Leak, step: Callable[[], object], steps: int) -> wording.Explanation | None:
-    native = library().search_module
-    for whole in (False, True) if native is not None else ():
+    for whole in (False, True) if native else ():
         before = take_census(native, _domain(leak), growth.least_bytes([leak]), 0, whole)
         _repeat(step, steps)
         after = take_census(native, _domain(leak), growth.least_bytes([leak]), steps, whole)

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "monitors/leak/python_api.h"
+#include "monitors/python/api.h"
 
 // Reads live objects with other threads stopped. Nothing here runs Python code, allocates a Python object or
 // changes a reference count, and every call takes a bounded time whatever the object's size.
@@ -47,7 +47,6 @@ struct ClassTraits {
   bool finalised = false;     // foreign, with a __del__; or a capsule
 };
 
-inline Object type_of(Object object) { return field(object, api.head - 8); }
 bool is_str(Object object);
 bool is_dict(Object object);
 bool is_generator(Object object);  // or coroutine

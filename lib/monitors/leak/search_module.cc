@@ -7,6 +7,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "monitors/leak/heap_walk.h"
+#include "monitors/leak/unowned.h"
+#include "monitors/python/hooks.h"
 #include "runtime/process_state.h"
 
 namespace memvigil::python {
@@ -18,16 +20,6 @@ constinit std::atomic<HolderBoard*> search_board = nullptr;
 constinit std::atomic<int> search_board_pid = 0;
 
 HolderBoard* own_board() { return search_board_pid == getpid() ? search_board.load() : nullptr; }
-
-Object none() { return api.Py_BuildValue(""); }
-
-// A reference that keeps an object alive once other threads run again.
-Object keep(Object object) {
-  if (object != nullptr) api.Py_IncRef(object);
-  return object;
-}
-
-Object or_none(Object kept) { return kept != nullptr ? kept : none(); }
 
 // `make` gives a new reference for each item.
 template <typename Items, typename Make>
@@ -46,14 +38,15 @@ Object list_of(const Items& items, Make make) {
 // Python objects are made afterwards, since making one may start a collection.
 template <typename Read>
 Object list_read(Read read) {
-  std::vector<Object> kept;
+  std::vector<Owned> kept;
   guarded([&] {
     with_threads_stopped([&] {
-      kept = read();
-      std::ranges::for_each(kept, keep);
+      const std::vector<Object> objects = read();
+      kept.reserve(objects.size());
+      for (Object object : objects) kept.emplace_back(keep(object));
     });
   });
-  return list_of(kept, or_none);
+  return list_of(kept, [](const Owned& object) { return or_none(keep(object.get())); });
 }
 
 HeapWalk* walk_in(Object capsule) {
@@ -69,12 +62,6 @@ Object usable_hooks(Object descriptor) {
 
 Object seconds_now(Object /*self*/, Object /*arguments*/) {
   return api.Py_BuildValue("d", monotonic_seconds());
-}
-
-Object unobserved(Object /*self*/, Object arguments) {
-  Object function = nullptr, argument = nullptr;
-  if (api.PyArg_ParseTuple(arguments, "OO", &function, &argument) == 0) return nullptr;
-  return call_unobserved(function, argument);
 }
 
 Object collector_is_enabled(Object /*self*/, Object /*arguments*/) {
@@ -133,14 +120,6 @@ Object report_holder(Object /*self*/, Object arguments) {
                    enum_named<Holding>(kHoldingNames, holding).value_or(Holding::kUnknown), bytes_to_come});
   });
   return none();
-}
-
-Object role_name(Object /*self*/, Object arguments) {
-  Object object = nullptr;
-  if (api.PyArg_ParseTuple(arguments, "O", &object) == 0) return nullptr;
-  Role role = Role::kObject;
-  guarded([&] { role = role_of(type_of(object)); });
-  return api.Py_BuildValue("s", kRoleNames.at(static_cast<size_t>(role)));
 }
 
 Object first_referents(Object /*self*/, Object arguments) {
@@ -224,28 +203,56 @@ Object unweighed_nodes(Object /*self*/, Object arguments) {
   return list_of(walk->unweighed(), [](HeapWalk::Index at) { return api.Py_BuildValue("I", at); });
 }
 
-Object find_nodes(Object /*self*/, Object arguments) {
-  HeapWalk* walk = nullptr;
-  Object hooks = nullptr, nodes = nullptr;
-  if (api.PyArg_ParseTuple(arguments, "O&OO!", to_walk, &walk, &hooks, api.PyList_Type, &nodes) == 0)
-    return nullptr;
-  hooks = usable_hooks(hooks);
-  std::vector<HeapWalk::Found> found;
+// Each owns its references from the moment that it is found, so a fault midway loses none and frees none.
+struct FoundNode {
+  Owned object, key, scope;
+  std::optional<size_t> index;
+  bool in_library;
+};
+
+std::vector<FoundNode> find_all(HeapWalk& walk, Object hooks, std::span<const HeapWalk::Index> nodes) {
+  std::vector<FoundNode> found;
   guarded([&] {
-    with_threads_stopped([&] {
-      walk->resume(0, hooks);
-      const Slots slots(nodes, Role::kList);
-      for (size_t slot = 0; slot < slots.size(); ++slot)
-        found.push_back(walk->find(api.PyLong_AsLong(slots[slot])));
-      for (const HeapWalk::Found& one : found) keep(one.object), keep(one.key), keep(one.scope);
+    found.reserve(nodes.size());
+    with_threads_stopped([&, usable = usable_hooks(hooks)] {
+      walk.resume(0, usable);
+      for (const HeapWalk::Index node : nodes) {
+        const HeapWalk::Found one = walk.find(node);
+        found.push_back({Owned(keep(one.object)), Owned(keep(one.key)), Owned(keep(one.scope)), one.index,
+                         one.in_library});
+      }
     });
   });
-  return list_of(found, [](const HeapWalk::Found& one) {
-    const char* place = one.key != nullptr ? "key" : one.index ? "index" : "";
-    Object key = one.index ? api.Py_BuildValue("n", static_cast<ptrdiff_t>(*one.index)) : or_none(one.key);
-    return api.Py_BuildValue("(NsNNi)", or_none(one.object), place, key, or_none(one.scope),
-                             int{one.in_library});
+  return found;
+}
+
+Object find_nodes(Object /*self*/, Object arguments) {
+  HeapWalk* walk = nullptr;
+  Object hooks = nullptr, list = nullptr;
+  if (api.PyArg_ParseTuple(arguments, "O&OO!", to_walk, &walk, &hooks, api.PyList_Type, &list) == 0)
+    return nullptr;
+  std::vector<HeapWalk::Index> nodes;
+  guarded([&] {
+    for (ptrdiff_t at = 0; at < api.PyList_Size(list); ++at)
+      nodes.push_back(api.PyLong_AsLong(api.PyList_GetItem(list, at)));
   });
+  return list_of(find_all(*walk, hooks, nodes), [](const FoundNode& one) {
+    const char* place = one.key ? "key" : one.index ? "index" : "";
+    Object key = one.index ? api.Py_BuildValue("n", static_cast<ptrdiff_t>(*one.index))
+                 : one.key ? glance_at(one.key.get(), true)
+                           : none();
+    return api.Py_BuildValue("(NsNNi)", one.object ? glance_at(one.object.get()) : none(), place, key,
+                             or_none(keep(one.scope.get())), int{one.in_library});
+  });
+}
+
+Object object_of_node(Object /*self*/, Object arguments) {
+  HeapWalk* walk = nullptr;
+  Object hooks = nullptr;
+  HeapWalk::Index node = 0;
+  if (api.PyArg_ParseTuple(arguments, "O&OI", to_walk, &walk, &hooks, &node) == 0) return nullptr;
+  std::vector<FoundNode> found = find_all(*walk, hooks, {&node, 1});
+  return or_none(found.empty() ? nullptr : found[0].object.release());
 }
 
 Object charge_node(Object /*self*/, Object arguments) {
@@ -294,16 +301,14 @@ Object sample_items(Object /*self*/, Object arguments) {
   return list_read([&] { return few_items_of(container); });
 }
 
-constexpr std::array<MethodDefinition, 21> kSearchFunctions{{
+constexpr std::array<MethodDefinition, 20> kSearchFunctions{{
     {"now", seconds_now},
-    {"unobserved", unobserved},
     {"collector_is_enabled", collector_is_enabled},
     {"is_wanted", is_wanted},
     {"warn", warn_of},
     {"leaks", held_leaks},
     {"room", search_room},
     {"report", report_holder},
-    {"role", role_name},
     {"referents", first_referents},
     {"few_items", sample_items},
     {"inline_names", inline_names},
@@ -312,30 +317,33 @@ constexpr std::array<MethodDefinition, 21> kSearchFunctions{{
     {"advance", advance_walk},
     {"unweighed", unweighed_nodes},
     {"find", find_nodes},
+    {"object_of", object_of_node},
     {"charge", charge_node},
     {"add_up", add_up_walk},
     {"coverage", walk_coverage},
     {"heavy", heavy_nodes},
 }};
 
+bool add_functions(Object module, std::span<const MethodDefinition> definitions) {
+  return std::ranges::all_of(definitions, [&](const MethodDefinition& definition) {
+    const Owned function(api.PyCFunction_NewEx(&definition, nullptr, nullptr));
+    return function &&
+           api.PyDict_SetItemString(api.PyModule_GetDict(module), definition.name, function.get()) == 0;
+  });
+}
+
 }  // namespace
 
 Object make_search_module() {
   bool is_bound = false;
   guarded([&] { is_bound = bind(); });
-  Object module = is_bound ? api.PyModule_New("memvigil._holders.native") : nullptr;
-  if (module == nullptr) return nullptr;
-  for (const MethodDefinition& definition : kSearchFunctions) {
-    Object function = api.PyCFunction_NewEx(&definition, nullptr, nullptr);
-    const bool is_added = function != nullptr && api.PyDict_SetItemString(api.PyModule_GetDict(module),
-                                                                          definition.name, function) == 0;
-    api.Py_DecRef(function);
-    if (is_added) continue;
-    api.PyErr_Clear();
-    api.Py_DecRef(module);
-    return nullptr;
-  }
-  return module;
+  if (!is_bound) return nullptr;
+  Owned module(api.PyModule_New("memvigil._holders.native"));
+  if (module && add_functions(module.get(), kSearchFunctions) &&
+      add_functions(module.get(), unowned_functions()) && add_functions(module.get(), hook_functions()))
+    return module.release();
+  api.PyErr_Clear();
+  return nullptr;
 }
 
 void set_search_board(HolderBoard* board) {

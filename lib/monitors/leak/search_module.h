@@ -1,7 +1,7 @@
 #pragma once
 
 #include "monitors/leak/holder_board.h"
-#include "monitors/leak/python_api.h"
+#include "monitors/python/shield.h"
 
 namespace memvigil::python {
 

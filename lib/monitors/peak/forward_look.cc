@@ -4,7 +4,7 @@
 
 #include "base/fork_reset.h"
 #include "base/thread_id.h"
-#include "monitors/leak/python_api.h"
+#include "monitors/python/shield.h"
 #include "runtime/process_state.h"
 #include "stack/python_frames.h"
 
@@ -15,7 +15,6 @@ constinit bool look_is_queued = false;  // the main thread's alone
 
 [[gnu::init_priority(ForkReset::kPriority)]] const ForkReset look_reset([] { look_is_queued = false; });
 
-// An exception, such as KeyboardInterrupt, is the job's.
 int run_forward_look(void* /*unused*/) {
   using python::api;
   static constinit bool is_bound = false;
@@ -23,10 +22,8 @@ int run_forward_look(void* /*unused*/) {
   if (!python_frames_readable()) return 0;
   if (!is_bound) guarded([] { is_bound = python::bind(); });
   python::Object look = is_bound ? api.PySys_GetObject("_memvigil_look") : nullptr;
-  if (look == nullptr) return 0;
-  python::Object result = python::call_unobserved(look, nullptr);
-  api.Py_DecRef(result);
-  return result == nullptr ? -1 : 0;
+  if (look != nullptr) api.Py_DecRef(python::call_unobserved(look, nullptr));
+  return 0;
 }
 
 }  // namespace

@@ -7,6 +7,7 @@ A watched run lists the functions that memvigil has wrapped in the file FUNCTION
 
 import copy
 import functools
+import gc
 import inspect
 import io
 import json
@@ -247,7 +248,7 @@ def tracebacks():
     try:
         torch.nn.Linear(1, 1).train("no")
     except ValueError:
-        return traceback.format_exc() if sys.version_info >= (3, 11) else None
+        return traceback.format_exc()
 
 
 @probe
@@ -324,27 +325,44 @@ def jax_caches():
     }
 
 
+def place_of(function):
+    """A decorator may have left its own name on a method."""
+    if "<locals>" not in function.__qualname__:
+        return f"{function.__module__}:{function.__qualname__}"
+    classes = (each for each in gc.get_objects() if issubclass(type(each), type))
+    methods = ((kind, name) for kind in classes for name, value in vars(kind).items() if value is function)
+    return next(f"{kind.__module__}:{kind.__qualname__}.{name}" for kind, name in methods)
+
+
+def after_pickling(module, function):
+    try:
+        saved = module.dumps(function)
+    except (pickle.PicklingError, AttributeError) as error:
+        return plain(error)
+    assert b"memvigil/_" not in saved and b"memvigil._" not in saved
+    return module.loads(saved) is function
+
+
 @probe
 def wrapped_functions():
     import orbax.checkpoint  # noqa: F401
 
     listing = Path(sys.argv[1])
     if patch := sys.modules.get("memvigil._hooks.patch"):
-        listing.write_text("\n".join({f"{each.__module__}:{each.__qualname__}" for each in patch.originals}))
+        listing.write_text("\n".join(map(place_of, patch.hooked)))
     seen = {}
     for name in sorted(listing.read_text().split()):
         function = pkgutil.resolve_name(name)
+        function = function.fget if isinstance(function, property) else function
         seen[name] = [
             plain(inspect.signature(function)),
             plain(function.__defaults__),
             function.__doc__,
             inspect.getsource(function),
-            sorted(set(vars(function)) - {"__wrapped__"}),
+            sorted(vars(function)),
+            function.__module__,
+            [after_pickling(module, function) for module in (pickle, cloudpickle)],
         ]
-        if patch:  # by name, so that a process without memvigil can load it
-            for module in (pickle, cloudpickle):
-                assert module.loads(module.dumps(function)) is function, name
-            assert not function.__module__.startswith("memvigil")
     assert len(seen) > 5
     return seen
 

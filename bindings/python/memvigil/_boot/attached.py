@@ -43,4 +43,5 @@ try:
     with importing:
         import_package()
 except Exception as error:
-    os.write(2, f"memvigil: warning: no step hooks: {error!r}\n".encode(errors="backslashreplace"))
+    if guard := sys.modules.get("memvigil._guard"):
+        guard.warn(f"no step hooks: {error!r}")

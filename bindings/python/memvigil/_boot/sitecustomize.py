@@ -44,6 +44,30 @@ def _job_hides_standard_modules():
     return any(name.isidentifier() for name in (standard & own) - {"__pycache__", "test"})
 
 
+def _native_module():
+    # type: () -> Any
+    """Without ctypes, which takes an import that nothing would guard. None if it cannot be had."""
+    create, spec = sys.modules["_imp"].create_dynamic, sys.modules["_frozen_importlib"].ModuleSpec
+    for folder in (_PACKAGE + "/_prefix/lib", _PACKAGE.rsplit("/", 3)[0]):
+        library = spec("memvigil", None, origin=folder + "/libmemvigil.so")
+        try:
+            create(library)
+        except BaseException as error:  # an audit hook may refuse, with anything
+            if type(error) is ImportError and type(error.args[0]) is type(sys):
+                return error.args[0]
+    return None
+
+
+def _import_hooks(framework):
+    # type: (str) -> Any
+    # A framework imports nearly all that the package does, but tqdm does not.
+    if framework == "tqdm" and _job_hides_standard_modules():
+        return False
+    from memvigil._hooks import FINDER
+
+    return FINDER
+
+
 class _Finder:
     """Serves the package that came with the launcher, and imports it along with the first framework."""
 
@@ -58,19 +82,19 @@ class _Finder:
 
             self.waiting = False
             return PathFinder.find_spec(name, [_PACKAGE.rpartition("/")[0]])
-        if not self.waiting or name not in _FRAMEWORKS:
+        native = _native_module() if self.waiting and name in _FRAMEWORKS else None
+        if native is None:
             return None
-        # A framework imports nearly all that the package does, but tqdm does not.
-        if name == "tqdm" and _job_hides_standard_modules():
-            return None
-        self.waiting = False
-        try:
-            from memvigil._hooks import FINDER
-        except Exception as error:
-            if sys.stderr:
-                sys.stderr.write("memvigil: warning: no step hooks: " + repr(error) + "\n")
-            return None
-        return FINDER.find_spec(name, path, target)
+        if sys.version_info >= (3, 13):
+            import threading  # noqa: F401  # it asks which thread is the main one, which a guard hides
+        finder = _guard(native, _import_hooks, "no step hooks")(name)
+        self.waiting = finder is False
+        return finder.find_spec(name, path, target) if finder else None
+
+
+def _guard(native, function, loss):
+    # type: (Any, Any, str) -> Any
+    return native.guard(function, [], lambda error: native.warn((loss + ": " + ascii(error)).encode()))
 
 
 class _Search:
@@ -83,20 +107,18 @@ class _Search:
 
     def __call__(self, native):
         # type: (Any) -> object
+        self.door = self.door or _guard(native, self._open, "no search for holders")(native)
         if self.door is None:
-            file = _PACKAGE + "/_holders/loader.py"
-            variables = {"__name__": "memvigil._holders.loader", "__file__": file}  # type: dict[str, Any]
-            try:
-                code = (
-                    sys.modules["_frozen_importlib_external"]
-                    .SourceFileLoader("loader", file)
-                    .get_code("loader")
-                )
-            except (KeyError, FileNotFoundError, PermissionError):
-                return False
-            exec(code, variables)
-            self.door = variables["Door"](native)
-        return self.door.between_steps()
+            del sys._memvigil_search  # type: ignore[attr-defined]
+        return self.door and self.door.between_steps()
+
+    def _open(self, native):
+        # type: (Any) -> object
+        file = _PACKAGE + "/_holders/loader.py"
+        variables = {"__name__": "memvigil._holders.loader", "__file__": file}  # type: dict[str, Any]
+        loader = sys.modules["_frozen_importlib_external"].SourceFileLoader("loader", file)
+        exec(loader.get_code("loader"), variables)
+        return variables["Door"](native)
 
 
 def _run_next_sitecustomize():

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from .classes import C_METHOD, GETTER, definitions, name_of
-from .edges import attribute, likely_attribute_names
+from .edges import likely_attribute_names
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
-    from .native import Native
+    from .unowned import Unowned
 
 # Not max_len or max_length, which are mostly those of a sequence of tokens.
 _CAPACITY_NAMES = {"maxlen", "maxsize", "max_size", "capacity", "max_capacity", "max_items", "max_entries"}
@@ -26,38 +24,38 @@ def _positive(number: object) -> int | None:
     return None
 
 
-def fill_of_cache(value: Any) -> tuple[int, int | None] | None:
+def fill_of_cache(value: Unowned) -> tuple[int, int | None] | None:
     """The entries of a functools.lru_cache, and its maxsize."""
-    methods = definitions(type(value), "cache_info") if name_of(type(value)) == "_lru_cache_wrapper" else []
-    if not methods or type(methods[0]) is not C_METHOD:
-        return None
-    _, _, most, entries = methods[0](value)
-    return entries, most
+    methods = definitions(value.kind, "cache_info") if name_of(value.kind) == "_lru_cache_wrapper" else []
+    info = value.read(methods[0]) if methods and type(methods[0]) is C_METHOD else None
+    return info and (info.currsize, info.maxsize)
 
 
-def _parameter_count(value: Any) -> int | None:
+def _parameter_count(value: Unowned) -> int | None:
     """An optimizer makes its state once for each parameter."""
-    groups = attribute(value, "param_groups")
-    if type(groups) is not list or len(groups) > _MOST_GROUPS:
+    groups = value.attribute("param_groups")
+    count = groups and groups.read(list.__len__)
+    if not groups or not count or count > _MOST_GROUPS:
         return None
-    lists = [group.get("params") for group in groups[:] if type(group) is dict]
-    return sum(len(one) for one in lists if type(one) is list) or None
+    lengths = tuple(((list.__getitem__, index), (dict.get, "params"), list.__len__) for index in range(count))
+    return sum(filter(None, groups.read((value.native.read_each, lengths)) or ())) or None
 
 
-def capacity_of(native: Native, value: Any) -> int | None:
-    kind = type(value)
+def capacity_of(value: Unowned) -> int | None:
+    kind = value.kind
     if kind is list or kind is dict or kind is tuple or kind is set:
         return None
-    if native.role(value) == "deque":
+    if value.role == "deque":
         getters = [one for one in definitions(kind, "maxlen") if type(one) is GETTER]
-        if getters and (most := _positive(getters[-1].__get__(value))):
+        if getters and (most := _positive(value.read(getters[-1].__get__))):
             return most
-    names = likely_attribute_names(native, value)
+    names = likely_attribute_names(value)
     if "param_groups" in names and "state" in names:
         return _parameter_count(value)
     # A private name may be mangled, as in _Cache__maxsize.
     bounds = [name for name in names if name.rpartition("__")[2].strip("_").lower() in _CAPACITY_NAMES]
-    return max(filter(None, (_positive(attribute(value, name)) for name in bounds)), default=None)
+    sizes = (_positive(bound.scalar) for bound in map(value.attribute, bounds) if bound)
+    return max(filter(None, sizes), default=None)
 
 
 def can_be_reset(kind: type) -> bool:

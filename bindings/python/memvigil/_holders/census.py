@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from .bounds import can_be_reset, capacity_of, fill_of_cache
 from .buffers import Buffers
-from .classes import attributes_of, is_foreign_function_table, loaded, name_of, packages_of
-from .edges import index_step, steps_from
+from .classes import is_foreign_function_table, loaded, name_of, packages_of
+from .edges import generator_variables, index_step, steps_from
 from .masking import item_step, name_step, names_a_secret
+from .unowned import Unowned
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
-    from typing import Any
 
-    from .native import Found, Heavy, Native
+    from .native import Found, Glance, Heavy, Native
 
     Path = tuple[str, ...]  # the function of a local variable, the variable, and each step from it
     # Heft, depth (so that the shallower of equals comes first), path, node, library, and whether a name on
@@ -82,7 +82,10 @@ class Census:
 def take_census(native: Native, domain: str, least_bytes: float, now: float, whole: bool = False) -> Census:
     """All at once, for a caller that has asked and can wait."""
     taker = CensusTaker(native, domain, least_bytes, now, whole)
-    native.unobserved(lambda deadline: taker.advance(now, deadline), float("inf"))
+    faults: list[BaseException] = []
+    native.guard(taker.advance, [], faults.append)(now, float("inf"))
+    if faults:
+        raise faults[0]
     return taker.census
 
 
@@ -97,7 +100,7 @@ def _snake_case(name: str) -> str:
 
 
 class CensusTaker:
-    """Works in pieces of a few milliseconds. Each is a call of its own, so no object outlives it."""
+    """Works in pieces of a few milliseconds. It never refers to an object of the job's: see unowned.py."""
 
     def __init__(
         self,
@@ -154,6 +157,10 @@ class CensusTaker:
     def _find(self, nodes: list[int]) -> list[Found]:
         return self._native.find(self._walk, self._buffers.hooks_descriptor, nodes)
 
+    def _object(self, node: int, glance: Glance) -> Unowned:
+        route = ((self._native.object_of, self._buffers.hooks_descriptor, node),)
+        return Unowned(self._native, self._walk, route, glance)
+
     # Each stage returns whether it has more to do.
 
     def _walk_on(self) -> bool:
@@ -163,38 +170,38 @@ class CensusTaker:
         return False
 
     def _weigh(self) -> bool:
-        nodes = [self._pending.pop() for _ in self._pending[:_BATCH]]
-        for node, (value, *_) in zip(nodes, self._find(nodes)):
-            if value is None:
-                continue
-            role = self._native.role(value)
-            if role == "jitted":
-                self._note_jitted(value)
-                continue
-            if role == "tensor" and self._buffers.last_node(value) is not None:
-                self._with_graph.append(node)
-            kept, used = self._buffers.share(value, role)
-            self._native.charge(self._walk, node, self._now, kept, 0, kept if kept > 4 * used + 4096 else 0)
+        nodes, deadline = self._pending[: -_BATCH - 1 : -1], self._native.now() + _WALK_SECONDS
+        for node, (glance, *_) in zip(nodes, self._find(nodes)):
+            self._pending.pop()
+            if glance is not None:
+                self._weigh_one(node, self._object(node, glance))
+            if self._native.now() > deadline:
+                break
         if self._pending:
             return True
         self._graph_nodes = max(_MOST_GRAPH_NODES >> (len(self._with_graph) - 1).bit_length(), 32)
         self._pending = self._with_graph[:_MOST_GRAPHS][::-1]
         return False
 
-    def _note_jitted(self, function: Any) -> None:
-        name, compiled = vars(function).get("__name__"), self.census.compiled
-        if type(name) is str:
-            compiled[name] = compiled.get(name, 0) + function._cache_size()
+    def _weigh_one(self, node: int, value: Unowned) -> None:
+        if value.role == "jitted":
+            self._note_jitted(value)
+            return
+        if value.role == "tensor" and self._buffers.sequence_of(value) is not None:
+            self._with_graph.append(node)
+        kept, used = self._buffers.share(value)
+        self._native.charge(self._walk, node, self._now, kept, 0, kept if kept > 4 * used + 4096 else 0)
+
+    def _note_jitted(self, function: Unowned) -> None:
+        name = function.read(vars, (dict.get, "__name__"), (self._native.if_exactly, str))
+        if name is not None:
+            size = function.read((self._native.call_method, "_cache_size")) or 0
+            self.census.compiled[name] = self.census.compiled.get(name, 0) + size
 
     def _weigh_graph(self) -> bool:
-        if self._pending:
-            node, clock = self._pending.pop(), self._native.now
-            if (root := self._buffers.last_node(self._find([node])[0][0])) is not None:
-                start = clock()
-                size = self._buffers.graph(
-                    root, self._graph_nodes, lambda part: clock() - start < part * GRAPH_SECONDS
-                )
-                self._native.charge(self._walk, node, self._now, size, size, 0)
+        if self._pending and (glance := self._find([node := self._pending.pop()])[0][0]) is not None:
+            size = self._buffers.graph(self._object(node, glance), self._graph_nodes, GRAPH_SECONDS)
+            self._native.charge(self._walk, node, self._now, size, size, 0)
         return bool(self._pending)
 
     def _add_up(self) -> bool:
@@ -213,10 +220,11 @@ class CensusTaker:
         _, _, path, heavy, library, is_secret = self._queue.pop()
         children = self._native.heavy(self._walk, heavy[1]) if len(path) < DEEPEST else []
         own, *found = self._find([heavy[1], *(child[1] for child in children)])
-        if (value := own[0]) is None:
+        if own[0] is None:
             return True
+        value = self._object(heavy[1], own[0])
         if not path:
-            path, library = _variable_path(own)
+            path, library = _variable_path(value.kind, own)
         if path not in self.census.holdings:
             self.census.holdings[path] = self._holding(value, heavy, library)
             is_secret = bool(children) and (is_secret or names_a_secret(path[-1]))
@@ -231,56 +239,50 @@ class CensusTaker:
         return list(zip(children, self._find([child[1] for child in children]))) if children else []
 
     def _branches(
-        self, value: Any, children: list[tuple[Heavy, Found]], is_secret: bool
+        self, value: Unowned, children: list[tuple[Heavy, Found]], is_secret: bool
     ) -> Iterator[tuple[str, Heavy]]:
-        others = {}
+        others: dict[int, tuple[Heavy, type]] = {}  # by address
         for heavy, (child, place, key, *_) in children:
             if child is not None and place:
-                yield item_step(key, is_secret) if place == "key" else index_step(value, key), heavy
+                yield _key_step(key, is_secret) if place == "key" else index_step(value.kind, key), heavy
             elif child is not None:
-                others[id(child)] = heavy, child
+                others[child[0]] = heavy, child[1]
         if not others:
             return
-        role = self._native.role(value)
         below = dict(others)
-        if role == "function" or self._native.generator_variables(value):
+        if value.role == "function" or generator_variables(value):
             # Its variables lie within tuples, dicts, cells or a frame.
             level = [heavy for heavy, _ in others.values()]
             for _ in range(2):
                 deeper = [pair for heavy in level[:_BATCH] for pair in self._children(heavy)]
-                below.update(
-                    (id(found[0]), (heavy, found[0])) for heavy, found in deeper if found[0] is not None
-                )
+                below.update((found[0][0], (heavy, found[0][1])) for heavy, found in deeper if found[0])
                 level = [heavy for heavy, _ in deeper]
-        steps = steps_from(self._native, value, role, below)
-        for address, (heavy, child) in below.items():
+        steps = steps_from(value, below)
+        for address, (heavy, kind) in below.items():
             if address in steps:
                 yield steps[address], heavy
-            elif (
-                address in others
-                and type(child) is dict
-                and (role == "class" or attributes_of(value) is child)
-            ):
-                attributes = self._children(heavy)
-                yield from ((name_step(f[2]), inner) for inner, f in attributes if type(f[2]) is str)
+            elif address in others and kind is dict and self._is_namespace(address, value):
+                names = ((found[2][3], inner) for inner, found in self._children(heavy) if found[1] == "key")
+                yield from ((name_step(name), inner) for name, inner in names if type(name) is str)
 
-    def _noun(self, value: Any) -> str:
-        return _NOUNS.get(self._native.role(value)) or name_of(type(value))
+    def _is_namespace(self, address: int, owner: Unowned) -> bool:
+        return owner.role == "class" or owner.read(self._native.fields, self._native.address) == address
 
-    def _holding(self, value: Any, heavy: Heavy, library: str) -> Holding:
-        noun = f"class {name_of(value)}" if issubclass(type(value), type) else self._noun(value)
-        nouns = set(map(self._noun, self._native.few_items(value))) if heavy[3] else set()
+    def _holding(self, value: Unowned, heavy: Heavy, library: str) -> Holding:
+        noun = f"class {value.read(name_of)}" if value.role == "class" else _noun(value.kind, value.role)
+        items = value.glances(self._native.few_items) if heavy[3] else ()
+        nouns = {_noun(kind, role) for _, kind, role, _ in items}
         holding = Holding(noun, nouns.pop() if len(nouns) == 1 else None, heavy, library)
-        holding.identity = 0 if is_foreign_function_table(type(value)) else id(value)
+        holding.identity = 0 if is_foreign_function_table(value.kind) else value.address
         if self._packages and holding.role == "object":
-            holding.packages = tuple(self._packages.intersection(packages_of(type(value))))
+            holding.packages = tuple(self._packages.intersection(packages_of(value.kind)))
         if holding.role == "numpy" and self._buffers.has_objects(value):
             holding.item_noun = "object"  # the walk does not enter it
         elif fill := fill_of_cache(value):
             holding.length, holding.capacity = fill
         elif holding.role == "object" or holding.role in _CONTAINERS:
-            holding.capacity = capacity_of(self._native, value)
-            holding.can_be_reset = can_be_reset(type(value))
+            holding.capacity = capacity_of(value)
+            holding.can_be_reset = can_be_reset(value.kind)
         return holding
 
     def _count_compiled(self) -> bool:
@@ -295,14 +297,24 @@ def _heft_and_depth(branch: _Branch) -> tuple[float, int]:
     return branch[:2]
 
 
-def _variable_path(found: Found) -> tuple[Path, str]:
+def _noun(kind: type, role: str) -> str:
+    return _NOUNS.get(role) or name_of(kind)
+
+
+def _key_step(key: Glance, is_secret: bool) -> str:
+    address, kind, _, scalar = key
+    return item_step(scalar, is_secret) if type(scalar) is kind else f"[<{name_of(kind)}>]\0{address}"
+
+
+def _variable_path(kind: type, found: Found) -> tuple[Path, str]:
     """With the package, if it is a variable that is not the job's to change."""
-    value, place, name, scope, in_library = found
-    if not place:
-        return ("", f"<{name_of(type(value))} object>"), ""
+    _, place, key, scope, in_library = found
+    if place != "key":
+        return ("", f"<{name_of(kind)} object>"), ""
+    name = key[3]
     if scope is None or type(scope) is str:
         prefix = "" if scope in (None, "__main__", "__mp_main__") else f"{scope}."
         return ("", name_step(name, prefix)), prefix.partition(".")[0] if in_library else ""
     if name == "self" and in_library:  # the reader does not have that method in front of them
-        return ("", _snake_case(name_of(type(value)))), ""
+        return ("", _snake_case(name_of(kind))), ""
     return (getattr(scope, "co_qualname", scope.co_name).rpartition("<locals>.")[2], name), ""

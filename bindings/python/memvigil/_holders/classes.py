@@ -52,16 +52,17 @@ def is_foreign_function_table(kind: type) -> bool:
     )
 
 
-def attributes_of(value: Any) -> dict[Any, Any] | None:
-    """An object's own __dict__, unless a proxy or a property stands in the way."""
-    for base in mro_of(type(value)):
-        descriptor = namespace_of(base).get("__dict__")
-        if type(descriptor) is GETTER or type(descriptor) is MEMBER:
-            if module_of(base).startswith(("wrapt", "_wrappers")) or name_of(base).endswith("Proxy"):
-                return None
-            found = descriptor.__get__(value)
-            return found if type(found) is dict else None
-    return None
+def is_stored_attribute(kind: type, name: str) -> bool:
+    """Whether object.__getattribute__() would find it, or fail, without running a descriptor's code."""
+    return all(
+        type(one) is MEMBER or not definitions(type(one), "__get__") for one in definitions(kind, name)
+    )
+
+
+def wraps_tensors(kind: type) -> bool:
+    """Such a subclass answers even for its size in Python. Its inner tensors are among its attributes."""
+    dispatch = definitions(kind, "__torch_dispatch__")
+    return bool(dispatch) and type(dispatch[0]) is not type(len)
 
 
 def loaded(module: str, name: str) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .classes import MEMBER, definitions, loaded, mro_of, namespace_of
+from .classes import MEMBER, definitions, is_stored_attribute, loaded, mro_of, namespace_of
 from .masking import name_step
 
 TYPE_CHECKING = False
@@ -10,10 +10,19 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
     from typing import Any
 
-    from .native import Native
+    from .native import Step
+    from .unowned import Unowned
+
+    _Named = list[tuple[str, Any, int]]  # a prefix, a name and the address of its value
 
 _LONGEST_SCAN = 1024
 _MOST_NAMES = 64
+
+
+def index_step(kind: type, index: int) -> str:
+    fields = definitions(kind, "_fields")[:1] if issubclass(kind, tuple) else []
+    is_named = fields and type(fields[0]) is tuple and index < len(fields[0])
+    return name_step(fields[0][index]) if is_named else f"[{index}]"
 
 
 def _first(items: Iterable[Any]) -> list[tuple[int, Any]]:
@@ -24,72 +33,64 @@ def _first(items: Iterable[Any]) -> list[tuple[int, Any]]:
         return []
 
 
-def index_step(container: Any, index: int) -> str:
-    fields = definitions(type(container), "_fields")[:1] if issubclass(type(container), tuple) else []
-    is_named = fields and type(fields[0]) is tuple and index < len(fields[0])
-    return name_step(fields[0][index]) if is_named else f"[{index}]"
+def _attributes(value: Unowned) -> _Named:
+    """Those in slots, and those that it keeps without a __dict__."""
+    native, kind = value.native, value.kind
+    steps: list[tuple[str, Step]] = [
+        (name, descriptor.__get__)
+        for base in mro_of(kind)
+        for _, (name, descriptor) in _first(namespace_of(base).items())
+        if type(descriptor) is MEMBER and name != "__dict__"
+    ]
+    stored = (name for name in native.inline_names(kind) if is_stored_attribute(kind, name))
+    steps += [(name, (object.__getattribute__, name)) for name in stored]
+    addresses = value.read((native.read_each, tuple((step, native.address) for _, step in steps))) or ()
+    return [(".", name, address) for (name, _), address in zip(steps, addresses)]
 
 
-def _slots(value: Any) -> list[tuple[str, str, Any]]:
-    found = []
-    for base in mro_of(type(value)):
-        for _, (name, descriptor) in _first(namespace_of(base).items()):
-            if type(descriptor) is MEMBER and name != "__dict__":
-                try:
-                    found.append((".", name, descriptor.__get__(value)))
-                except (AttributeError, TypeError):  # never set, or borrowed from another class
-                    continue
-    return found
-
-
-def attribute(value: Any, name: str) -> Any:
-    """None if it is missing, or if reading it would run code. Asking for the __dict__ instead would make one,
-    and leave the object larger and slower."""
-    for shadow in definitions(type(value), name):
-        if type(shadow) is not MEMBER and definitions(type(shadow), "__get__"):
-            return None
-    try:
-        return object.__getattribute__(value, name)
-    except (AttributeError, TypeError):
-        return None
-
-
-def _inline_attributes(native: Native, value: Any) -> list[tuple[str, str, Any]]:
-    return [(".", name, attribute(value, name)) for name in native.inline_names(type(value))]
-
-
-def likely_attribute_names(native: Native, value: Any) -> list[str]:
+def likely_attribute_names(value: Unowned) -> list[str]:
     """An object's __dict__, if it has one, is among the first things that it refers to."""
-    names = native.inline_names(type(value))
-    for table in [one for one in native.referents(value)[:2] if type(one) is dict]:
-        names += [name for _, name in _first(table)[:_MOST_NAMES]]
-    for slots in definitions(type(value), "__slots__"):
+    native = value.native
+    names: list[object] = [*native.inline_names(value.kind)]
+    for index in range(2):
+        table = native.referents, (list.__getitem__, index), (native.if_exactly, dict)
+        names += [glance[3] for glance in value.glances(*table)[:_MOST_NAMES]]
+    for slots in definitions(value.kind, "__slots__"):
         names += slots[:_MOST_NAMES] if type(slots) is tuple or type(slots) is list else ()
     return [name for name in names if type(name) is str]
 
 
-def _function_variables(native: Native, function: Any) -> list[tuple[str, str, Any]]:
-    code, defaults = function.__code__, function.__defaults__ or ()
-    cells = zip(code.co_freevars, function.__closure__ or ())
-    given = [*zip(reversed(code.co_varnames[: code.co_argcount]), reversed(defaults))]
-    given += [pair for _, pair in _first(dict.items(function.__kwdefaults__ or {}))]
-    closure = [(".<closure>.", name, value) for name, cell in cells for value in native.referents(cell)]
-    return closure + [(".<default>.", name, value) for name, value in given]
+def _function_variables(function: Unowned) -> _Named:
+    native = function.native
+    code_at, closure, defaults, keywords = ((native.function_parts, (tuple.__getitem__, n)) for n in range(4))
+    if (code := function.read(*code_at)) is None:
+        return []
+    contents = native.referents, list.pop, native.address
+    cells = tuple(((tuple.__getitem__, index), *contents) for index in range(len(code.co_freevars)))
+    addresses = function.read(*closure, (native.read_each, cells)) or ()
+    given = [*zip(reversed(code.co_varnames[: code.co_argcount]), reversed(function.glances(*defaults)))]
+    names = (glance[3] for glance in function.glances(*keywords, dict.keys))
+    given += zip(names, function.glances(*keywords, dict.values))
+    return [
+        *((".<closure>.", name, address) for name, address in zip(code.co_freevars, addresses)),
+        *((".<default>.", name, glance[0]) for name, glance in given),
+    ]
 
 
-def steps_from(native: Native, value: Any, role: str, wanted: Iterable[int]) -> dict[int, str]:
-    """By the id of each wanted object. A step may pass over nameless ones, such as a closure's tuple and cell."""
-    if role == "function":
-        named = _function_variables(native, value)
-    elif variables := native.generator_variables(value):
-        named = [(".<locals>.", name, child) for name, child in zip(variables[::2], variables[1::2])]
-    elif role == "class":
-        named = []
+def generator_variables(value: Unowned) -> _Named:
+    pairs = value.glances(value.native.generator_variables)
+    return [(".<locals>.", name[3], child[0]) for name, child in zip(pairs[::2], pairs[1::2])]
+
+
+def steps_from(value: Unowned, wanted: Iterable[int]) -> dict[int, str]:
+    """By the address of each wanted object. A step may pass over nameless ones, such as a closure's cell."""
+    if value.role == "function":
+        named = _function_variables(value)
     else:
-        named = _slots(value) + _inline_attributes(native, value)
-    ids = set(wanted)
-    steps = {id(child): name_step(name, prefix) for prefix, name, child in named[::-1] if id(child) in ids}
-    deque = loaded("_collections", "deque")
-    if deque and role == "deque" and issubclass(type(value), deque):
-        steps.update((id(item), f"[{at}]") for at, item in _first(deque.__iter__(value)) if id(item) in ids)
-    return {id(type(value)): ".__class__", **steps}
+        named = [] if value.role == "class" else generator_variables(value) or _attributes(value)
+    addresses = set(wanted)
+    steps = {at: name_step(name, prefix) for prefix, name, at in named[::-1] if at in addresses}
+    if value.role == "deque" and (deque := loaded("_collections", "deque")):
+        items = enumerate(value.glances(deque.__iter__))
+        steps.update((item[0], f"[{index}]") for index, item in items if item[0] in addresses)
+    return {value.native.address(value.kind): ".__class__", **steps}

@@ -96,7 +96,6 @@ class Inquiry:
 
     def advance(self, now: float, deadline: float, room: int = MOST_ROOM) -> dict[str, Explanation]:
         """Goes on with the census that is due, and returns what it newly explains, by finding."""
-        # An exception from a signal handler leaves a census half done, so it is kept only on a return.
         taker, self._taker = self._taker, None
         taker = taker or self._begin(now, room)
         if not taker.advance(now, deadline):

@@ -19,10 +19,11 @@ SLICE_SECONDS = 0.02  # after which no further piece of work is begun
 LEAST_ROOM = 3 * 2**20
 
 _EXIT_SECONDS = 0.18
-_PACKAGE = __file__.rpartition("/")[0].rpartition("/")[0]
+_FOLDER = __file__.rpartition("/")[0]
 _PARTS = (
     "classes",
     "masking",
+    "unowned",
     "edges",
     "bounds",
     "buffers",
@@ -34,14 +35,14 @@ _PARTS = (
     "inquiry",
     "search",
 )
-_FILES = ("_signals", *("_holders/" + part for part in _PARTS))
 
 
 class _Modules:
-    def __init__(self) -> None:
+    def __init__(self, native: "Native") -> None:
         self._code: dict[str, Any] = {}
         self._loaded: dict[str, Any] = {}
-        self._builtins = {**vars(sys.modules["builtins"]), "__import__": self._import}
+        # id() calls the job's audit hooks.
+        self._builtins = {**vars(sys.modules["builtins"]), "__import__": self._import, "id": native.address}
         self._future = type(sys)("__future__")
         vars(self._future)["annotations"] = None
 
@@ -50,14 +51,14 @@ class _Modules:
 
     def read_next(self) -> None:
         """With no bytecode cached, compiling them all would take longer than a slice."""
-        file = _FILES[len(self._code)]
-        loader = sys.modules["_frozen_importlib_external"].SourceFileLoader(file, f"{_PACKAGE}/{file}.py")
-        self._code[file.rpartition("/")[2]] = loader.get_code(file)
+        name = _PARTS[len(self._code)]
+        loader = sys.modules["_frozen_importlib_external"].SourceFileLoader(name, f"{_FOLDER}/{name}.py")
+        self._code[name] = loader.get_code(name)
 
     def get(self, name: str) -> "Any":
         if name not in self._loaded:
             module = type(sys)("memvigil._holders." + name)
-            vars(module).update(__builtins__=self._builtins, __file__=f"{_PACKAGE}/_holders/{name}.py")
+            vars(module).update(__builtins__=self._builtins, __file__=f"{_FOLDER}/{name}.py")
             exec(self._code[name], vars(module))
             self._loaded[name] = module
         return self._loaded[name]
@@ -71,8 +72,9 @@ class Door:
 
     def __init__(self, native: "Native") -> None:
         self._native = native
-        self._modules = _Modules()
-        self._is_dropped = False
+        self._modules = _Modules(native)
+        self._faults: list[None] = []
+        self._enter = native.guard(self._alone, self._faults, self._drop)
         self._begin_in_this_process()
 
     def _begin_in_this_process(self) -> None:
@@ -82,19 +84,16 @@ class Door:
 
     def at_step(self, revision: int) -> bool:
         """`revision` is that of the findings, which the watch thread may not have published yet."""
-        return self._enter(lambda: self._slice(revision))
+        return bool(self._enter(lambda: self._slice(revision)))
 
     def between_steps(self) -> bool:
         """For a process that has no steps, such as a loader worker."""
-        return self._enter(lambda: self._slice(None))
+        return bool(self._enter(lambda: self._slice(None)))
 
     def at_exit(self) -> None:
         self._enter(self._conclude)
 
-    def _enter(self, work: "Callable[[], bool]") -> bool:
-        return not self._is_dropped and self._native.unobserved(self._guard, work)
-
-    def _guard(self, work: "Callable[[], bool]") -> bool:
+    def _alone(self, work: "Callable[[], bool]") -> bool:
         if self._pid != sys.modules["posix"].getpid():
             self._begin_in_this_process()
         lock = self._lock
@@ -102,23 +101,14 @@ class Door:
             return True
         try:
             return work()
-        except Exception as error:
-            if self._belongs_to_the_job(error):
-                raise
-            self._is_dropped, self._search = True, None
-            text = f"dropped the search for holders, and the job goes on: {type(error).__name__}: {error}"
-            self._native.warn(text.replace("\0", "").encode(errors="backslashreplace"))
-            return False
         finally:
             lock.release()
 
-    def _belongs_to_the_job(self, error: Exception) -> bool:
-        try:
-            if not self._modules.has("_signals"):
-                self._modules.read_next()
-        except OSError:  # memvigil was uninstalled while the job ran
-            return False
-        return bool(self._modules.get("_signals").came_from_a_handler(error, self._native.referents))
+    def _drop(self, error: BaseException) -> None:
+        self._faults.append(None)
+        self._search = None
+        text = f"dropped the search for holders, and the job goes on: {type(error).__name__}: {error}"
+        self._native.warn(text.replace("\0", "").encode(errors="backslashreplace"))
 
     def _slice(self, revision: "int | None") -> bool:
         deadline = self._native.now() + SLICE_SECONDS

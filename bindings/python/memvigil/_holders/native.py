@@ -1,17 +1,20 @@
-"""The types of what the library gives the search: lib/monitors/leak/search_module.cc. For the checker only."""
+"""The types of the library's own module: lib/monitors/leak/search_module.cc. For the checker only."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NewType, Protocol, TypeVar
+from types import CodeType, FrameType, FunctionType
+from typing import Any, NewType, Protocol, Union
 
-_A = TypeVar("_A")
-_R = TypeVar("_R")
-
+Function = Callable[..., Any]
 Walk = NewType("Walk", object)  # its tables are freed with it
-# A node's object (None if it has gone), "key", "index" or "", that key or index, a variable's code object or
-# module name, and whether that is a library's.
-Found = tuple[Any, str, Any, Any, int]
+# An object's address, class and role, and the object itself if it is a number, a short str or a plain key.
+Glance = tuple[int, type, str, Any]
+# A native function of the value so far, or a tuple of one and its further arguments.
+Step = Union[Function, tuple[Any, ...]]
+# A node's object (None if it has gone), "key", "index" or "", a glance at that key or the index, a variable's
+# code object or module name, and whether that is a library's.
+Found = tuple[Union[Glance, None], str, Any, Any, int]
 # Heft, node, role, length, bytes, those in graphs, those that views pin, opaque objects, and when it was seen.
 Heavy = tuple[float, int, str, int, float, float, float, float, float]
 
@@ -22,8 +25,38 @@ class Native(Protocol):
     def collector_is_enabled(self) -> int: ...
     def warn(self, text: bytes, /) -> None: ...
 
-    def unobserved(self, function: Callable[[_A], _R], argument: _A, /) -> _R:
-        """Calls it out of sight of tracers, and so that it starts no collection."""
+    def guard(self, function: Function, faults: list[None], on_fault: Function, /) -> Function:
+        """Calls it in the shield, unless there are faults. An exception goes to `on_fault`, and gives None."""
+
+    def hook(self, function: Function, listeners: list[Any], has_trampoline: bool = ..., /) -> Function:
+        """Calls it, and tells the listeners, to which more may be added. See _hooks/patch.py."""
+
+    def hook_in_place(self, function: FunctionType, listeners: list[Any], /) -> None: ...
+    def set_compiler_switch(self, switch: Function, /) -> None: ...
+    def is_in_compiled_call(self) -> int: ...
+
+    # As id(), sys._getframe(), f_code and vars(), but with no audit event, and nothing that a class overrides.
+    def address(self, value: object, /) -> int: ...
+    def frame(self) -> FrameType: ...
+    def code_of(self, frame: FrameType, /) -> CodeType: ...
+    def fields(self, value: object, /) -> dict[str, Any] | None: ...
+
+    def read(self, value: object, steps: tuple[Step, ...], /) -> Any:
+        """What the last step gives, or None once one raises or gives None."""
+
+    def read_each(self, value: object, readings: tuple[tuple[Step, ...], ...], /) -> list[Any]: ...
+    def if_exactly(self, value: object, kind: type, /) -> object: ...
+    def call_method(self, value: object, name: str, /) -> object: ...
+    def glance(self, value: object, /) -> Glance: ...
+    def glance_at_items(self, iterable: object, /) -> list[Glance]: ...
+
+    def function_parts(self, function: object, /) -> tuple[Any, ...] | None:
+        """Its code, closure, defaults and keyword defaults."""
+
+    def read_graph(
+        self, node: object, most_nodes: int, seconds: float, seen: set[int], steps: tuple[Step, ...], /
+    ) -> tuple[int, list[Any], float]:
+        """How many nodes it read, what `steps` gave for their saved tensors, and how much larger the graph is."""
 
     def leaks(self) -> tuple[int, list[dict[str, Any]]] | None:
         """The findings' revision and the leaks that may have a holder, as the watch thread last told them."""
@@ -41,7 +74,6 @@ class Native(Protocol):
         bytes_to_come: int,
         /,
     ) -> None: ...
-    def role(self, value: object, /) -> str: ...
     def referents(self, value: object, /) -> list[Any]: ...
     def few_items(self, container: object, /) -> list[Any]: ...
 
@@ -68,6 +100,7 @@ class Native(Protocol):
     def advance(self, walk: Walk, now: float, tensor_hooks: object, seconds: float, /) -> int: ...
     def unweighed(self, walk: Walk, /) -> list[int]: ...
     def find(self, walk: Walk, tensor_hooks: object, nodes: list[int], /) -> list[Found]: ...
+    def object_of(self, walk: Walk, tensor_hooks: object, node: int, /) -> object: ...
     def charge(
         self, walk: Walk, node: int, now: float, size: float, graph: float, view: float, /
     ) -> None: ...

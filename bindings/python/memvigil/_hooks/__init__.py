@@ -14,8 +14,9 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from .._guard import guarded
-from . import importlib_bootstrap_lookalike as wrappers
+from .._guard import Function, guarded
+from .._native import native
+from .patch import Moment
 
 # The job's module, and "module.function" in this package.
 HOOKS = (
@@ -43,6 +44,7 @@ HOOKS = (
     ("orbax.checkpoint", "jax.install_orbax"),
 )
 
+_guard = guarded("the hooks on imports")
 _pending: dict[str, list[str]] = {name: [hook for its, hook in HOOKS if its == name] for name, _ in HOOKS}
 
 
@@ -66,9 +68,10 @@ class _HookingLoader:
         return getattr(object.__getattribute__(self, "_loader"), name)
 
     @property
-    def exec_module(self) -> wrappers.Function:
-        run = wrappers.before(self._loader.exec_module, self._step_aside)
-        return wrappers.after(run, lambda module: _hook(self._name, module))
+    def exec_module(self) -> Function:
+        step_aside, hook = _guard(self._step_aside), _guard(lambda module: _hook(self._name, module))
+        listeners = [(Moment.BEFORE, step_aside, None), (Moment.AFTER, hook, None)]
+        return native.hook(self._loader.exec_module, listeners)
 
     def _step_aside(self, module: ModuleType) -> None:
         module.__loader__ = self._loader
@@ -99,6 +102,8 @@ FINDER = _Finder()
 
 
 def install() -> None:
+    if not native:
+        return
     sys.meta_path.insert(0, FINDER)
     for name, _ in HOOKS:
         if (module := sys.modules.get(name)) is not None:

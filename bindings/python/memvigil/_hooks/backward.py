@@ -8,6 +8,9 @@ from typing import Any
 
 from .. import _steps
 from .._guard import warn
+from .._holders.classes import name_of
+from .._passive import address, items_of
+from . import pytorch_objects as objects
 
 _MOST_NODES = 64
 _MOST_WEIGHTS = 1024
@@ -17,11 +20,13 @@ _CHANGES_TO_BE_SURE = 32
 
 
 def _nearest_weight(outputs: Any) -> Any:
-    nodes: deque[Any] = deque(getattr(output, "grad_fn", None) for output in outputs)
+    nodes: deque[Any] = deque(
+        objects.read(one, "grad_fn") for one in items_of(outputs) if objects.is_tensor(one)
+    )
     for _ in range(_MOST_NODES):
         if not nodes:
             break
-        if type(node := nodes.popleft()).__name__ == "AccumulateGrad":
+        if name_of(type(node := nodes.popleft())) == "AccumulateGrad":
             return node.variable
         if node is not None:
             nodes.extend(earlier for earlier, _ in node.next_functions if earlier is not None)
@@ -32,9 +37,8 @@ class BackwardPasses:
     def __init__(self) -> None:
         self.since_step = 0  # of an optimizer
         self.expects_optimizer = False
-        self._versions: dict[
-            int, int
-        ] = {}  # by the weight's id, since swap_tensors refuses one with a weakref
+        # By the weight's address, since swap_tensors refuses one with a weakref.
+        self._versions: dict[int, int] = {}
         self._rounds = _steps.Rounds()
         self._changes = 0
         self._has_warned = False
@@ -59,12 +63,13 @@ class BackwardPasses:
 
     def _has_stepped(self, outputs: Any) -> bool:
         torch = sys.modules["torch"]
-        with torch._C.DisableTorchFunction():
+        with objects.no_overrides():
             weight = _nearest_weight(outputs)
+            is_parameter = issubclass(type(weight), torch.nn.Parameter)
             # Beside an optimizer, another tensor that changes is more likely an adversarial input.
-            if weight is None or (self.expects_optimizer and torch.nn.Parameter not in type(weight).__mro__):
+            if weight is None or (self.expects_optimizer and not is_parameter):
                 return False
-            key, version = id(weight), weight._version
+            key, version = address(weight), objects.read(weight, "_version")
         if len(self._versions) >= _MOST_WEIGHTS:
             self._versions.clear()
         has_changed = version > self._versions.get(key, version)

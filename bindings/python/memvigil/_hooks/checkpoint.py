@@ -66,11 +66,13 @@ def install_transformers(module: Any) -> None:
         stopper = _TrainerStopper()
         patch.before(module.Trainer, "train", stopper.reset)
         # Before an evaluation that is due, for which there may be no room.
-        patch.before(module.Trainer, "_maybe_log_save_evaluate", stopper.at_step)
+        patch.take_part(module.Trainer, "_maybe_log_save_evaluate", patch.Moment.BEFORE, stopper.at_step)
 
 
 def install_lightning(module: Any) -> None:
     if library().wants_checkpoint():
         stopper = _LightningStopper()
         patch.before(module.loops._FitLoop, "run", stopper.reset)
-        patch.after(module.loops._TrainingEpochLoop, "on_advance_end", stopper.at_step)
+        patch.take_part(
+            module.loops._TrainingEpochLoop, "on_advance_end", patch.Moment.AFTER, stopper.at_step
+        )

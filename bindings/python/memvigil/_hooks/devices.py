@@ -51,7 +51,7 @@ class _Poller:
         if len(self._readers) == 1:
             self._thread.start()
             _steps.after_step.append(lambda: self.poll(_LEAST_SECONDS_AT_STEPS))
-            atexit.register(self._stop)
+            atexit.register(guarded("the end of polling")(self._stop))
             os.register_at_fork(after_in_child=self._readers.clear)  # a child may not touch the devices
 
     @_guard
@@ -87,15 +87,16 @@ def requested_bytes(message: str) -> int:
 @_guard
 def _report_fatal_shortage(error: BaseException | None) -> None:
     """JAX runs out inside its own pool, where no driver call fails."""
-    if error is None or not str(error).startswith("RESOURCE_EXHAUSTED") or "allocat" not in str(error):
+    message = next(iter(BaseException.args.__get__(error)), None) if error is not None else None  # type: ignore[attr-defined]
+    if error is None or type(message) is not str or not re.match("(?s)RESOURCE_EXHAUSTED.*allocat", message):
         return
     pools = [pool for pool in _poller.poll() or () if pool.allocator == b"JAX"]
-    frames = traceback.extract_tb(error.__traceback__)
+    frames = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
     if pools and frames:
-        frame = next((frame for frame in reversed(frames) if "-packages/" not in frame.filename), frames[-1])
+        code, line = next((one for one in frames[::-1] if "-packages/" not in one[0].co_filename), frames[-1])
         device = max(pools, key=lambda pool: pool.live).device
-        place = encode(frame.filename), frame.lineno or 0, encode(frame.name)
-        library().pool_exhausted(device, requested_bytes(str(error)), *place)
+        place = encode(code.co_filename), line or 0, encode(code.co_name)
+        library().pool_exhausted(device, requested_bytes(message), *place)
 
 
 def _jax_pools(devices: dict[int, Any]) -> list[_Pool]:

@@ -8,6 +8,7 @@ from .. import _steps
 from .._guard import guarded
 from .._loops import Counter, Pass
 from .._native import library
+from .._passive import fields
 from .._plan import planner
 from . import patch
 
@@ -19,6 +20,7 @@ class _Progress:
     """Stands for a fit or an epoch. Any callback may skip steps, so their rate is observed."""
 
     batches = 0
+    length: int | None = None
 
 
 class _Fit:
@@ -32,12 +34,13 @@ class _Fit:
     def on_end(self, _learner: Any) -> None:
         self._whole = self._epoch = _Progress()
 
-    def on_epoch(self, learner: Any) -> None:
+    def on_epoch(self, _learner: Any) -> None:
         self._epoch = _Progress()
-        planner.follow(Pass(self._epoch, len(learner.dls.train), lambda epoch: epoch.batches))
+        planner.follow(Pass(self._epoch, lambda epoch: epoch.length, lambda epoch: epoch.batches))
 
     def on_step(self, learner: Any) -> None:
-        self._epoch.batches = getattr(learner, "iter", 0) + 1
+        parts = fields(learner)
+        self._epoch.batches, self._epoch.length = parts.get("iter", 0) + 1, parts.get("n_iter")
         _steps.mark(_SOURCE)
         if isinstance(loop := planner.loop_of(self._whole), Counter):
             loop.total = learner.n_epoch * learner.n_iter

@@ -8,20 +8,23 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import math
+import functools
 import sys
 import threading
 import time
 import weakref
 from collections.abc import Callable, Hashable
 from enum import IntEnum
+from itertools import islice
+from types import FunctionType, MethodType
 from typing import Any, Optional
 
-from .. import _steps
+from .. import _importlib_bootstrap_lookalike, _steps
 from .._guard import guarded, warn
-from .._native import library
-from . import importlib_bootstrap_lookalike as wrappers
-from . import model_size, patch
+from .._holders.classes import name_of
+from .._native import library, native
+from .._passive import address, attribute, fields, job_frames
+from . import jax_state, patch
 
 _guard = guarded("the jax hooks")
 
@@ -59,7 +62,7 @@ class _Counter:
             self._role, self._rounds = role, _steps.Rounds()
             self._calls = max(self._calls_done(outputs) - 1, 0) if role is _Role.UPDATE else 0
             if role is _Role.UPDATE:
-                _weigh_state(outputs)
+                jax_state.weigh(outputs)
         if role is self._role and self._rounds.begins_with(updater):
             self._calls += 1
             step, rest = divmod(self._calls, self.calls_per_step if role is _Role.UPDATE else 1)
@@ -68,60 +71,21 @@ class _Counter:
 
     def _calls_done(self, outputs: Any) -> int:
         """The count in the state that the first update returned: above 1 in a resumed job."""
-        for node in sys.modules["jax"].tree_util.tree_leaves(
-            outputs, is_leaf=lambda node: bool(_counter_in(node))
-        ):
-            if field := _counter_in(node):
-                scale = 1 if field == "step" else self.calls_per_step
-                return _read(getattr(node, field)) * scale
-        if (optimizer := self.nnx_optimizer()) is not None:
-            with contextlib.suppress(RuntimeError):  # its buffer was donated
-                return _read(sys.modules["jax"].tree_util.tree_leaves(optimizer.step)[0]) + 1
+        if (done := jax_state.calls_counted_in(outputs, self.calls_per_step)) is not None:
+            return int(done)
+        with contextlib.suppress(RuntimeError):  # its buffer was donated
+            if (done := jax_state.first_count_in(attribute(self.nnx_optimizer(), "step"))) is not None:
+                return int(done) + 1
         return 0
 
 
-@guarded("the weighing of the model")
-def _weigh_state(outputs: Any) -> None:
-    """An update returns the weights and the optimizer's state. Its gradients never leave the compiled code."""
-    jax = sys.modules["jax"]
-    sizes = model_size.Sizes()
-    for node in jax.tree_util.tree_leaves(outputs, is_leaf=_is_of_optax):
-        for array in jax.tree_util.tree_leaves(node):
-            if not isinstance(array, jax.Array) or not isinstance(array.dtype, sys.modules["numpy"].dtype):
-                continue
-            share = math.prod(array.sharding.shard_shape(array.shape)) * array.dtype.itemsize
-            for device in array.sharding.addressable_devices:
-                size = sizes["host" if device.platform == "cpu" else f"device:{device.local_hardware_id}"]
-                if _is_of_optax(node):
-                    size.state_present += share
-                else:
-                    size.weights += share
-    model_size.tell(sizes, "")
-
-
-def _is_of_optax(node: Any) -> bool:
-    return type(node).__module__.partition(".")[0] == "optax"
-
-
-def _counter_in(node: Any) -> str | None:
-    """The field in which a Flax or optax state counts updates."""
-    for kind in type(node).__mro__:
-        package = kind.__module__.partition(".")[0]
-        if package == "flax" and kind.__name__ == "TrainState":
-            return "step"
-        if package == "optax":
-            return next(
-                (name for name in ("gradient_step", "count") if name in getattr(kind, "_fields", ())), None
-            )
-    return None
-
-
-def _read(counter: Any) -> int:
-    """Compiles nothing, and is not a transfer that the job's guard could log or forbid."""
-    if hasattr(counter, "addressable_data"):
-        counter = counter.addressable_data(0)  # a replica under pmap, or on one of several hosts
-    with sys.modules["jax"].transfer_guard_device_to_host("allow"):
-        return int(sys.modules["numpy"].asarray(counter).flat[0])
+def _name_of(function: Any, field: str) -> str | None:
+    """As JAX finds it, but a callable object of the job's is not asked."""
+    if type(function) is FunctionType:
+        return str(getattr(function, field))
+    if type(name := fields(function).get(field)) is str:
+        return name
+    return _name_of(function.__func__, field) if type(function) is MethodType else None
 
 
 class _Functions:
@@ -130,14 +94,21 @@ class _Functions:
     def __init__(self) -> None:
         self.by_id: dict[int, _Role] = {}
         self.by_name: dict[str, _Role] = {}  # all that a function compiled ahead of time keeps
+        self._alive: dict[int, weakref.ref[Any]] = {}
 
     def note(self, function: Any, role: _Role) -> None:
-        key = id(function)
+        key = address(function)
         if key not in self.by_id:
-            weakref.finalize(function, self.by_id.pop, key, None).atexit = False
+            self._alive[key] = weakref.ref(function, _guard(lambda _: self._forget(key)))
         self.by_id[key] = role
-        name = sys.modules["jax._src.util"].fun_name(function)
-        self.by_name[f"jit({name})"] = role
+        while (name := _name_of(function, "__name__")) is None and issubclass(
+            type(function), functools.partial
+        ):
+            function = attribute(function, "func")
+        self.by_name[f"jit({name or '<unnamed function>'})"] = role
+
+    def _forget(self, key: int) -> None:
+        del self.by_id[key], self._alive[key]
 
 
 class _Sight:
@@ -191,19 +162,14 @@ def _function_in(arguments: tuple[Any, ...]) -> Any:
     for argument in arguments:
         if callable(argument):
             return argument
-        if type(argument).__name__ == "PjitInfo":
+        if name_of(type(argument)) == "PjitInfo":
             return argument.fun
     return None
 
 
 def _caller() -> Hashable:
     """The line that called an eager update, which tells two optimizers apart."""
-    frame: Any = sys._getframe(4)  # past the hook
-    lines: list[tuple[int, int]] = []
-    while frame is not None and len(lines) < 6:
-        lines.append((id(frame.f_code), frame.f_lasti))
-        frame = frame.f_back
-    return tuple(lines)
+    return tuple((address(code), frame.f_lasti) for frame, code in islice(job_frames(), 6))
 
 
 @_guard
@@ -219,7 +185,7 @@ def _on_operation(role: _Role) -> None:
 @_guard
 def _on_traced(arguments: tuple[Any, ...], role: _Role) -> None:
     function = _function_in(arguments)
-    role = max(role, _functions.by_id.get(id(function), _Role.NONE))  # a cached trace runs nothing
+    role = max(role, _functions.by_id.get(address(function), _Role.NONE))  # a cached trace runs nothing
     if role:
         _functions.note(function, role)
         _listen_to_calls()
@@ -230,14 +196,15 @@ def _on_traced(arguments: tuple[Any, ...], role: _Role) -> None:
 
 @_guard
 def _on_call(function: Any, outputs: Any) -> None:
-    if (role := _functions.by_id.get(id(function))) and _is_running():
-        _counter.count(role, getattr(function, "__qualname__", None) or id(function), outputs)
+    if (role := _functions.by_id.get(address(function))) and _is_running():
+        _counter.count(role, _name_of(function, "__qualname__") or address(function), outputs)
 
 
+@_guard
 def _after_fast_call(jitted: Any, _args: Any, _kwargs: Any, outputs: Any) -> None:
     _sight.hears_calls = True
     function = getattr(jitted, "_fun", None)
-    if id(function) in _functions.by_id:
+    if address(function) in _functions.by_id:
         _on_call(function, outputs)
 
 
@@ -248,7 +215,7 @@ _shared: dict[_Hook, _Hook] = {None: _after_fast_call, _after_fast_call: _after_
 def _with_ours(hook: _Hook) -> _Hook:
     """JAX has room for one hook, which its check for NaNs may need too."""
     if hook is not None and hook not in _shared:
-        both = wrappers.before(hook, _after_fast_call)
+        both = native.hook(hook, [(patch.Moment.BEFORE, _after_fast_call, None)])
         _shared.update({hook: both, both: both})
     return _shared[hook]
 
@@ -317,7 +284,10 @@ def _on_joining(state: Any, /, *_args: Any, **_kwargs: Any) -> None:
 
 def install(jax: Any) -> None:
     source = jax._src
-    for file in (__file__, wrappers.__file__):  # JAX must not take these frames for the job's
+    for file in (
+        __file__,
+        _importlib_bootstrap_lookalike.__file__,
+    ):  # JAX must not take these frames for the job's
         source.source_info_util.register_exclusion(file)
         source.traceback_util.register_exclusion(file)
     _hook_tracing(source.pjit)
@@ -331,12 +301,10 @@ def install(jax: Any) -> None:
 def install_optax(optax: Any) -> None:
     @_guard
     def on_multi_steps(_self: Any, opt: Any, every_k_schedule: Any, *_args: Any, **_kwargs: Any) -> None:
-        if isinstance(every_k_schedule, int) and every_k_schedule > 0:
+        if type(every_k_schedule) is int and every_k_schedule > 0:
             _counter.calls_per_step = every_k_schedule
 
-    home = sys.modules[optax.apply_updates.__module__]
-    patch.after(home, "apply_updates", lambda *_, **__: _on_operation(_Role.UPDATE))
-    optax.apply_updates = home.apply_updates
+    patch.after(optax, "apply_updates", lambda *_, **__: _on_operation(_Role.UPDATE))
     patch.after(optax.MultiSteps, "__init__", on_multi_steps)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from .. import _plan, _steps
 from .._guard import guarded
 from .._native import library
+from .._passive import address
 from . import patch
 
 _SOURCE = b"keras"
@@ -77,7 +78,7 @@ def install(keras: Any) -> None:
 
     @_guard
     def on_single_batch(model: Any, /, *_args: Any, **_kwargs: Any) -> None:
-        if rounds.begins_with(id(model)):
+        if rounds.begins_with(address(model)):
             _steps.mark(_SOURCE)
 
     # Not a Callback, which would turn off the dispatch of the others on a thread.

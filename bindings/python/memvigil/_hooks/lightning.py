@@ -7,7 +7,9 @@ from typing import Any
 
 from .. import _plan, _steps
 from .._guard import guarded
+from .._holders.classes import definitions
 from .._native import library
+from .._passive import fields
 from . import patch
 
 _SOURCE = b"lightning"
@@ -18,6 +20,12 @@ def _on_batch_end(loop: Any, *_args: Any, **_kwargs: Any) -> None:
     # The loggers' step. global_step counts each optimizer apart.
     if not loop._should_accumulate():
         _steps.mark(_SOURCE, loop._batches_that_stepped + 1)
+
+
+def _is_stepped_by_lightning(module: Any) -> bool:
+    """A property of the job's in place of Lightning's own is not asked."""
+    is_overridden = len(definitions(type(module), "automatic_optimization")) > 1
+    return not is_overridden and fields(module).get("_automatic_optimization") is True
 
 
 @_plan.guard
@@ -36,7 +44,7 @@ def _on_epoch_begin(loop: Any, *_args: Any, **_kwargs: Any) -> None:
     if trainer.max_steps > 0:
         ends.append(trainer.max_steps - trainer.global_step)
     # max_steps counts every call of an optimizer, and a module that steps by hand may make any number.
-    is_known = ends and (trainer.max_steps <= 0 or trainer.lightning_module.automatic_optimization)
+    is_known = ends and (trainer.max_steps <= 0 or _is_stepped_by_lightning(trainer.lightning_module))
     _plan.planner.tell(min(ends) if is_known else None, (done, in_epoch))
 
 

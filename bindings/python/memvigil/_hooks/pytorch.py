@@ -2,32 +2,36 @@
 
 from __future__ import annotations
 
-import inspect
+import functools
 import sys
 import threading
 import weakref
 from collections import Counter
+from itertools import islice
 from typing import Any
 
 from .. import _steps
-from .._guard import guarded, is_own_frame
-from .._native import library
+from .._guard import Function, guarded
+from .._holders.classes import definitions
+from .._native import library, native
+from .._passive import address, entry, fields, items_of, job_frames, number
 from . import dynamo, patch, pytorch_model
-from . import importlib_bootstrap_lookalike as wrappers
+from . import pytorch_objects as objects
 from .backward import BackwardPasses
 
 _guard = guarded("the pytorch hooks")
 
 _FRAMES_BETWEEN_STEPS = 16  # from a step() to the one that it overrides, through their decorators
 _MOST_PARTS = 4096
+_MOST_DECORATORS = 16
 
 
 class _Evaluation:
     """The phase from eval() on a model that is being trained, to its train()."""
 
     def __init__(self) -> None:
-        self.trained = Counter[int]()  # how many optimizers train each parameter, by its id
-        self.model: set[int] = set()  # its id, during the phase
+        self.trained = Counter[int]()  # how many optimizers train each parameter, by its address
+        self.phase: dict[str, int] = {}  # during it, "model" has that one's address
         self._trusted = True
 
     def forget(self, weights: list[int]) -> None:
@@ -38,23 +42,25 @@ class _Evaluation:
 
     def on_eval(self, model: Any) -> None:
         guessing = self._trusted and _steps.owner is None and not _steps.job_names_phases
-        if not guessing or not self.trained or self.model:
+        if not guessing or not self.trained or self.phase:
             return
-        if any(id(weight) in self.trained and weight.requires_grad for weight in model.parameters()):
-            self.model.add(id(model))
-            library().phase_begin(b"eval")
+        weights = (weight for part in objects.modules_under([model]) for weight in objects.own_weights(part))
+        with objects.no_overrides():
+            if any(address(one) in self.trained and objects.read(one, "requires_grad") for one in weights):
+                self.phase["model"] = address(model)
+                library().phase_begin(b"eval")
 
-    def on_train(self, model: Any, mode: bool = True, *_args: Any, **_kwargs: Any) -> None:
-        if mode and id(model) in self.model:
+    def on_train(self, model: Any, mode: object = True, *_args: Any, **_kwargs: Any) -> None:
+        if mode is True and address(model) == self.phase.get("model"):
             self._end()
 
     def on_step(self) -> None:
-        if self.model:  # this job trains in eval mode, so the mode says nothing
+        if self.phase:  # this job trains in eval mode, so the mode says nothing
             self._trusted = False
             self._end()
 
     def _end(self) -> None:
-        self.model.clear()
+        self.phase.clear()
         library().phase_end()
 
 
@@ -79,48 +85,49 @@ class _OptimizerSteps:
         self.passes.expects_optimizer = True
 
     def on_step(self, optimizer: Any, at_break: bool = False) -> None:
-        key = id(optimizer)
+        key = address(optimizer)
         if key not in self._alive:
             self._meet(optimizer)
         if key in self._overriding and not at_break and _is_nested(optimizer):
             return
         self._evaluation.on_step()
         if not self._goes_on_with_step(optimizer) and self._rounds.begins_with(key):
-            _steps.mark(b"torch", self._resumed_step(optimizer) if self._first else _steps.NEXT)
+            is_first, self._first = self._first, False
+            _steps.mark(b"torch", (is_first and _resumed_step(optimizer)) or _steps.NEXT)
 
     def _goes_on_with_step(self, optimizer: Any) -> bool:
         """ZeRO calls step() for each part of the weights, and shows the optimizer only that part."""
         part = 0
-        for group in optimizer.param_groups:
-            if weights := group["params"]:
-                part = id(next(iter(weights)))
+        for group in objects.groups_of(optimizer):
+            if weights := objects.weights_of(group, 1):
+                part = address(weights[0])
                 break
-        is_same_step = self.passes.since_step == 0 and id(optimizer) == self._latest
+        is_same_step = self.passes.since_step == 0 and address(optimizer) == self._latest
         self.passes.since_step = 0
         if is_same_step and part not in self._parts and len(self._parts) < _MOST_PARTS:
             self._parts.add(part)
             return True
-        self._latest, self._parts = id(optimizer), {part}
+        self._latest, self._parts = address(optimizer), {part}
         return False
 
-    def on_graph_break(self) -> None:
+    def on_graph_break(self, /, *_args: Any, **_kwargs: Any) -> None:
         """Compiled code calls no hook. But torch's decorator breaks the graph once a step() has returned."""
-        frame = _torch_frame().f_back
-        if frame.f_code.co_name == "_use_grad" and "ret" in (variables := frame.f_locals):
-            self._counted_at_break = id(variables["self"])
-            self.on_step(variables["self"], at_break=True)
+        for frame, code in islice(job_frames(), 1) if native.is_in_compiled_call() else ():
+            if code.co_name == "_use_grad" and "ret" in (variables := frame.f_locals):
+                self._counted_at_break = address(variables["self"])
+                self.on_step(variables["self"], at_break=True)
 
-    def on_step_left_uncompiled(self, optimizer: Any) -> None:
-        if id(optimizer) != self._counted_at_break:
+    def after_step(self, optimizer: Any) -> None:
+        if address(optimizer) != self._counted_at_break or not native.is_in_compiled_call():
             self.on_step(optimizer)
 
     def _meet(self, optimizer: Any) -> None:
-        key = id(optimizer)
-        weights = [id(weight) for group in optimizer.param_groups for weight in group["params"]]
+        key = address(optimizer)
+        weights = [
+            address(one) for group in objects.groups_of(optimizer) for one in objects.weights_of(group)
+        ]
         self._evaluation.trained.update(weights)
-        steps = {
-            inspect.unwrap(vars(kind)["step"]) for kind in type(optimizer).__mro__ if "step" in vars(kind)
-        }
+        steps = {address(_undecorated(step)) for step in definitions(type(optimizer), "step")}
         if len(steps) > 2:  # Optimizer has an abstract one
             self._overriding.add(key)
 
@@ -138,60 +145,44 @@ class _OptimizerSteps:
         self._alive[key] = weakref.ref(optimizer, forget)
         pytorch_model.on_first_step(optimizer)
 
-    def _resumed_step(self, optimizer: Any) -> int:
-        """The count that Adam and its kin keep, and that load_state_dict restores."""
-        self._first = False
-        torch = sys.modules["torch"]
-        state = next(iter(optimizer.state.values()), None)
-        step = state.get("step") if isinstance(state, dict) else None
-        if isinstance(step, torch.Tensor) and step.numel() == 1:
-            # Reading a device's tensor would break a graph capture.
-            readable = step.is_cpu or (step.is_cuda and not torch.cuda.is_current_stream_capturing())
-            step = step.item() if readable else None
-        return int(step) if isinstance(step, (int, float)) and 1 < step < 2**62 else _steps.NEXT
+
+@guarded("the step number of a resumed job")
+def _resumed_step(optimizer: Any) -> int | None:
+    """The count that Adam and its kin keep, and that load_state_dict restores."""
+    for state in items_of(fields(optimizer).get("state"), 1):
+        with objects.no_overrides():
+            step = number(entry(state, "step")) or objects.only_value(entry(state, "step"))
+        if step and 1 < step < 2**62:
+            return int(step)
+    return None
+
+
+def _undecorated(function: object) -> object:
+    for _ in range(_MOST_DECORATORS):
+        function = fields(function).get("__wrapped__", function)
+    return function
 
 
 _evaluation = _Evaluation()
 _optimizer_steps = _OptimizerSteps(_evaluation)
 
 
-def _torch_frame() -> Any:
-    """The frame that called the hook."""
-    frame: Any = sys._getframe(2)
-    while is_own_frame(frame):
-        frame = frame.f_back
-    return frame
-
-
 def _is_nested(optimizer: Any) -> bool:
     """Whether the step() that ends was called by another step() of the same optimizer."""
-    frame = _torch_frame()  # the wrapper that torch puts around each step()
-    wrapper = frame.f_code
-    for _ in range(_FRAMES_BETWEEN_STEPS):
-        if (frame := frame.f_back) is None:
-            break
-        if frame.f_code is wrapper and frame.f_locals.get("self") is optimizer:
-            return True
-    return False
+    (_, wrapper), *callers = islice(
+        job_frames(), 1 + _FRAMES_BETWEEN_STEPS
+    )  # torch puts it around each step()
+    return any(code is wrapper and frame.f_locals.get("self") is optimizer for frame, code in callers)
 
 
-def _hook(notify: Any) -> Any:
-    return dynamo.unseen(_guard(notify))
+def _hook(notify: Function) -> Function:
+    return _guard(dynamo.unless_tracing(notify))
 
 
 def _hook_steps(optimizers: Any, steps: _OptimizerSteps) -> None:
-    original, is_tracing = optimizers._optimizer_step_code, dynamo.tracing_check()
-    compiler, on_step = dynamo.compiler_lookup(), _guard(steps.on_step)
-    on_step_left_uncompiled = _hook(steps.on_step_left_uncompiled)
-
-    # Torch calls this after each step(). Its profiler knows the code, and reads `self` from the frame.
-    def _optimizer_step_code(self: Any) -> None:
-        original(self)
-        if not is_tracing():
-            (on_step if compiler() is None else on_step_left_uncompiled)(self)
-
-    dynamo.skip(_optimizer_step_code.__code__)
-    patch.replace(optimizers, "_optimizer_step_code", _optimizer_step_code)
+    patch.after(
+        optimizers, "_optimizer_step_code", _hook(steps.after_step)
+    )  # torch calls it after each step()
     patch.after(optimizers, "_patch_step_function", _hook(steps.on_build))
     library().expect_steps()
 
@@ -205,23 +196,14 @@ def _hook_loaders(data: Any, steps: _OptimizerSteps) -> None:
         if (worker := data.get_worker_info()) is not None:
             library().set_label(b"loader worker %d" % worker.id)
 
-    # Not DataLoader.__iter__, where Dynamo would see the wrapper before it saw that it must stop.
     for name in ("__init__", "_reset"):  # persistent workers' iterator is only reset
         patch.before(data.dataloader._BaseDataLoaderIter, name, _hook(on_iterate))
     patch.before(data._DatasetKind, "create_fetcher", _hook(on_fetcher))
 
 
-def _hook_train(modules: Any, evaluation: _Evaluation) -> None:
-    on_train = _hook(evaluation.on_train)
-    if list(inspect.signature(modules.train, follow_wrapped=False).parameters) == ["self", "mode"]:
-        patch.replace(modules, "train", wrappers.before_train(modules.train, on_train, evaluation.model))
-    else:  # another library has wrapped it
-        patch.before(modules, "train", on_train)
-
-
 def _hook_process_groups(c10d: Any) -> None:
     def on_default_group(group: Any) -> None:
-        if hasattr(group, "rank"):
+        if type(group) is c10d.ProcessGroup:  # a subclass would answer in its own code
             library().set_rank(group.rank(), group.size())
 
     for name in ("rendezvous", "_new_process_group_helper"):
@@ -234,18 +216,22 @@ def note_xla(module: Any) -> None:
 
 
 def install_dynamo(module: Any) -> None:
-    dynamo.listen_to_graph_breaks(module.graph_break, _hook(_optimizer_steps.on_graph_break))
+    patch.after(module, "graph_break", _hook(_optimizer_steps.on_graph_break), when=dynamo.compiler_lookup())
 
 
 def install(torch: Any) -> None:
-    dynamo.skip_own_frames()
+    dynamo.keep_out()
     _hook_steps(torch.optim.Optimizer, _optimizer_steps)
     _hook_loaders(torch.utils.data, _optimizer_steps)
     if hasattr(torch.autograd, "_engine_run_backward"):  # from PyTorch 2.3 on
-        on_pass = guarded("the backward hook")(_optimizer_steps.passes.on_pass)
-        patch.after(torch.autograd, "_engine_run_backward", dynamo.unseen(on_pass))
+        patch.after(
+            torch.autograd, "_engine_run_backward", dynamo.unless_tracing(_optimizer_steps.passes.on_pass)
+        )
     if c10d := sys.modules.get("torch.distributed.distributed_c10d"):
         _hook_process_groups(c10d)
     patch.before(torch.nn.Module, "eval", _hook(_evaluation.on_eval))
-    _hook_train(torch.nn.Module, _evaluation)
+    is_evaluating = functools.partial(
+        _evaluation.phase.get, "model"
+    )  # train() may come often, on every module
+    patch.before(torch.nn.Module, "train", _hook(_evaluation.on_train), when=is_evaluating)
     patch.as_phase(torch.serialization, "_save", "checkpoint")

@@ -6,17 +6,20 @@ The library asks at new peaks and at steps 1, 2, 4 and so on, so a steady step r
 from __future__ import annotations
 
 import ctypes
+import math
 import sys
 import time
 import weakref
-from collections.abc import Iterator
 from itertools import islice
 from types import CodeType
 from typing import Any
 
 from .._guard import guarded
+from .._holders.classes import module_of, name_of
 from .._native import library
+from .._passive import address, entry, fields, items_of, job_frames, number
 from . import dynamo, model_size
+from . import pytorch_objects as objects
 
 _guard = guarded("the weighing of the model")
 
@@ -31,48 +34,13 @@ _STATE_COPIES = dict.fromkeys(("Adam", "AdamW", "Adamax", "NAdam", "RAdam", "Ada
 _STATE_COPIES |= dict.fromkeys(("RMSprop", "Adagrad", "ASGD", "Muon"), 1)
 
 
-def _state_copies(optimizer: Any, group: dict[str, Any]) -> int:
-    kind = type(optimizer)
-    if not kind.__module__.startswith("torch.optim."):
+def _state_copies(optimizer: Any, group: Any) -> int:
+    if not module_of(type(optimizer)).startswith("torch.optim."):
         return 0  # its state is weighed once it exists
-    extras = ("amsgrad", "centered") if kind.__name__ == "Muon" else ("amsgrad", "centered", "momentum")
-    values = (group.get(name, 0) for name in extras)
-    return _STATE_COPIES.get(kind.__name__, 0) + sum(
-        type(value) in (bool, int, float) and value > 0 for value in values
-    )
-
-
-def _is_dense(torch: Any, value: Any) -> bool:
-    return issubclass(type(value), torch.Tensor) and value.layout is torch.strided and not value.is_nested
-
-
-def _weigh(torch: Any, tensor: Any) -> tuple[str, int]:
-    """Its domain and bytes. Of a sharded tensor, this rank's part."""
-    if issubclass(type(tensor), torch.Tensor) and type(tensor).__name__ == "DTensor":
-        tensor = tensor._local_tensor
-    if (
-        not _is_dense(torch, tensor)
-        or type(tensor).__name__ == "FakeTensor"
-        or not (tensor.is_cpu or tensor.is_cuda)
-    ):
-        return "host", 0
-    return (
-        "host" if tensor.is_cpu else f"device:{tensor.get_device()}",
-        tensor.numel() * tensor.element_size(),
-    )
-
-
-def _children(module: Any) -> list[Any]:
-    return [child for child in vars(module).get("_modules", {}).values() if child is not None]
-
-
-def _modules_under(roots: list[Any]) -> Iterator[Any]:
-    seen: set[int] = set()
-    while roots and len(seen) < _MOST_TENSORS:
-        if id(module := roots.pop()) not in seen:
-            seen.add(id(module))
-            roots += _children(module)
-            yield module
+    name = name_of(type(optimizer))
+    extras = ("amsgrad", "centered") if name == "Muon" else ("amsgrad", "centered", "momentum")
+    values = (entry(group, extra) for extra in extras)
+    return _STATE_COPIES.get(name, 0) + sum(value is True or (number(value) or 0) > 0 for value in values)
 
 
 class _Model:
@@ -93,57 +61,54 @@ class _Model:
 
     def on_first_step(self, optimizer: Any) -> None:
         self.on_build(optimizer)
-        torch = sys.modules["torch"]
-        with torch._C.DisableTorchFunction():
-            self._weigh_if_due(torch)
+        self._weigh_if_due()
 
-    def on_pass(self, torch: Any, root: Any = None) -> None:
+    def on_pass(self, root: Any = None) -> None:
         step = library().steps_taken()
         is_new = root is not None and _remember(self._roots, root, _MOST_MODELS)
-        if (is_new or step != self._weighed_at_step) and self._weigh_if_due(torch):
+        if (is_new or step != self._weighed_at_step) and self._weigh_if_due():
             self._weighed_at_step = step
 
-    def _weigh_if_due(self, torch: Any) -> bool:
+    def _weigh_if_due(self) -> bool:
         start = time.monotonic()
         if start < self._due:
             return False
-        self._weigh_all(torch)
+        with objects.no_overrides():
+            self._weigh_all()
         self._weighings += 1
         if self._weighings >= _FREE_WEIGHINGS:
             self._due = start + (time.monotonic() - start) / _WEIGHING_SHARE
         return True
 
-    def _weigh_all(self, torch: Any) -> None:
+    def _weigh_all(self) -> None:
         sizes = model_size.Sizes()
-        weights: dict[int, Any] = {}
+        weights: dict[int, tuple[str, int]] = {}
         sparse: set[int] = set()  # their gradients have only the rows that were used
-        for module in _modules_under(_alive(self._roots)):
-            parts = vars(module)
-            for tensor in (*parts.get("_parameters", {}).values(), *parts.get("_buffers", {}).values()):
-                weights[id(tensor)] = tensor
-                if parts.get("sparse") is True:
-                    sparse.add(id(tensor))
-        trained: dict[int, int] = {}  # the copies in its state
+        for module in objects.modules_under(_alive(self._roots)):
+            for tensor in (*objects.own_weights(module), *items_of(fields(module).get("_buffers"))):
+                weights[address(tensor)] = objects.weigh(tensor)
+                if fields(module).get("sparse") is True:
+                    sparse.add(address(tensor))
+        trained: dict[int, tuple[int, bool]] = {}  # the copies in its state, and whether its gradient stays
         name = ""
         for optimizer in _alive(self._optimizers):
-            parts = vars(optimizer)
-            name = name or type(optimizer).__name__
-            for group in parts.get("param_groups", ()):
+            name = name or name_of(type(optimizer))
+            for group in objects.groups_of(optimizer):
                 copies = _state_copies(optimizer, group)
-                for tensor in islice(group["params"], _MOST_TENSORS):
-                    weights[id(tensor)] = tensor
-                    trained[id(tensor)] = copies
-            for state in tuple(islice(parts.get("state", {}).values(), _MOST_TENSORS)):
-                for tensor in tuple(state.values()) if isinstance(state, dict) else ():
-                    domain, size = _weigh(torch, tensor)
+                for tensor in filter(objects.is_tensor, objects.weights_of(group)):
+                    if (key := address(tensor)) not in weights:
+                        weights[key] = objects.weigh(tensor)
+                    if key not in sparse and objects.read(tensor, "requires_grad"):
+                        # Such a hook steps the optimizer within the backward pass, and drops each gradient.
+                        trained[key] = copies, not objects.read(tensor, "_post_accumulate_grad_hooks")
+            for state in items_of(fields(optimizer).get("state")):
+                for domain, size in map(objects.weigh, items_of(state)):
                     sizes[domain].state_present += size
-        for key, tensor in weights.items():
-            domain, size = _weigh(torch, tensor)
+        for key, (domain, size) in weights.items():
+            copies, keeps_gradient = trained.get(key, (0, False))
             sizes[domain].weights += size
-            if size and key in trained and key not in sparse and tensor.requires_grad:
-                sizes[domain].state += trained[key] * size
-                # Such a hook steps the optimizer within the backward pass, and drops each gradient.
-                sizes[domain].gradients += 0 if getattr(tensor, "_post_accumulate_grad_hooks", None) else size
+            sizes[domain].state += copies * size
+            sizes[domain].gradients += keeps_gradient * size
         model_size.tell(sizes, name)
 
 
@@ -153,10 +118,10 @@ def _alive(known: dict[int, weakref.ref[Any]]) -> list[Any]:
 
 def _remember(known: dict[int, weakref.ref[Any]], value: Any, most: int) -> bool:
     """Returns whether it is new."""
-    key = id(value)
+    key = address(value)
     if key in known or len(known) >= most:
         return False
-    known[key] = weakref.ref(value, _guard(lambda _: known.pop(key, None)))  # Dynamo skips what is guarded
+    known[key] = weakref.ref(value, _guard(lambda _: known.pop(key, None)))
     return True
 
 
@@ -165,75 +130,66 @@ on_build = _guard(_model.on_build)
 on_first_step = _guard(_model.on_first_step)
 
 
-def _frames() -> Iterator[Any]:
-    frame: Any = sys._getframe()
-    while frame := frame.f_back:
-        yield frame
-
-
 def _is_in(code: CodeType, file: str, function: str | None = None) -> bool:
     return code.co_filename.endswith(file) and function in (None, code.co_name)
 
 
-def _largest_input(torch: Any, call: dict[str, Any]) -> tuple[int, ...]:
-    values = [*call["args"], *call["kwargs"].values()]
+def _largest_input(call: dict[str, Any]) -> tuple[int, ...]:
+    values = [*items_of(call["args"]), *items_of(call["kwargs"])]
     for value in values[:_MOST_ARGUMENTS]:
-        if type(value) in (list, tuple, dict):
-            values += islice(value.values() if type(value) is dict else value, _MOST_ARGUMENTS)
-    tensors = [value for value in values if type(value) is torch.Tensor and _is_dense(torch, value)]
-    return tuple(max(tensors, key=torch.Tensor.numel).shape) if tensors else ()
+        values += items_of(value, _MOST_ARGUMENTS)
+    with objects.no_overrides():
+        shapes = [tuple(objects.read(value, "shape")) for value in values if objects.has_plain_data(value)]
+    return max(shapes, key=math.prod, default=())
 
 
 def _position(modules: list[Any]) -> tuple[int, int]:
     """How many layers are done, and of how many, in the longest list of layers that the pass is within."""
     best = (0, 0)
     for parent, child in zip(modules, modules[1:]):
-        for holder in (parent, *_children(parent)):
-            if type(holder).__name__ not in ("Sequential", "ModuleList"):
+        for holder in (parent, *objects.children(parent)):
+            if name_of(type(holder)) not in ("Sequential", "ModuleList"):
                 continue
-            layers = [id(layer) for layer in _children(holder)]
-            if id(child) in layers and len(layers) > max(best[1], 1):
-                best = (layers.index(id(child)), len(layers))
+            layers = [address(layer) for layer in objects.children(holder)]
+            if address(child) in layers and len(layers) > max(best[1], 1):
+                best = (layers.index(address(child)), len(layers))
     return best
 
 
-@_guard
 def _look() -> None:
     torch = sys.modules["torch"]
-    codes = [frame.f_code for frame in _frames()]
+    frames = list(job_frames())
     # A trace would record the reading of a shape.
     if torch._C._get_tracing_state() is not None or any(
-        _is_in(code, "/_dynamo/convert_frame.py") for code in codes
+        _is_in(code, "/_dynamo/convert_frame.py") for _, code in frames
     ):
         return
-    if any(_is_in(code, "/torch/autograd/__init__.py", "backward") for code in codes):
-        with torch._C.DisableTorchFunction():
-            _model.on_pass(torch)
+    if any(_is_in(code, "/torch/autograd/__init__.py", "backward") for _, code in frames):
+        _model.on_pass()
         library().note_forward(None, 0, 0, 0, True, True)
         return
     # Only torch's own frames have their variables read, outermost first.
     calls = [
         frame.f_locals
-        for frame in _frames()
-        if _is_in(frame.f_code, "/modules/module.py", "_wrapped_call_impl")
-    ][::-1]
+        for frame, code in frames[::-1]
+        if _is_in(code, "/modules/module.py", "_wrapped_call_impl")
+    ]
     if not calls:
         return
     modules = [call["self"] for call in calls]
-    with torch._C.DisableTorchFunction():
-        shape = _largest_input(torch, calls[0])
-        _model.on_pass(torch, modules[0])
+    _model.on_pass(modules[0])
     keeps_graph = torch.is_grad_enabled()
-    trains = keeps_graph and _model.has_optimizer() and vars(modules[0]).get("training") is True
+    trains = keeps_graph and _model.has_optimizer() and fields(modules[0]).get("training") is True
     if _is_model(modules[0]):
+        shape = _largest_input(calls[0])
         sizes = (ctypes.c_int64 * len(shape))(*shape)
         library().note_forward(sizes, len(shape), *_position(modules), keeps_graph, trains)
 
 
 def _is_model(module: Any) -> bool:
     """A loss is a module too, and its input is the model's output."""
-    return any(vars(part).get("_parameters") for part in islice(_modules_under([module]), _MOST_ARGUMENTS))
+    return any(map(objects.own_weights, islice(objects.modules_under([module]), _MOST_ARGUMENTS)))
 
 
 def install(_torch: Any) -> None:
-    sys._memvigil_look = dynamo.unseen(_look)  # type: ignore[attr-defined]
+    sys._memvigil_look = _guard(dynamo.unless_tracing(_look))  # type: ignore[attr-defined]

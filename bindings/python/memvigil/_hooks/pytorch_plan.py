@@ -4,61 +4,109 @@ from __future__ import annotations
 
 import functools
 import operator
+import sys
+import weakref
 from typing import Any
 
+from .._holders.classes import definitions, name_of
 from .._loops import Counter, Pass
-from .._plan import guard, planner
+from .._passive import address, builtin_length, entry, fields, items_of, number
+from .._plan import guard, measures, planner
 from . import dynamo, patch
 
 # Not LinearLR and its kin, whose length is that of a warm-up.
 _TOTALS = {"OneCycleLR": "total_steps", "CosineAnnealingLR": "T_max", "PolynomialLR": "total_iters"}
 
-_batches_yielded = operator.attrgetter("_num_yielded")
+# A dataset may draw the epoch's samples when it is asked for its length. So memvigil never asks, and notes
+# what the job and torch are told. By the sampler's address.
+_told_lengths: dict[int, tuple[weakref.ref[Any], int]] = {}
 
 
-def _has_plain_length(sampler: Any) -> bool:
-    """A sampler of the job's may find its length by shuffling, and so change what the job computes."""
-    length = getattr(type(sampler), "__len__", None)
-    if not str(getattr(length, "__module__", "")).startswith(("torch.", "accelerate.")):
-        return type(sampler) in (list, tuple, range)
-    inner = (vars(sampler).get(name) for name in ("sampler", "batch_sampler"))
-    return all(_has_plain_length(each) for each in inner if each is not None)
+def _note_length(sampler: Any, length: object) -> None:
+    if type(length) is int and definitions(type(sampler), "__weakref__"):
+        key = address(sampler)
+        _told_lengths[key] = weakref.ref(sampler, guard(lambda _: _told_lengths.pop(key, None))), length
+
+
+def _index_sampler(loader: Any) -> Any:
+    batches = fields(loader).get("batch_sampler")
+    return fields(loader).get("sampler") if batches is None else batches
 
 
 def _length(sampler: Any) -> int | None:
-    try:
-        return len(sampler) if _has_plain_length(sampler) else None
-    except (TypeError, NotImplementedError):
-        return None
+    data, parts = sys.modules["torch"].utils.data, fields(sampler)
+    measure = next(iter(definitions(type(sampler), "__len__")), None)
+    if measure is data.BatchSampler.__len__:
+        rows, size = _length(parts.get("sampler")), parts.get("batch_size")
+        if rows is not None and type(size) is int:
+            return (rows + (0 if parts.get("drop_last") is True else size - 1)) // size
+    if measure is data.DistributedSampler.__len__ or measure is data.WeightedRandomSampler.__len__:
+        return int(number(parts.get("num_samples")) or 0) or None
+    if measure is data.SubsetRandomSampler.__len__ and (rows := builtin_length(parts.get("indices"))):
+        return rows
+    return (
+        _told_lengths[address(sampler)][1] if address(sampler) in _told_lengths else builtin_length(sampler)
+    )
+
+
+def _length_of_loader(loader: object) -> int | None:
+    is_loader = issubclass(type(loader), sys.modules["torch"].utils.data.DataLoader)
+    return _length(_index_sampler(loader)) if is_loader else None
 
 
 def _on_iterate(iterator: Any, /, *_args: Any, **_kwargs: Any) -> None:
-    planner.follow(Pass(iterator, _length(iterator._index_sampler), _batches_yielded))
+    planner.follow(
+        Pass(
+            iterator,
+            length=lambda its: _length(fields(its).get("_index_sampler")),
+            position=lambda its: fields(its)["_num_yielded"],
+        )
+    )
 
 
-def _total_of(scheduler: Any) -> object:
-    fields = vars(scheduler)
-    if (name := _TOTALS.get(type(scheduler).__name__)) is not None:
-        return fields.get(name)
-    rule = next(iter(fields.get("lr_lambdas") or ()), None)  # as Hugging Face's schedules are made
-    return rule.keywords.get("num_training_steps") if isinstance(rule, functools.partial) else None
+def _total_of(scheduler: Any) -> float | None:
+    parts = fields(scheduler)
+    if (name := _TOTALS.get(name_of(type(scheduler)))) is not None:
+        return number(parts.get(name))
+    for rule in items_of(parts.get("lr_lambdas"), 1):
+        if type(rule) is functools.partial:  # as Hugging Face's schedules are made
+            return number(entry(rule.keywords, "num_training_steps"))
+    return None
 
 
 def _on_scheduler_step(scheduler: Any, /, *_args: Any, **_kwargs: Any) -> None:
-    fields, loop = vars(scheduler), planner.loop_of(scheduler)
+    parts, loop = fields(scheduler), planner.loop_of(scheduler)
     # Its constructor takes the first step.
     if (
-        fields.get("_step_count") == 1
-        and isinstance(total := _total_of(scheduler), (int, float))
+        number(parts.get("_step_count")) == 1
+        and (total := _total_of(scheduler)) is not None
         and total < 2**53
     ):
         planner.follow(loop := Counter(scheduler, total))
-    position = fields.get("last_epoch")
-    if isinstance(loop, Counter) and isinstance(position, (int, float)) and loop.advance(position):
+    position = number(parts.get("last_epoch"))
+    if isinstance(loop, Counter) and position is not None and loop.advance(position):
         planner.refresh_soon()
 
 
+def _hook_lengths(data: Any) -> None:
+    @guard
+    def on_range(indices: Any, sampler: Any, /) -> None:
+        if type(indices) is type(iter(range(0))):
+            _note_length(sampler, operator.length_hint(indices))
+
+    patch.on_result(data.SequentialSampler, "__iter__", on_range)
+    patch.on_result(data.RandomSampler, "num_samples", guard(lambda count, its: _note_length(its, count)))
+    patch.on_result(
+        data.DataLoader, "__len__", guard(lambda count, its: _note_length(_index_sampler(its), count))
+    )
+    measures.append(_length_of_loader)
+
+
 def install(torch: Any) -> None:
+    data = torch.utils.data
+    _hook_lengths(data)
     for name in ("__init__", "_reset"):  # persistent workers' iterator is only reset
-        patch.after(torch.utils.data.dataloader._BaseDataLoaderIter, name, dynamo.unseen(guard(_on_iterate)))
-    patch.after(torch.optim.lr_scheduler.LRScheduler, "step", dynamo.unseen(guard(_on_scheduler_step)))
+        patch.after(data.dataloader._BaseDataLoaderIter, name, guard(dynamo.unless_tracing(_on_iterate)))
+    patch.after(
+        torch.optim.lr_scheduler.LRScheduler, "step", guard(dynamo.unless_tracing(_on_scheduler_step))
+    )

@@ -7,6 +7,7 @@ import time
 from typing import Any
 
 from .._loops import Bar
+from .._passive import fields, number
 from .._plan import guard, planner
 from . import patch
 
@@ -24,14 +25,14 @@ def _on_start(bar: Any, /, *_args: Any, **_kwargs: Any) -> None:
 
 @guard
 def _on_draw(bar: Any, /, *_args: Any, **_kwargs: Any) -> None:
-    loop, fields = planner.loop_of(bar), vars(bar)
+    loop = planner.loop_of(bar)
     if not isinstance(loop, _TimedBar) or loop.thread != threading.get_ident():
         return
-    position, total = fields.get("n"), fields.get("total")
+    position, total = number(fields(bar).get("n")), number(fields(bar).get("total"))
     # A new description draws it too, with a count that may be out of date.
-    if not isinstance(position, (int, float)) or (loop.latest and loop.latest.position == position):
+    if position is None or (loop.latest and loop.latest.position == position):
         return
-    loop.total = total if isinstance(total, (int, float)) and 0 < total < 2**53 else None
+    loop.total = total if total is not None and 0 < total < 2**53 else None
     if loop.advance(position):
         planner.refresh_soon()
     first, latest = loop.first, loop.latest

@@ -11,8 +11,9 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from .._holders.buffers import Buffers
+from .._holders.unowned import Unowned
 from .._holders.wording import format_bytes
-from .._native import library
+from .._native import native
 
 _MOST_OBJECTS = 20_000  # some tens of milliseconds
 _MOST_GRAPH_NODES = 4_096
@@ -39,18 +40,16 @@ def _reachable(roots: Iterable[object]) -> dict[int, object]:
 
 
 def _weigh(values: Iterable[object], domain: str) -> float:
-    native = library().search_module
-    buffers, sizes = Buffers(native, domain), []
+    buffers = Buffers(native, domain)
+    sizes: list[float] = []
 
     def weigh_all() -> bool:
-        nodes = []
-        for value in values:
-            role = native.role(value)
-            sizes.append(buffers.share(value, role)[0])
-            nodes += [buffers.last_node(value)] if role == "tensor" else []
+        objects = [Unowned(native, value, (), native.glance(value)) for value in values]
+        sizes.extend(buffers.share(one)[0] for one in objects)
+        graphs = {buffers.sequence_of(one): one for one in objects if one.role == "tensor"}
         # The newest graph stands for all, since a failed pass's tensors share it.
-        if newest := max(filter(None, nodes), key=lambda node: int(node._sequence_nr()), default=None):
-            sizes.append(buffers.graph(newest, _MOST_GRAPH_NODES, lambda _: True))
+        if sequences := [sequence for sequence in graphs if sequence is not None]:
+            sizes.append(buffers.graph(graphs[max(sequences)], _MOST_GRAPH_NODES, float("inf")))
         return True
 
     buffers.reading(weigh_all)
@@ -65,7 +64,7 @@ def _kept_only_by(
     least = {name: max(share * limit, _LEAST_BYTES) for name, limit in limits.items()}
     used = {name: state["bytes"]["host.resident" if name == "host" else name] for name in limits}
     domains = [name for name in limits if used[name] >= least[name] and name not in ("shm", "pinned")]
-    if not roots or not domains or library().search_module is None:
+    if not roots or not domains or not native:
         return None
     kept = _reachable(roots)
     domains = [name for name in domains if _weigh(kept.values(), name) >= least[name]]

@@ -33,12 +33,16 @@ class Session:
         self._told_of_outputs = 0.0
         self._name_cells()
         shell.ast_transformers.append(self)
-        shell.events.register("post_run_cell", self._after_cell)
+        shell.events.register(
+            "post_run_cell", lambda result: self._after_cell(result)
+        )  # it reads the signature
         shell.register_magic_function(self._magic, magic_name="memvigil")
         if not hasattr(shell, "kernel"):
             return
         # Most kernels show what is written to the descriptor, but some hosted ones send that to a log.
-        if not getattr(sys.stderr, "_should_watch", False):
+        if getattr(sys.stderr, "_should_watch", False):
+            library().adopt_stderr()
+        else:
             COURIER.subscribe(self._show)
         sys.stderr.write(reports.death_of_last_kernel(shell))
 

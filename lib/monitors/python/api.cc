@@ -1,9 +1,7 @@
-#include "monitors/leak/python_api.h"
+#include "monitors/python/api.h"
 
 #include <dlfcn.h>
-#include <pthread.h>
 
-#include <climits>
 #include <exception>
 #include <string_view>
 
@@ -14,11 +12,6 @@ namespace memvigil::python {
 constinit Api api{};
 
 namespace {
-
-// Should the job save the threshold meanwhile and set it again later, its collector still runs.
-constexpr int kThresholdMargin = 50'000;
-
-constinit int raised_threshold = 0;  // 0 while it is the job's own
 
 template <typename T>
 bool look_up(T& target, const char* name) {
@@ -31,21 +24,14 @@ bool look_up_symbols() {
 #define MEMVIGIL_FUNCTION(result, name, ...) found = found && look_up(api.name, #name);
   MEMVIGIL_PYTHON_FUNCTIONS(MEMVIGIL_FUNCTION)
 #undef MEMVIGIL_FUNCTION
-#define MEMVIGIL_TYPE(name) found = found && look_up(api.name, #name);
-  MEMVIGIL_PYTHON_TYPES(MEMVIGIL_TYPE)
-#undef MEMVIGIL_TYPE
+#define MEMVIGIL_OBJECT(name) found = found && look_up(api.name, #name);
+  MEMVIGIL_PYTHON_OBJECTS(MEMVIGIL_OBJECT)
+#undef MEMVIGIL_OBJECT
 #define MEMVIGIL_FUNCTION(result, name, ...) look_up(api.name, #name);
-  MEMVIGIL_NEWER_PYTHON_FUNCTIONS(MEMVIGIL_FUNCTION)
+  MEMVIGIL_SOME_PYTHON_FUNCTIONS(MEMVIGIL_FUNCTION)
 #undef MEMVIGIL_FUNCTION
   dlerror();  // NOLINT(concurrency-mt-unsafe): the job must not find our failures there
   return found;
-}
-
-int& young_threshold() { return *reinterpret_cast<int*>(api.generations + 16); }
-
-void restore_threshold() {
-  if (raised_threshold != 0 && young_threshold() == raised_threshold) young_threshold() -= kThresholdMargin;
-  raised_threshold = 0;
 }
 
 // A new object is the last of the youngest generation, whose list is a ring.
@@ -64,10 +50,7 @@ char* find_generations() {
 
 bool bind() {
   static constinit const bool* symbols_found = nullptr;
-  if (symbols_found == nullptr) {
-    symbols_found = new bool(look_up_symbols());
-    pthread_atfork(nullptr, nullptr, restore_threshold);
-  }
+  if (symbols_found == nullptr) symbols_found = new bool(look_up_symbols());
   if (!*symbols_found || api.PyInterpreterState_Get() != api.PyInterpreterState_Main()) return false;
   const std::string_view version = api.Py_GetVersion();
   api.free_threaded = contains(version, "free-threading");
@@ -106,18 +89,11 @@ void with_threads_stopped(const std::function<void()>& work) {
   if (call.error) std::rethrow_exception(call.error);
 }
 
-// Not gc.disable(): another thread may do the same meanwhile, and that would be undone. A free-threaded
-// collector waits for a quarter as many new objects as there are old ones, which a search never makes.
-Object call_unobserved(Object function, Object argument) {
-  const bool raises = api.generations != nullptr && raised_threshold == 0 && young_threshold() > 0 &&
-                      young_threshold() < INT_MAX - kThresholdMargin;
-  if (raises) raised_threshold = young_threshold() += kThresholdMargin;
-  void* thread = api.PyThreadState_Get();
-  if (api.PyThreadState_EnterTracing != nullptr) api.PyThreadState_EnterTracing(thread);
-  Object result = api.PyObject_CallFunctionObjArgs(function, argument, nullptr);
-  if (api.PyThreadState_LeaveTracing != nullptr) api.PyThreadState_LeaveTracing(thread);
-  if (raises) restore_threshold();
-  return result;
+Object vectorcall(Object callable, const Object* arguments, size_t count, Object keywords) {
+  if (api.PyObject_Vectorcall != nullptr)
+    return api.PyObject_Vectorcall(callable, arguments, count, keywords);
+  return api._PyObject_MakeTpCall(api.PyThreadState_Get(), callable, arguments, count & PTRDIFF_MAX,
+                                  keywords);
 }
 
 bool is_collector_enabled() {
