@@ -23,7 +23,8 @@ target_include_directories(memvigil PRIVATE hooks
                            INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_link_libraries(memvigil PRIVATE room_agent ${CMAKE_DL_LIBS} pthread)
 target_compile_options(memvigil PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O2 -fno-builtin-malloc -fno-builtin-free>)
-set_source_files_properties(hooks/heap.cc hooks/items.cc hooks/operators.cc hooks/device/cpu_tensors.cc
+set_source_files_properties(hooks/confinement.cc hooks/heap.cc hooks/items.cc hooks/operators.cc
+                            hooks/programs.cc hooks/standing_aside.cc hooks/device/cpu_tensors.cc
                             PROPERTIES COMPILE_OPTIONS -fno-exceptions
                             SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_options(memvigil PRIVATE -fuse-ld=bfd -static-libstdc++ -static-libgcc
@@ -31,11 +32,25 @@ target_link_options(memvigil PRIVATE -fuse-ld=bfd -static-libstdc++ -static-libg
 # Before glibc 2.34 shm_open is in librt, and the hook can forward only to a library that is loaded.
 target_link_libraries(memvigil PRIVATE -Wl,--push-state,--no-as-needed rt -Wl,--pop-state)
 # Nothing within the library refers to the C ABI, so the linker is told to.
-target_link_options(memvigil PRIVATE LINKER:--undefined=memvigil_version,--undefined=memvigil_search_module)
+target_link_options(memvigil PRIVATE LINKER:--undefined=memvigil_version,--undefined=memvigil_search_module,--undefined=memvigil_say)
 foreach(symbol malloc calloc realloc free _Znwm _Znam _ZnwmRKSt9nothrow_t _ZnamRKSt9nothrow_t _ZdlPv _ZdaPv _ZdlPvm _ZdaPvm)
   target_link_options(memvigil PRIVATE LINKER:--wrap=${symbol})
 endforeach()
-set_target_properties(memvigil PROPERTIES LINK_DEPENDS ${export_list})
+
+# So that any loader accepts the library. The tool runs on the machine that builds.
+set(loosen ${PROJECT_BINARY_DIR}/loosen-imports)
+add_custom_command(OUTPUT ${loosen} DEPENDS cmake/loosen_imports.cc hooks/glibc_floor.h
+                   COMMAND $<IF:$<BOOL:${CMAKE_CROSSCOMPILING}>,c++,${CMAKE_CXX_COMPILER}> -std=c++20 -static-libstdc++
+                           -static-libgcc ${PROJECT_SOURCE_DIR}/cmake/loosen_imports.cc -o ${loosen})
+add_custom_target(loosen_imports DEPENDS ${loosen})
+add_dependencies(memvigil loosen_imports)
+add_custom_command(TARGET memvigil POST_BUILD COMMAND ${loosen} $<TARGET_FILE:memvigil>)
+include(CheckLinkerFlag)
+check_linker_flag(CXX LINKER:--fatal-warnings,-z,nopack-relative-relocs linker_can_pack_relocations)
+if(linker_can_pack_relocations)
+  target_link_options(memvigil PRIVATE LINKER:-z,nopack-relative-relocs)
+endif()
+set_target_properties(memvigil PROPERTIES LINK_DEPENDS "${export_list};${loosen}")
 
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib/memvigil/python)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/bindings/python/memvigil ${PROJECT_BINARY_DIR}/lib/memvigil/python/memvigil SYMBOLIC)

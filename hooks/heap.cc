@@ -88,7 +88,18 @@ void* allocate_rarely(size_t size, Forward forward) {
   return next_is_ready() ? checked(forward(), size) : nullptr;
 }
 
+constinit std::atomic<size_t> spared_requests = 0;
+
+void* allocate_if_heap_is_spared(size_t size) {
+  void* block = HeapLeftAlone::is_wanted() ? allocate_early(size) : nullptr;
+  if (block == nullptr) return nullptr;
+  ++spared_requests;
+  pass_over_sample(size);
+  return block;
+}
+
 [[gnu::noinline]] void* calloc_slowly(size_t count, size_t size) {
+  if (void* block = allocate_if_heap_is_spared(saturated_product(count, size))) return block;
   return allocate_slowly(saturated_product(count, size), [=] { return next.calloc(count, size); });
 }
 
@@ -104,6 +115,7 @@ void* allocate_rarely(size_t size, Forward forward) {
 }
 
 [[gnu::noinline]] void* realloc_slowly(void* block, size_t size, bool due) {
+  if (due && block == nullptr && HeapLeftAlone::is_wanted()) return malloc_slowly(size);
   if (is_early_block(block)) {
     void* moved = due ? malloc_slowly(size) : fast_routes.malloc.load()(size);
     if (moved != nullptr) std::memcpy(moved, block, std::min(size, early_block_size(block)));
@@ -143,6 +155,7 @@ constinit FastRoutes fast_routes{
     }};
 
 [[gnu::noinline]] void* malloc_slowly(size_t size) noexcept {
+  if (void* block = allocate_if_heap_is_spared(size)) return block;
   return allocate_slowly(size, [=] { return next.malloc(size); });
 }
 
@@ -160,9 +173,12 @@ void* hooked_memalign(size_t alignment, size_t size) noexcept {
 bool malloc_reaches_hooks() {
   auto* allocate = reinterpret_cast<void* (*)(size_t)>(dlsym(RTLD_DEFAULT, "malloc"));
   auto* release = reinterpret_cast<void (*)(void*)>(dlsym(RTLD_DEFAULT, "free"));
-  const size_t countdown = std::exchange(bytes_until_sample, SIZE_MAX);
+  const HeapLeftAlone from_reserve;
+  const size_t countdown = std::exchange(bytes_until_sample, 0);
+  const size_t asked_before = spared_requests;
   release(allocate(1));
-  return std::exchange(bytes_until_sample, countdown) != SIZE_MAX;
+  bytes_until_sample = countdown;
+  return spared_requests != asked_before;
 }
 
 }  // namespace memvigil

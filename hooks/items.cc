@@ -15,6 +15,7 @@
 #include <span>
 
 #include "device/loader.h"
+#include "intake/child_environment.h"
 #include "intake/item_events.h"
 #include "item_symbols.h"
 
@@ -102,6 +103,7 @@ void find_item_functions() {
   Word hook_##name(Word a, Word b, Word c, Word d) {                                                     \
     constexpr Domain kDomain =                                                                           \
         std::string_view(#name) == "pthread_create" ? Domain::threads() : Domain::descriptors();         \
+    if constexpr (std::string_view(#name) == "popen") adapt_own_environment();                           \
     const Function known = next_##name.function.load(std::memory_order_relaxed);                         \
     if (known != nullptr && !records_items(kDomain)) [[likely]]                                          \
       return known(a, b, c, d);                                                                          \

@@ -1,6 +1,7 @@
 #include "loaded_module.h"
 
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -10,6 +11,10 @@
 #include "base/fork_reset.h"
 #include "base/sync.h"
 #include "base/text.h"
+#include "raw_syscall.h"
+
+// Set by the linker: this library's first byte.
+extern "C" __attribute__((visibility("hidden"))) const Elf64_Ehdr __ehdr_start;
 
 namespace memvigil {
 namespace {
@@ -40,10 +45,24 @@ const T* table_of(const link_map& module, ElfW(Sxword) tag) {
   return static_cast<const T*>(dynamic_table(&module, tag));
 }
 
-uint32_t gnu_hash(std::string_view name) {
+uint32_t gnu_hash(const char* name) {
   uint32_t hash = 5381;
-  for (const unsigned char letter : name) hash = hash * 33 + letter;
+  for (; *name != '\0'; ++name) hash = hash * 33 + static_cast<unsigned char>(*name);
   return hash;
+}
+
+void* address_if_named(const link_map& module, uint32_t index, const char* name) {
+  constexpr ElfW(Versym) kOldVersion = 0x8000;
+  const ElfW(Sym)& symbol = table_of<ElfW(Sym)>(module, DT_SYMTAB)[index];
+  const char* own_name = table_of<char>(module, DT_STRTAB) + symbol.st_name;
+  if (symbol.st_shndx == SHN_UNDEF || !text_begins_with(own_name, name) || !text_begins_with(name, own_name))
+    return nullptr;
+  const auto* versions = table_of<ElfW(Versym)>(module, DT_VERSYM);
+  if (versions != nullptr && (versions[index] & kOldVersion) != 0) return nullptr;
+  const ElfW(Addr) address = module.l_addr + symbol.st_value;
+  // With no capabilities named, aarch64's choosers give their plainest function.
+  if (ELF64_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC) return std::bit_cast<void* (*)(uint64_t)>(address)(0);
+  return std::bit_cast<void*>(address);
 }
 
 }  // namespace
@@ -62,19 +81,31 @@ const void* dynamic_table(const link_map* module, ElfW(Sxword) tag) {
   return std::bit_cast<const void*>(address < module->l_addr ? address + module->l_addr : address);
 }
 
-void* defined_in(const link_map* module, std::string_view name) {
+bool text_begins_with(const char* text, const char* start) {
+  for (; *start != '\0'; ++text, ++start) {
+    if (*text != *start) return false;
+  }
+  return true;
+}
+
+void* defined_in(const link_map* module, const char* name) {
   const auto* header = table_of<uint32_t>(*module, DT_GNU_HASH);
-  if (header == nullptr || header[0] == 0) return nullptr;
-  const auto* symbols = table_of<ElfW(Sym)>(*module, DT_SYMTAB);
-  const auto* names = table_of<char>(*module, DT_STRTAB);
+  if (header == nullptr) {
+    const auto* old_header = table_of<uint32_t>(*module, DT_HASH);
+    for (uint32_t index = 1; old_header != nullptr && index < old_header[1]; ++index) {
+      if (void* found = address_if_named(*module, index, name)) return found;
+    }
+    return nullptr;
+  }
+  if (header[0] == 0) return nullptr;
   const uint32_t* buckets = header + 4 + header[2] * (sizeof(ElfW(Addr)) / sizeof(uint32_t));
   const uint32_t* chains = buckets + header[0];
-  for (uint32_t index = buckets[gnu_hash(name) % header[0]]; index != 0; ++index) {
-    const ElfW(Sym)& symbol = symbols[index];
-    if (symbol.st_shndx != SHN_UNDEF && names + symbol.st_name == name) {
-      return std::bit_cast<void*>(module->l_addr + symbol.st_value);
-    }
-    if ((chains[index - header[1]] & 1) != 0) break;
+  const uint32_t hash = gnu_hash(name);
+  for (uint32_t index = buckets[hash % header[0]]; index != 0; ++index) {
+    const uint32_t link = chains[index - header[1]];
+    if (void* found = (link | 1) == (hash | 1) ? address_if_named(*module, index, name) : nullptr)
+      return found;
+    if ((link & 1) != 0) break;
   }
   return nullptr;
 }
@@ -96,6 +127,13 @@ LoadedModule::LoadedModule(const dl_phdr_info& info) : segments_(info.dlpi_phdr,
   }
   symbols_ = table_of<ElfW(Sym)>(map_, DT_SYMTAB);
   names_ = table_of<char>(map_, DT_STRTAB);
+}
+
+LoadedModule LoadedModule::own() {
+  return LoadedModule({.dlpi_addr = std::bit_cast<ElfW(Addr)>(&__ehdr_start),
+                       .dlpi_name = "",
+                       .dlpi_phdr = at_offset<ElfW(Phdr)>(&__ehdr_start, __ehdr_start.e_phoff),
+                       .dlpi_phnum = __ehdr_start.e_phnum});
 }
 
 LoadedModule LoadedModule::around(const void* address) {
@@ -182,10 +220,13 @@ void LoadedModule::rebind(const Reference& reference, void* target) const {
   char* page = std::bit_cast<char*>(address & -page_size);
   // The loader seals RELRO up to its last whole page.
   const bool is_sealed = segment_at(page + page_size - 1, PT_GNU_RELRO) != nullptr;
+  const auto protect = [&](int rights) {
+    return raw_syscall(SYS_mprotect, std::bit_cast<long>(page), static_cast<long>(page_size), rights) == 0;
+  };
   const std::lock_guard lock(unsealing_mutex);
-  if (is_sealed && mprotect(page, page_size, PROT_READ | PROT_WRITE) != 0) return;
+  if (is_sealed && !protect(PROT_READ | PROT_WRITE)) return;
   std::atomic_ref(*reference.slot).store(target, std::memory_order_release);
-  if (is_sealed) mprotect(page, page_size, PROT_READ);
+  if (is_sealed) protect(PROT_READ);
 }
 
 }  // namespace memvigil

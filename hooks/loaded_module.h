@@ -13,8 +13,10 @@ namespace memvigil {
 const void* dynamic_table(const link_map* module, ElfW(Sxword) tag);
 size_t dynamic_value(const link_map* module, ElfW(Sxword) tag);
 
-// In `module` alone.
-void* defined_in(const link_map* module, std::string_view name);
+// These two call nothing in libc, which may not be ready.
+bool text_begins_with(const char* text, const char* start);
+// In `module` alone, and in its default version.
+void* defined_in(const link_map* module, const char* name);
 
 // Whether it lists a library as needed whose file name starts so.
 bool needs_library(const link_map* module, std::string_view name_start);
@@ -31,6 +33,7 @@ struct Reference {
 class LoadedModule {
  public:
   explicit LoadedModule(const dl_phdr_info& info);
+  static LoadedModule own();
   // Unlike dladdr, this reads no symbol table.
   static LoadedModule around(const void* address);
   // In the order of loading.

@@ -6,8 +6,11 @@
 #include <cerrno>
 
 #include "device/loader.h"
+#include "intake/process_events.h"
 #include "stack/code_range.h"
 #include "stack/python_frames.h"
+#include "stack/unwind_tables.h"
+#include "standing_aside.h"
 #include "track/heap_samples.h"
 
 namespace memvigil {
@@ -21,6 +24,7 @@ constexpr size_t kEarlyHeader = 16;
 constinit std::atomic<bool> next_resolved = false;
 __thread bool resolving_next __attribute__((tls_model("initial-exec"))) = false;
 __thread bool loader_reserve_open __attribute__((tls_model("initial-exec"))) = false;
+__thread int heap_sparers __attribute__((tls_model("initial-exec"))) = 0;
 alignas(kEarlyHeader) constinit std::array<char, 64 << 10> early_memory{};
 constinit std::atomic<size_t> early_used = 0;
 constinit CodeRange allocator_code;
@@ -40,7 +44,12 @@ bool next_is_ready() {
 #undef MEMVIGIL_RESOLVE
   allocator_code = segment_around(std::bit_cast<uintptr_t>(next.malloc));
   interpreter_code = segment_around(python_interpreter_address());
-  find_system_code();
+  if (has_unfit_libc()) {
+    on_unfit_libc();
+  } else {
+    find_system_code();
+    note_loaded_modules();
+  }
   errno = saved_errno;
   resolving_next = false;
   next_resolved.store(true, std::memory_order_release);
@@ -70,6 +79,10 @@ size_t early_block_size(const void* block) {
 LoaderReserve::LoaderReserve() { loader_reserve_open = true; }
 LoaderReserve::~LoaderReserve() { loader_reserve_open = false; }
 bool LoaderReserve::is_open() { return loader_reserve_open; }
+
+HeapLeftAlone::HeapLeftAlone() { ++heap_sparers; }
+HeapLeftAlone::~HeapLeftAlone() { --heap_sparers; }
+bool HeapLeftAlone::is_wanted() { return heap_sparers > 0; }
 
 bool is_allocator_code(const void* address) { return allocator_code.holds(address); }
 bool is_interpreter_code(const void* address) { return interpreter_code.holds(address); }

@@ -24,6 +24,8 @@ extern NextFunctions next __attribute__((visibility("hidden")));
 // Looks them up at the first call of any hook, which may come before any constructor has run.
 // False while this thread is in the midst of that: dlsym() may itself allocate.
 bool next_is_ready();
+// For functions that dlsym() does not call.
+inline const NextFunctions& ready_next() { return next_is_ready(), next; }
 
 // Memory for such calls, zeroed and never reused. Frees of it always take the slow path.
 void* allocate_early(size_t size);
@@ -38,6 +40,17 @@ class LoaderReserve {
   LoaderReserve& operator=(const LoaderReserve&) = delete;
   ~LoaderReserve();
   static bool is_open();
+};
+
+// While one exists, this thread's requests are served from it first. So memvigil's own calls of libc do not
+// start the job's heap, which a program may never need.
+class HeapLeftAlone {
+ public:
+  HeapLeftAlone();
+  HeapLeftAlone(const HeapLeftAlone&) = delete;
+  HeapLeftAlone& operator=(const HeapLeftAlone&) = delete;
+  ~HeapLeftAlone();
+  static bool is_wanted();
 };
 
 // An allocator's own mappings are counted as the blocks that it makes of them.

@@ -16,6 +16,7 @@
 #include "heap.h"
 #include "next.h"
 #include "own_exports.h"
+#include "standing_aside.h"
 
 namespace memvigil {
 namespace {
@@ -53,6 +54,7 @@ void* find_callers_operator(const char* name, const void* caller) {
   const ReentryGuard guard;
   const LoaderReserve reserve;
   void* function = device::find_next(name);
+  if (has_unfit_libc()) return function;
   Dl_info library{};
   if (function == nullptr && dladdr(caller, &library) != 0)
     function = find_in_library(library.dli_fname, name, RTLD_NOLOAD);
@@ -102,6 +104,10 @@ struct Operator {
 
 void choose_operator_route() {
   if (operator_route != OperatorRoute::kUnknown || !next_is_ready()) return;
+  if (stands_aside()) {
+    operator_route = OperatorRoute::kForward;
+    return;
+  }
   const ReentryGuard guard;
   const void* next_new = device::find_next("_Znwm");
   // A program's own operator new must see what the runtime's other forms pass on to it.

@@ -7,13 +7,8 @@
 
 #include "loaded_module.h"
 
-// Set by the linker: this library's first byte.
-extern "C" __attribute__((visibility("hidden"))) const Elf64_Ehdr __ehdr_start;
-
 namespace memvigil {
 namespace {
-
-link_map own_map() { return {.l_addr = std::bit_cast<uintptr_t>(&__ehdr_start), .l_ld = _DYNAMIC}; }
 
 int is_linked_to_memvigil(dl_phdr_info* module, size_t /*size*/, void* /*unused*/) {
   return needs_library(LoadedModule(*module).map(), "libmemvigil") ? 1 : 0;
@@ -22,11 +17,15 @@ int is_linked_to_memvigil(dl_phdr_info* module, size_t /*size*/, void* /*unused*
 }  // namespace
 
 bool withdraw_exports(bool (*is_chosen)(std::string_view)) {
-  if (dl_iterate_phdr(is_linked_to_memvigil, nullptr) != 0) return false;
+  return dl_iterate_phdr(is_linked_to_memvigil, nullptr) == 0 && withdraw_exports_even_if_linked(is_chosen);
+}
+
+bool withdraw_exports_even_if_linked(bool (*is_chosen)(std::string_view)) {
   // GNU ld puts the strings straight after the symbols, in the first segment.
-  const link_map own = own_map();
+  const link_map own = *LoadedModule::own().map();
   const uintptr_t base = own.l_addr;
-  const auto* first_segment = std::bit_cast<const Elf64_Phdr*>(base + __ehdr_start.e_phoff);
+  const auto* first_segment =
+      std::bit_cast<const Elf64_Phdr*>(base + std::bit_cast<const Elf64_Ehdr*>(base)->e_phoff);
   const auto symbols = std::bit_cast<uintptr_t>(dynamic_table(&own, DT_SYMTAB));
   const auto strings = std::bit_cast<uintptr_t>(dynamic_table(&own, DT_STRTAB));
   if (first_segment->p_type != PT_LOAD || strings < symbols || strings - base > first_segment->p_filesz)
@@ -43,9 +42,6 @@ bool withdraw_exports(bool (*is_chosen)(std::string_view)) {
   return true;
 }
 
-void* own_export(std::string_view name) {
-  const link_map own = own_map();
-  return defined_in(&own, name);
-}
+void* own_export(const char* name) { return defined_in(LoadedModule::own().map(), name); }
 
 }  // namespace memvigil

@@ -5,32 +5,62 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdlib>
 
+#include "base/text.h"
 #include "device/loader.h"
 #include "heap.h"
+#include "intake/child_environment.h"
 #include "intake/process_events.h"
 #include "items.h"
 #include "next.h"
 #include "operators.h"
+#include "raw_syscall.h"
 #include "rebinding.h"
+#include "stack/code_range.h"
+#include "standing_aside.h"
 
 namespace memvigil {
 namespace {
 
-[[gnu::constructor]] void begin_at_load() {
-  const int saved_errno = errno;
-  next_is_ready();
+// Whoever links or imports the library there means to be watched. Whoever inherits a preload does not.
+void tell_of_unfit_libc() {
+  constexpr std::string_view kWarning =
+      "memvigil: warning: this process is not watched, since its C library is not the glibc that "
+      "libmemvigil.so was built for, or a later one. Use the wheel, or build memvigil on this system\n";
+  const char* preload = std::getenv("LD_PRELOAD");
+  if (preload == nullptr || !contains(preload, "memvigil"))
+    raw_syscall(SYS_write, STDERR_FILENO, std::bit_cast<long>(kWarning.data()), kWarning.size());
+}
+
+void begin_as_preloaded(std::span<char*> words) {
+  const HeapLeftAlone unless_started;
   find_item_functions();
   choose_operator_route();
-  // This also wakes the allocator, whose fork handlers must be registered before ours.
   if (malloc_reaches_hooks()) {
-    on_library_load(nullptr);
-  } else if (device::is_loaded_late()) {
-    on_late_library_load(device::own_module()->l_name, start_rebinding);
+    // Another allocator's fork handlers must be registered before ours, and its first call does that.
+    if (!system_code().libc.holds(reinterpret_cast<const void*>(next.malloc))) next.free(next.malloc(1));
+    return on_library_load(words, true, nullptr);
+  }
+  Dl_info owner{};
+  dladdr(dlsym(RTLD_DEFAULT, "malloc"), &owner);
+  on_library_load(words, false, owner.dli_fname != nullptr ? owner.dli_fname : "another library");
+}
+
+// Only glibc gives a constructor these arguments.
+[[gnu::constructor]] void begin_at_load(int count, char** arguments) {
+  const int saved_errno = errno;
+  next_is_ready();
+  if (has_unfit_libc()) {
+    tell_of_unfit_libc();
+  } else if (const std::span words(arguments, count); device::is_loaded_late()) {
+    find_item_functions();
+    choose_operator_route();
+    on_late_library_load(words, device::own_module()->l_name, start_rebinding);
+  } else if (stands_aside()) {
+    on_library_load(words, false, nullptr);
   } else {
-    Dl_info owner{};
-    dladdr(dlsym(RTLD_DEFAULT, "malloc"), &owner);
-    on_library_load(owner.dli_fname != nullptr ? owner.dli_fname : "another library");
+    begin_as_preloaded(words);
   }
   errno = saved_errno;
 }
@@ -64,7 +94,9 @@ MEMVIGIL_HOOK int unshare(int flags) noexcept {
 }
 
 MEMVIGIL_HOOK int setns(int descriptor, int type) noexcept {
-  return without_own_threads([=] { return next.setns(descriptor, type); });
+  const int result = without_own_threads([=] { return next.setns(descriptor, type); });
+  if (result == 0 && (type == 0 || (type & CLONE_NEWNS) != 0)) note_change_of_view();
+  return result;
 }
 
 // Loader workers leave this way, and would otherwise look as if they had been killed.

@@ -17,6 +17,8 @@
 #include "operators.h"
 #include "own_exports.h"
 #include "stack/loader_gate.h"
+#include "stack/unwind_tables.h"
+#include "standing_aside.h"
 
 namespace memvigil {
 namespace {
@@ -130,13 +132,6 @@ void rebind_new_modules() {
   rebind_host_references(std::span(modules).last(std::min(fresh, modules.size())));
 }
 
-// A sanitizer's operator delete must get what its operator new made, and its books must stay its own.
-bool has_sanitizer() {
-  const bool found = device::find_next("__sanitizer_set_report_path") != nullptr;
-  dlerror();
-  return found;
-}
-
 // Profilers such as memray write to the same places, and put the originals back when they are done.
 void name_witness() {
   const void* interpreter = device::glibc_dlsym()(RTLD_DEFAULT, "PyMem_RawMalloc");
@@ -157,7 +152,7 @@ bool start_rebinding() {
   const auto is_hook = [](std::string_view name) {
     return !name.starts_with("memvigil_") && name != "__gmon_start__";
   };
-  if (has_sanitizer() || !withdraw_exports(is_hook)) return false;
+  if (stands_aside() || !withdraw_exports(is_hook)) return false;
   // So that the modules to come find __gmon_start__.
   if (dlopen(device::own_module()->l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL) == nullptr) return false;
   host_hooks = list_host_hooks();
@@ -186,6 +181,8 @@ void rebind_if_new(void* handle) {
 // instead would lose the caller's RUNPATH.
 extern "C" __attribute__((visibility("default"))) void __gmon_start__() {
   void* caller = __builtin_return_address(0);
+  if (stands_aside()) return stand_aside();
+  note_loaded_modules();
   if (!is_rebinding()) {
     const ReentryGuard guard;
     device::check_device_references(LoadedModule::around(caller));

@@ -74,10 +74,11 @@
   X(_ZN3c109alloc_cpuEm, AllocateCpuTensor, 1) \
   X(_ZN3c108free_cpuEPv, FreeCpuTensor, 1)
 
-// What finds the functions above: see lookup.cc and ../rebinding.cc.
+// What finds the functions above: see lookup.cc and ../rebinding.cc. The last is for ../standing_aside.cc.
 #define MEMVIGIL_LOADER_SYMBOLS(X) \
   X(dlsym) \
-  X(__gmon_start__)
+  X(__gmon_start__) \
+  X(dl_iterate_phdr)
 
 // clang-format on
 

@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "base/text.h"
+#include "standing_aside.h"
 
 namespace memvigil::device {
 namespace {
@@ -96,6 +97,10 @@ bool is_loaded_late() {
 }
 
 void* find_next(const char* name) {
+  if (stands_aside()) {
+    stand_aside();
+    return find_hidden_definition(name);
+  }
   if (!is_loaded_late()) {
     void* volatile next = glibc_dlsym()(RTLD_NEXT, name);  // no tail call: it goes by the return address
     return next;

@@ -4,13 +4,17 @@
 #include <dlfcn.h>
 
 #include "base/reentry.h"
+#include "confinement.h"
 #include "device/hooked.h"
 #include "device/loader.h"
 #include "intake/java_events.h"
 #include "rebinding.h"
+#include "standing_aside.h"
 
 namespace memvigil::device {
 namespace {
+
+using std::string_view_literals::operator""sv;
 
 bool loaded_before_memvigil(const link_map* module) {
   for (const link_map* earlier = own_module()->l_prev; earlier != nullptr; earlier = earlier->l_prev) {
@@ -60,9 +64,12 @@ void* look_up_jvm(void* handle, const char* name) {
 
 extern "C" Dlsym memvigil_route_dlsym(void* handle, const char* name, const void* return_address) {
   const Dlsym next = next_dlsym();
+  if (stands_aside()) return next;
   rebind_if_new(handle);
   const bool is_in_library = handle != RTLD_NEXT && handle != RTLD_DEFAULT;
   if (is_in_library && name != nullptr && begins_with(name, "JNI_CreateJavaVM")) return look_up_jvm;
+  if (handle != RTLD_NEXT && name != nullptr && (name == "prctl"sv || name == "syscall"sv))
+    return look_up_confining;
   if (!symbol_named(name)) return next;
   // Nothing of a late memvigil's hides a definition, so only the caller's scope must be kept.
   if (is_rebinding() && !is_in_library) return next;

@@ -111,7 +111,8 @@ CauseWords word_device_cause(std::optional<LeakClass> leak_class, const LeakCirc
 CauseWords word_cause(std::optional<LeakClass> leak_class, const LeakCircumstances& circumstances) {
   const std::string bytes = format_bytes(circumstances.cause.bytes);
   if (!leak_class && !circumstances.interposed) {
-    return {"malloc is not interposed, so no line can be named", "start the job with `memvigil run --`"};
+    return {"malloc is not interposed, so no line can be named",
+            "start the job with `memvigil run --`, in a build with no sanitizer or built-in allocator"};
   }
   if (!leak_class)
     return {"the kernel counts more, but no malloc or mmap that memvigil sees explains it", ""};

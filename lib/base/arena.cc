@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
 #include <cstdint>
 #include <cstring>
@@ -25,11 +26,13 @@ constexpr size_t kChunk = size_t{1} << 20;
 constexpr size_t kOwnMapping = 1;  // set in `capacity`
 
 // Address space taken in advance, so that a job that has exhausted its own can still be reported on.
-alignas(16) std::array<char, 2 * kChunk> reserve;
+alignas(16) std::array<char, 3 * kChunk> reserve;
+// Its first part is used first, which spares a small process every system call.
+constexpr size_t kFirstUsed = kChunk + kChunk / 4;
 
 constinit Mutex mutex;
 constinit std::array<Block*, 256> free_lists{};
-constinit size_t reserve_used = 0;
+constinit std::atomic<size_t> reserve_used = 0;
 constinit char* chunk_next = nullptr;
 constinit size_t chunk_left = 0;
 
@@ -56,8 +59,7 @@ char* take_reserve(size_t size) {
 }
 
 char* carve(size_t capacity) {
-  // The first part of the reserve spares short processes a system call.
-  if (reserve_used + capacity <= reserve.size() / 8) return take_reserve(capacity);
+  if (reserve_used + capacity <= kFirstUsed) return take_reserve(capacity);
   if (capacity > chunk_left) {
     char* chunk = capacity <= kChunk ? map_pages(kChunk) : nullptr;
     if (chunk == nullptr) return take_reserve(capacity);
@@ -83,7 +85,7 @@ constexpr double kLockPatience = 10;
 void* allocate(size_t size) noexcept {
   if (size > SIZE_MAX / 4) return nullptr;
   const size_t capacity = round_to_class(size + sizeof(Block));
-  if (capacity > kLargestPooled) {
+  if (capacity > kLargestPooled && reserve_used + capacity > kFirstUsed) {
     if (char* pages = map_pages(capacity)) return hand_out(pages, capacity | kOwnMapping);
   }
   if (!mutex.try_lock_for(kLockPatience)) return nullptr;

@@ -14,6 +14,10 @@ HeapRequest before_allocation(size_t size) noexcept {
     pass_over_sample(size);
     return request;
   }
+  if (is_passive()) {
+    stop_sampling();
+    return request;
+  }
   const int saved_errno = errno;
   request.weight = take_sample(size);
   errno = saved_errno;

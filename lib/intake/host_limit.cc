@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "base/fork_reset.h"
 #include "intake/watch_request.h"
 #include "probe/limits.h"
 #include "runtime/process_state.h"
@@ -13,6 +14,13 @@ namespace {
 constinit std::atomic<int64_t> known_host_limit = 0;
 constinit std::atomic<int64_t> rlimit_check_due = 0;
 constinit std::atomic<bool> can_fail = false;
+constinit std::atomic<bool> has_read_rlimits = false;
+
+// A child often sets limits of its own.
+[[gnu::init_priority(ForkReset::kPriority)]] const ForkReset host_limit_reset([] {
+  has_read_rlimits = false;
+  rlimit_check_due = 0;
+});
 
 Limit read_host_limit() {
   const auto budgets = read_host_budgets(find_own_memory_cgroups(), {}, settings().limit);
@@ -25,6 +33,7 @@ Limit read_host_limit() {
 
 void report_refusal(const HostRefusal& refusal) {
   if (!owns_process_state()) return;
+  allow_borrowed_frames(true);
   const StackSample stack;
   // Without its threads, this one would write the run file itself, and a hung disk would hang the job.
   request_threads_from_allocator(Threads::kAll, stack);
@@ -57,11 +66,14 @@ bool report_if_over_cap(size_t size) {
 
 void check_rlimits(int64_t allocated_bytes) {
   constexpr int64_t kBytesBetweenChecks = 16 * kMiB;
-  if (can_fail.load(std::memory_order_relaxed) || (rlimit_check_due -= allocated_bytes) > 0) return;
+  if (can_fail.load(std::memory_order_relaxed) || !intake_listener().is_watching() ||
+      (rlimit_check_due -= allocated_bytes) > 0)
+    return;
   rlimit_check_due = kBytesBetweenChecks;
   if (smallest_memory_rlimit()) can_fail = true;
+  has_read_rlimits = true;
 }
 
-bool small_requests_can_fail() noexcept { return can_fail.load(std::memory_order_relaxed); }
+bool small_requests_can_fail() noexcept { return (can_fail || !has_read_rlimits) && !is_passive(); }
 
 }  // namespace memvigil

@@ -20,9 +20,9 @@ bool report_if_over_cap(size_t size);
 
 void report_failed(Domain domain, uint64_t bytes);
 
-// Looks now and then, by the bytes allocated, for an rlimit that the job has set.
+// Looks now and then, by the bytes allocated, for an rlimit that a watched job has set.
 void check_rlimits(int64_t allocated_bytes);
-// True once even a small request can fail, so that the hooks must look at every result.
+// Whether the hooks must look at every result: until the rlimits have been read, and if there are any.
 bool small_requests_can_fail() noexcept;
 
 }  // namespace memvigil

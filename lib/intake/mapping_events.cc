@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <unistd.h>
+
+#include <atomic>
 #include <bit>
 
 #include "intake/block_tracking.h"
@@ -24,6 +26,12 @@ bool commits_memory(const MapRequest& request) {
          (request.flags & (MAP_NORESERVE | MAP_HUGETLB)) == 0;
 }
 
+// To ask what lies behind a descriptor is a system call, which a small process is spared until it is watched.
+bool is_worth_asking(const MapRequest& request) {
+  static constinit std::atomic<size_t> shared_bytes = 0;
+  return intake_listener().is_watching() || (shared_bytes += request.size) >= kSizeWorthChecking;
+}
+
 std::optional<Domain> domain_of(const MapRequest& request) {
   if ((request.protection & PROT_WRITE) == 0) return std::nullopt;
   // A shared anonymous mapping is Python's default, and takes nothing from /dev/shm.
@@ -31,9 +39,10 @@ std::optional<Domain> domain_of(const MapRequest& request) {
   struct statfs file_system {};
   struct stat file {};
   // /dev is a tmpfs too, and a GPU driver maps gigabytes of its devices.
-  const bool in_memory =
-      (request.flags & MAP_SHARED) != 0 && fstatfs(request.descriptor, &file_system) == 0 &&
-      file_system.f_type == TMPFS_MAGIC && fstat(request.descriptor, &file) == 0 && S_ISREG(file.st_mode);
+  const bool in_memory = (request.flags & MAP_SHARED) != 0 && is_worth_asking(request) &&
+                         fstatfs(request.descriptor, &file_system) == 0 &&
+                         file_system.f_type == TMPFS_MAGIC && fstat(request.descriptor, &file) == 0 &&
+                         S_ISREG(file.st_mode);
   return in_memory ? std::optional(Domain::shm()) : std::nullopt;
 }
 

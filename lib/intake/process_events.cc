@@ -1,7 +1,9 @@
+#include "intake/process_events.h"
 
 #include <pthread.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdlib>
 #include <optional>
@@ -11,8 +13,8 @@
 #include "base/text.h"
 #include "base/thread_id.h"
 #include "intake/block_tracking.h"
+#include "intake/child_environment.h"
 #include "intake/launch_help.h"
-#include "intake/process_events.h"
 #include "intake/step_clock.h"
 #include "intake/watch_request.h"
 #include "probe/identity.h"
@@ -45,8 +47,11 @@ void warn_if_blind() {
                " comes first. Put libmemvigil.so first in LD_PRELOAD or on the link line"));
 }
 
+// Asks the kernel nothing in a process that is not watched.
+bool has_own_watcher() { return intake_listener().is_watching() && owns_process_state(); }
+
 void finish_at_exit(int code, void* /*unused*/) {
-  const int status = owns_process_state() ? intake_listener().on_exit(code) : code;
+  const int status = has_own_watcher() ? intake_listener().on_exit(code) : code;
   // glibc goes on with the handlers that are left, and ends with the new status.
   if (status != code) std::exit(status);  // NOLINT(concurrency-mt-unsafe)
 }
@@ -80,7 +85,7 @@ void after_fork_in_parent() {
   inside_memvigil = fork_in_progress.was_inside;
 }
 
-// descriptors.
+// After pthread_exit() in main(), the process may end on a thread of ours, which needs the job's descriptors.
 void prepare_for_end_of_main_thread() {
   static constinit std::optional<pthread_key_t> key;
   const auto at_end = [](void*) {
@@ -97,41 +102,52 @@ void after_fork_in_child() {
   guarded([] {
     make_calling_thread_the_training_thread();
     reset_burst_alarm();
+    allow_borrowed_frames(false);
     prepare_for_end_of_main_thread();
     // A worker that deadlocks never allocates again.
     if (fork_in_progress.child_needs_watching) request_threads(Threads::kOne);
   });
 }
 
-void prepare_process() {
+void prepare_process(std::span<char*> words, int pid, bool is_main_thread) {
+  set_owning_pid(pid);
   keep_initial_environment();
   if (settings().cap) fit_sampler_to_limit(*settings().cap);
   set_listed_places(settings());
-  learn_python_program();
+  learn_python_program(words, pid);
   make_calling_thread_the_training_thread();
-  if (own_tid() == getpid()) prepare_for_end_of_main_thread();
+  if (is_main_thread) prepare_for_end_of_main_thread();
   pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
   on_exit(finish_at_exit, nullptr);
 }
 
 }  // namespace
 
-void on_library_load(const char* hider) noexcept {
+void on_library_load(std::span<char*> words, bool sees_malloc, const char* hider) noexcept {
+  if (is_marked_as_confined()) return withdraw();
   guarded([&] {
-    prepare_process();
+    prepare_process(words, pid_of_main_thread(), true);
     restore_python_hooks();
-    set_interposed(hider == nullptr);
-    if (hider == nullptr) return;
+    set_interposed(sees_malloc);
     unreported_hider = hider;
-    const std::string preload = read_initial_variable(getpid(), "LD_PRELOAD").value_or("");
-    if (contains(preload, "memvigil") && !parent_shares_setting(cat("LD_PRELOAD=", preload))) warn_if_blind();
+    // A program's own allocator is no mistake, and matters only once the program asks to be watched.
+    const char* variable = std::getenv("LD_PRELOAD");  // NOLINT(concurrency-mt-unsafe)
+    const std::string_view preload = variable != nullptr ? variable : "";
+    if (hider == nullptr || !contains(preload, "memvigil")) return;
+    const auto is_hider = [&](std::string_view library) { return base_name(library) == base_name(hider); };
+    if (std::ranges::any_of(split(preload, ": "), is_hider) &&
+        !parent_shares_setting(cat("LD_PRELOAD=", preload)))
+      warn_if_blind();
   });
 }
 
-void on_late_library_load(const char* path, bool (*rebind)()) noexcept {
+void on_unfit_libc() noexcept { withdraw(); }
+
+void on_late_library_load(std::span<char*> words, const char* path, bool (*rebind)()) noexcept {
+  if (is_marked_as_confined()) return withdraw();
   guarded([&] {
     const bool is_attached = take_attach_settings(path);
-    prepare_process();
+    prepare_process(words, getpid(), own_tid() == getpid());
     if (settings().rebind && rebind()) {
       set_rebound();
       LockedTracker()->sites.peaks().set_bytes_before(Domain::host(), read_own_memory().resident);
@@ -167,7 +183,7 @@ void on_redirect(int descriptor) noexcept {
 }
 
 void on_abrupt_exit(int code) noexcept {
-  if (owns_process_state()) intake_listener().on_abrupt_exit(code);
+  if (has_own_watcher()) intake_listener().on_abrupt_exit(code);
 }
 
 int while_unloading(int (*unload)(void*), void* handle) noexcept {
@@ -182,7 +198,7 @@ int while_unloading(int (*unload)(void*), void* handle) noexcept {
 
 bool pause_watching() noexcept {
   // Even a passive watcher has threads.
-  if (inside_memvigil || !owns_process_state()) return false;
+  if (inside_memvigil || !has_own_watcher()) return false;
   const ReentryGuard guard;
   try {
     return intake_listener().pause_threads();

@@ -1,12 +1,16 @@
 #pragma once
 
+#include <span>
+
 // What the hooks tell of the process: loading, forking, unloading and leaving.
 namespace memvigil {
 
-// From the library's constructor. `hider` is the binary whose malloc comes first, if not ours.
-void on_library_load(const char* hider) noexcept;
+// From the library's constructor, with the command line. `hider` is a binary whose malloc comes first.
+void on_library_load(std::span<char*> words, bool sees_malloc, const char* hider) noexcept;
 // The same where dlopen() has loaded it by this path. `rebind` returns whether it has hooked malloc.
-void on_late_library_load(const char* path, bool (*rebind)()) noexcept;
+void on_late_library_load(std::span<char*> words, const char* path, bool (*rebind)()) noexcept;
+// In place of both, where the library cannot work.
+void on_unfit_libc() noexcept;
 
 // A place that holds this hook for as long as rebinding is in force.
 void on_rebound_reference(void** slot, void* hook) noexcept;

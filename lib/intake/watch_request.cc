@@ -6,7 +6,9 @@
 namespace memvigil {
 
 void request_threads(Threads least) {
-  if (intake_listener().lacks_threads(least) && owns_process_state()) intake_listener().start_threads(least);
+  if (!intake_listener().lacks_threads(least) || !owns_process_state()) return;
+  allow_borrowed_frames(true);
+  intake_listener().start_threads(least);
 }
 
 void request_threads_from_allocator(Threads least, const StackSample& stack) {

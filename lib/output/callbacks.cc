@@ -9,11 +9,20 @@
 #include "base/reentry.h"
 #include "record/json.h"
 
+// ThreadSanitizer cannot see memvigil's locks. It is told that a callback comes after its adding, and before
+// the end of its removal or of a flush.
+extern "C" [[gnu::weak, gnu::visibility("default")]] void __tsan_release(void* address);
+extern "C" [[gnu::weak, gnu::visibility("default")]] void __tsan_acquire(void* address);
+
 namespace memvigil {
 namespace {
 
 // Handles stay unique across a fork, so that a child cannot remove the wrong callback.
 constinit std::atomic<int64_t> last_callback_handle = 0;
+
+void tell_tsan(void (*mark)(void*), void* address) {
+  if (mark != nullptr) mark(address);
+}
 
 const char* text_or_null(const std::string& text) { return text.empty() ? nullptr : text.c_str(); }
 
@@ -57,6 +66,7 @@ void hand_finding_to(memvigil_finding_fn function, void* context, const Finding&
 int64_t Callbacks::add(memvigil_finding_fn function, void* context) {
   if (!queue_.start()) return 0;
   const std::lock_guard lock(mutex_);
+  tell_tsan(__tsan_release, &callbacks_);
   const int64_t handle = ++last_callback_handle;
   Callback& callback = callbacks_[handle] = {function, context};
   pthread_sigmask(SIG_BLOCK, nullptr, &callback.blocked_signals);
@@ -70,6 +80,13 @@ void Callbacks::remove(int64_t handle) {
   }
   if (!queue_.is_calling_thread())
     call_returned_.wait_until([&] { return running_handle_ != handle; }, INFINITY);
+  tell_tsan(__tsan_acquire, &call_returned_);
+}
+
+bool Callbacks::flush(double seconds) {
+  const bool is_done = queue_.is_calling_thread() || queue_.flush(seconds);
+  tell_tsan(__tsan_acquire, &call_returned_);
+  return is_done;
 }
 
 void Callbacks::send(const Alert& alert) {
@@ -95,7 +112,9 @@ void Callbacks::call(int64_t handle, const Finding& finding, const Identity& ide
   // A process that the callback starts inherits the mask.
   sigset_t all;
   pthread_sigmask(SIG_SETMASK, &callback.blocked_signals, &all);
+  tell_tsan(__tsan_acquire, &callbacks_);
   hand_finding_to(callback.function, callback.context, finding, identity);
+  tell_tsan(__tsan_release, &call_returned_);
   pthread_sigmask(SIG_SETMASK, &all, nullptr);
   running_handle_ = 0;
   running_since_ = 0;

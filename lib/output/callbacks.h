@@ -24,7 +24,7 @@ class Callbacks final : public AlertSink {
   int64_t add(memvigil_finding_fn function, void* context);
   void remove(int64_t handle);
   void send(const Alert& alert) override;
-  bool flush(double seconds) { return queue_.is_calling_thread() || queue_.flush(seconds); }
+  bool flush(double seconds);
   // True once for a call that has run for so long.
   bool newly_hangs(double seconds);
   int64_t dropped() const { return queue_.dropped(); }

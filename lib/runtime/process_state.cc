@@ -1,5 +1,6 @@
 #include "runtime/process_state.h"
 
+#include <pthread.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -25,11 +26,13 @@ constinit void** witness_slot = nullptr;
 constinit void* witness_hook = nullptr;
 constinit std::atomic<bool> main_thread_ended = false;
 constinit std::atomic<bool> passive = false;
+constinit std::atomic<bool> withdrawn = false;
 constinit std::atomic<void (*)(const std::string&)> fault_listener = nullptr;
 
 [[gnu::init_priority(ForkReset::kPriority)]] const ForkReset process_state_reset([] {
   process_start = monotonic_seconds();
-  owning_pid = getpid();
+  owning_pid = pid_of_main_thread();
+  GuardedWork::under_way = 0;
   forked_child = true;
   main_thread_ended = false;
   fault_listener = nullptr;
@@ -60,7 +63,6 @@ const Settings& settings_from(const char* const* environment) {
     return *known;
   }
   process_start = monotonic_seconds();
-  owning_pid = getpid();
   remember_stderr();
   for (const BadSetting& bad : bad_settings) {
     if (!parent_shares_setting(bad.assignment)) warn_now(bad.message);
@@ -74,7 +76,15 @@ double process_age() {
 }
 
 bool is_forked_child() { return forked_child; }
-bool owns_process_state() { return getpid() == owning_pid; }
+// Another library's constructor may ask before memvigil's has run.
+bool owns_process_state() { return !withdrawn && (owning_pid == 0 || getpid() == owning_pid); }
+void set_owning_pid(int pid) { owning_pid = pid; }
+
+// glibc knows each thread's id, and the kernel's name for a thread's clock holds it.
+int pid_of_main_thread() {
+  clockid_t clock = 0;
+  return pthread_getcpuclockid(pthread_self(), &clock) == 0 ? ~(clock >> 3) : getpid();
+}
 
 bool main_thread_has_ended() { return main_thread_ended.load(std::memory_order_relaxed); }
 void note_end_of_main_thread() { main_thread_ended = true; }
@@ -94,7 +104,7 @@ void set_interposed_while(void** slot, void* hook) {
 
 void set_interposed(bool interposed) { malloc_interposed = interposed; }
 
-bool is_passive() { return passive.load(std::memory_order_relaxed); }
+bool is_passive() { return passive; }
 
 void go_passive(std::string_view cause) noexcept {
   if (passive.exchange(true)) return;
@@ -105,6 +115,14 @@ void go_passive(std::string_view cause) noexcept {
   } catch (const std::exception&) {
     return;  // not even that much memory is left
   }
+}
+
+void withdraw() noexcept { passive = withdrawn = true; }
+bool has_withdrawn() { return withdrawn; }
+
+void wait_for_guarded_work() {
+  const double deadline = monotonic_seconds() + 1;
+  while (GuardedWork::under_way > 0 && monotonic_seconds() < deadline) usleep(200);
 }
 
 void set_fault_listener(void (*listener)(const std::string&)) { fault_listener = listener; }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <exception>
 #include <string_view>
 
@@ -16,8 +17,11 @@ const Settings& settings_from(const char* const* environment);
 
 double process_age();  // in seconds
 bool is_forked_child();
-// False in a child of vfork() or a raw clone(), which no fork handler has prepared.
+// False in a child of vfork() or a raw clone(), which no fork handler has prepared, and after withdraw().
 bool owns_process_state();
+void set_owning_pid(int pid);
+// The process's id, with no system call. Only for its main thread.
+int pid_of_main_thread();
 
 // By pthread_exit(), so that the process now ends with its last thread.
 bool main_thread_has_ended();
@@ -34,11 +38,26 @@ void set_interposed_while(void** slot, void* hook);
 bool is_passive();
 // Says so once. From then on the hooks only forward.
 void go_passive(std::string_view cause) noexcept;
+// The same without a word, where memvigil may no longer make a system call.
+void withdraw() noexcept;
+bool has_withdrawn();
+// Gives other threads a second to leave guarded(), once it is shut.
+void wait_for_guarded_work();
 // Who says so in its place, since most of memvigil's threads have no stderr. A fork forgets it.
 void set_fault_listener(void (*listener)(const std::string& warning));
 
 // Writes a warning from the calling thread, for when there is no watcher to queue it with.
 void warn_now(std::string_view text);
+
+class GuardedWork {
+ public:
+  GuardedWork() { ++under_way; }
+  GuardedWork(const GuardedWork&) = delete;
+  GuardedWork& operator=(const GuardedWork&) = delete;
+  ~GuardedWork() { --under_way; }
+
+  static inline constinit std::atomic<int> under_way = 0;
+};
 
 // The door into memvigil from the job: no reentry, no exception and no change of errno gets through.
 // Returns whether the work was done.
@@ -46,6 +65,8 @@ template <typename Work>
 bool guarded(Work work) noexcept {
   if (inside_memvigil || is_passive()) return false;
   const ReentryGuard guard;
+  const GuardedWork counted;
+  if (is_passive()) return false;
   try {
     work();
     return true;

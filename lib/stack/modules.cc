@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "stack/loader_gate.h"
 #include "stack/native_unwind.h"
+#include "stack/unwind_tables.h"
 
 namespace memvigil {
 namespace {
@@ -84,6 +85,7 @@ std::optional<Module> find_unloaded_module(uintptr_t address, uint32_t generatio
 UnloadWatch::UnloadWatch() : before_(ask_loader()) {}
 
 void UnloadWatch::finish() {
+  if (const LoaderVisit visit; visit) note_unloaded_modules();
   const std::vector<Module> after = ask_loader();
   if (before_.empty() || after.empty()) return forget_unwind_rules();
   std::erase_if(before_, [&](const Module& module) {

@@ -7,7 +7,7 @@
 #include <bit>
 
 #include "base/files.h"
-#include "stack/loader_gate.h"
+#include "stack/unwind_tables.h"
 
 namespace memvigil {
 namespace {
@@ -24,8 +24,7 @@ _Unwind_Reason_Code add_frame(_Unwind_Context* context, void* argument) {
 
 void capture_native_trace_slowly(NativeTrace& trace) {
   trace.depth = 0;
-  // Before glibc 2.35, libgcc takes the loader's lock.
-  if (const LoaderVisit visit; visit) _Unwind_Backtrace(add_frame, &trace);
+  _Unwind_Backtrace(add_frame, &trace);
 }
 
 }  // namespace memvigil
@@ -49,7 +48,6 @@ struct LibgccFrameState {
 };
 
 extern "C" LibgccFrameState* __frame_state_for(void* address, LibgccFrameState* state);
-extern "C" const void* _Unwind_Find_FDE(void* address, std::array<void*, 3>* bases);
 extern "C" void* __libc_stack_end;
 
 namespace memvigil {
@@ -65,8 +63,6 @@ struct UnwindRule {
   uint64_t tag : 38;             // the bits of the address that its set does not tell
 };
 
-// libgcc finds unwind tables without the loader's lock from GCC 12 and glibc 2.35 on.
-constexpr bool kUnwindingIsLockFree = __GLIBC_PREREQ(2, 35) && _GLIBCXX_RELEASE >= 12;
 constexpr int kRuleSetBits = 11;
 constexpr size_t kRuleWays = 4;
 alignas(64) constinit std::array<std::atomic<uint64_t>, kRuleWays << kRuleSetBits> unwind_rules{};
@@ -98,9 +94,8 @@ UnwindRule ask_libgcc(uintptr_t address) {
 using RuleSet = std::span<std::atomic<uint64_t>, kRuleWays>;
 
 [[gnu::noinline]] UnwindRule learn_rule(uintptr_t address, RuleSet ways) {
-  const LoaderVisit visit;
   const uint64_t tag = address >> kRuleSetBits;
-  if (!visit || tag >> 38 != 0) return {FrameBase::kOutermost};
+  if (tag >> 38 != 0) return {FrameBase::kOutermost};
   UnwindRule rule = ask_libgcc(address);
   rule.tag = tag;
   auto entry = std::bit_cast<uint64_t>(rule);
@@ -138,8 +133,9 @@ uintptr_t word_at(uintptr_t address) {
 // Whether `after` follows a call that may have led to `function`: a direct one to it, or an indirect one.
 bool may_return_from(uintptr_t after, const void* function) {
   std::array<void*, 3> bases{};
-  if (_Unwind_Find_FDE(std::bit_cast<void*>(after - 1), &bases) == nullptr) return false;
-  const auto code = std::bit_cast<std::array<uint8_t, 8>>(word_at(after - 8));
+  const uintptr_t bytes = word_at(after - 8);
+  if (bytes == 0 || _Unwind_Find_FDE(std::bit_cast<void*>(after - 1), &bases) == nullptr) return false;
+  const auto code = std::bit_cast<std::array<uint8_t, 8>>(bytes);
   if (code[3] == 0xe8) {
     const auto distance = static_cast<int32_t>(word_at(after - 4));
     return after + distance == std::bit_cast<uintptr_t>(function);
@@ -166,7 +162,6 @@ void capture_blocked_trace(uintptr_t stack_pointer, uintptr_t address, NativeTra
   uintptr_t rbp = 0;
   while (address != 0 && trace.depth < NativeTrace::kMaxDepth) {
     trace.addresses[trace.depth++] = address;
-    if (!kUnwindingIsLockFree) return;
     const UnwindRule rule = rule_for(address);
     if (rule.base == FrameBase::kUnusual || rule.base == FrameBase::kOutermost) return;
     if (rule.base == FrameBase::kFramePointer && rbp == 0) rbp = search_frame_pointer(stack_pointer, address);

@@ -22,8 +22,7 @@ void capture_native_trace(NativeTrace& trace);
 // The same through libgcc alone: slow, and the reference for the above.
 void capture_native_trace_slowly(NativeTrace& trace);
 
-// Of another thread, which sleeps in the kernel with these registers. Where that would need the loader's
-// lock, as before glibc 2.35, it gives the innermost frame alone.
+// Of another thread, which sleeps in the kernel with these registers. On aarch64, the innermost frame alone.
 void capture_blocked_trace(uintptr_t stack_pointer, uintptr_t address, NativeTrace& trace);
 
 // For when code was unloaded.

@@ -65,8 +65,9 @@ bool is_in_environment(const std::string& path) {
 
 }  // namespace
 
-void learn_python_program() {
-  if (python_interpreter_address() != 0) started_program = new PythonProgram(read_python_program());
+void learn_python_program(std::span<char*> words, int pid) {
+  if (python_interpreter_address() != 0)
+    started_program = new PythonProgram(read_python_program({words.begin(), words.end()}, pid));
 }
 
 Claim claim_on_installed(std::string_view path) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -22,7 +23,7 @@ struct ClaimedFrame {
 };
 
 // Reads which package was started. Call it when the library loads, before the job can change its title.
-void learn_python_program();
+void learn_python_program(std::span<char*> words, int pid);
 
 Claim claim_on_installed(std::string_view path);  // as path_among_packages() gives it
 Claim claim_on(const PythonTrace& trace, size_t index);

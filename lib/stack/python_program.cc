@@ -30,8 +30,8 @@ void add_top_package(PythonProgram& program, std::string_view module) {
 std::string module_of_console_script(const std::string& path) {
   struct stat file {};
   // A script that comes through a pipe can be read only once.
-  if (stat(path.c_str(), &file) != 0 || !S_ISREG(file.st_mode) || file.st_size > kLongestConsoleScript ||
-      path.starts_with("/dev/") || path.starts_with("/proc/"))
+  if (path.ends_with(".py") || starts_with_any(path, {"/dev/", "/proc/"}) || stat(path.c_str(), &file) != 0 ||
+      !S_ISREG(file.st_mode) || file.st_size > kLongestConsoleScript)
     return {};
   const std::string text = read_file(path).value_or("");
   if (!text.starts_with("#!") || !contains(text, "sys.argv[0] = ")) return {};
@@ -72,10 +72,10 @@ PythonProgram program_of(const std::vector<std::string>& words) {
 
 }  // namespace
 
-PythonProgram read_python_program() {
-  PythonProgram program = program_of(command_words_of(getpid()));
+PythonProgram read_python_program(const std::vector<std::string>& words, int pid) {
+  PythonProgram program = program_of(words);
   const bool is_spawned = program.launcher == "<string>";
-  program.pid = is_spawned ? getppid() : getpid();
+  program.pid = is_spawned ? getppid() : pid;
   if (is_spawned) program.packages = program_of(command_words_of(program.pid)).packages;
   return program;
 }

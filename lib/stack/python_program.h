@@ -13,6 +13,6 @@ struct PythonProgram {
 };
 
 // From the command line. A worker that multiprocessing has spawned goes by its parent's.
-PythonProgram read_python_program();
+PythonProgram read_python_program(const std::vector<std::string>& words, int pid);
 
 }  // namespace memvigil

@@ -13,6 +13,7 @@ namespace {
 
 constinit std::atomic<pthread_t> training_thread = 0;
 constinit std::atomic<const void*> training_state = nullptr;
+constinit std::atomic<bool> may_borrow_frames = false;
 
 }  // namespace
 
@@ -23,6 +24,8 @@ void make_calling_thread_the_training_thread() {
 
 PythonThread training_python_thread() { return {training_state.load(std::memory_order_relaxed), false}; }
 
+void allow_borrowed_frames(bool is_allowed) { may_borrow_frames = is_allowed; }
+
 StackSample::StackSample(bool may_ask_jvm) : python_(calling_python_thread()) {
   capture_native_trace(native_);
   key_ = hash_python_trace(python_);
@@ -31,7 +34,7 @@ StackSample::StackSample(bool may_ask_jvm) : python_(calling_python_thread()) {
     key_ = hash_text(frame.place->function, mix(key_, frame.place->line));
   if (pthread_self() == training_thread.load(std::memory_order_relaxed)) {
     training_state.store(python_.state, std::memory_order_relaxed);
-  } else if (key_ == 0) {
+  } else if (key_ == 0 && may_borrow_frames.load(std::memory_order_relaxed)) {
     python_ = training_python_thread();
     key_ = hash_python_trace(python_);
   }

@@ -37,5 +37,7 @@ class StackSample {
 // Autograd and XLA allocate on threads with no Python frames, which borrow those of the driving thread.
 void make_calling_thread_the_training_thread();
 PythonThread training_python_thread();
+// They are read through the kernel, so not until the process is watched.
+void allow_borrowed_frames(bool is_allowed);
 
 }  // namespace memvigil

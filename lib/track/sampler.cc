@@ -96,6 +96,8 @@ int64_t take_sample(size_t size) {
 
 void pass_over_sample(size_t size) { bytes_until_sample += size; }
 
+void stop_sampling() { bytes_until_sample = SIZE_MAX; }
+
 void account_sample(int64_t start_nanoseconds, int64_t end_nanoseconds) {
   // Anything longer is a first visit or a preemption, which sampling less would not cure.
   constexpr int64_t kLongestCost = 50'000;

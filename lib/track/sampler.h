@@ -29,6 +29,9 @@ int64_t take_sample(size_t size);
 // Undoes sample_is_due(), for a request of memvigil's own.
 void pass_over_sample(size_t size);
 
+// For this thread.
+void stop_sampling();
+
 // Tells the sampler what a sample cost, so that it can keep within its share of the thread's time.
 void account_sample(int64_t start_nanoseconds, int64_t end_nanoseconds);
 
