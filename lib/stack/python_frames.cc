@@ -86,12 +86,12 @@ struct RawFrame {
   int first_line;
   int offset;
   bool called_from_native;
-  uint64_t file_tail;
+  uint64_t content;  // of code that begins at line 1
 
   // Code objects come and go, and their addresses are reused: no one pointer will do as a key.
   uint64_t key() const {
     const auto bits = [](const char* pointer) { return std::bit_cast<uint64_t>(pointer); };
-    return mix(mix(bits(file) + (bits(name) << 16), bits(line_table) + file_tail),
+    return mix(mix(bits(file) + (bits(name) << 16), bits(line_table) + content),
                static_cast<uint64_t>(first_line) << 32 | static_cast<uint32_t>(offset));
   }
 };
@@ -121,6 +121,12 @@ uint64_t hash_file_tail(const PythonLayout& layout, const char* file) {
   const char* text = file + layout.ascii_text;
   if (length < 16) return hash_text({text, length});
   return mix(mix(1, field<uint64_t>(text, length - 16)), field<uint64_t>(text, length - 8));
+}
+
+// So are the statements of one cell, and only their line tables tell where they begin.
+uint64_t hash_table_start(const PythonLayout& layout, const char* table) {
+  return hash_text(
+      {table + layout.head + kBytesText, std::min<size_t>(field<size_t>(table, layout.head), 16)});
 }
 
 // Calls `visit` with each frame, and `mark_entry` where 3.12 and later put a shim for a native caller.
@@ -153,10 +159,12 @@ void walk_frames(PythonThread thread, Visit visit, MarkEntry mark_entry) {
     if (code == nullptr || field<const char*>(code, layout->head - 8) != &PyCode_Type) return;
     const auto* file = field<const char*>(code, layout->code_file);
     const int first_line = field<int>(code, layout->code_first_line);
-    visit(RawFrame{file, field<const char*>(code, layout->code_name),
-                   field<const char*>(code, layout->code_line_table), first_line, std::max(offset, 0),
+    const auto* table = field<const char*>(code, layout->code_line_table);
+    visit(RawFrame{file, field<const char*>(code, layout->code_name), table, first_line, std::max(offset, 0),
                    layout->minor <= 11 && entry != 0,
-                   thread.is_caller && first_line == 1 ? hash_file_tail(*layout, file) : 0});
+                   thread.is_caller && first_line == 1
+                       ? hash_file_tail(*layout, file) + hash_table_start(*layout, table)
+                       : 0});
   }
 }
 

@@ -112,3 +112,12 @@ def test_a_new_kernel_says_what_killed_the_old(start):
     notebook.manager.restart_kernel()
     notebook.client.wait_for_ready(120)
     assert notebook.run("%load_ext memvigil") == ""
+
+
+def test_like_statements_of_one_cell_are_told_apart(start):
+    notebook = start()
+    notebook.run("%load_ext memvigil\nimport memvigil, time\nmemvigil.step()")
+    notebook.run("\n".join(f"block{number} = bytearray(64 << 20); time.sleep(0.2)" for number in range(6)))
+    notebook.run("memvigil.step()")
+    shown = notebook.run("%memvigil --all")
+    assert [line for line in range(1, 7) if f"cell 2, line {line}" in shown] == [*range(1, 7)], shown
