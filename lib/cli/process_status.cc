@@ -13,6 +13,7 @@
 #include "alert/names.h"
 #include "alert/thread_words.h"
 #include "base/files.h"
+#include "base/masking.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/commands.h"
@@ -80,7 +81,7 @@ Json threads_of(int pid) {
     if (!stat || stat->state == 'Z') continue;
     const KernelWait wait = read_kernel_wait(directory, stat->state);
     threads.push_back({{"tid", parse_integer(tid).value_or(0)},
-                       {"name", stat->name},
+                       {"name", masked_process_name(pid, stat->name)},
                        {"wait", name_of(wait.wait)},
                        {"lock_holder", wait.lock_holder != 0 ? Json(wait.lock_holder) : Json()}});
   }

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "record/json.h"
+#include "record/old_text.h"
 
 namespace memvigil {
 namespace {
@@ -89,6 +90,7 @@ class Row {
     Finding& leak = named.leak;
     (*this)(leak.domain, leak.blame, leak.leak_class, leak.holder, leak.advice, leak.notes, leak.holding,
             leak.bound_bytes);
+    mask_again(leak);
   }
   void list(Note& note) { (*this)(note.label, note.text); }
   void list(RecordingIsFull& /*unused*/) {}
@@ -114,6 +116,7 @@ class Row {
     for (const size_t index : annotated) {
       Frame& frame = stack.at(index);
       (*this)(frame.source, frame.package, frame.version, frame.responsible);
+      mask_again(frame);
     }
   }
 

@@ -23,7 +23,7 @@ std::string read_command(int pid) {
   const std::string text = read_file(cat("/proc/", pid, "/cmdline")).value_or("");
   std::vector<std::string> words;
   for (size_t at = 0; at < text.size(); at += words.back().size() + 1) words.emplace_back(&text[at]);
-  return masked_command(words);
+  return masked_command_of(pid, words);
 }
 
 Identity read_identity_at(const ClusterPlace& place, int pid) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/files.h"
+#include "base/masking.h"
 #include "base/text.h"
 #include "probe/proc.h"
 
@@ -40,7 +41,8 @@ std::vector<Descendant> ProcessTable::find_descendants() {
     for (auto [child, end] = children.equal_range(parent); child != end; ++child) {
       const auto stat = read_process_stat(child->second);
       if (stat && stat->ppid == parent)
-        found.push_back({child->second, parent, stat->name, stat->state, stat->wait_status});
+        found.push_back({child->second, parent, masked_process_name(child->second, stat->name), stat->state,
+                         stat->wait_status});
     }
     children.erase(parent);
   };

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/masking.h"
 #include "base/text.h"
 #include "base/thread_id.h"
 #include "probe/proc.h"
@@ -70,7 +71,9 @@ std::string own_thread_directory(int tid) { return cat("/proc/self/task/", tid);
 std::optional<OwnThread> read_own_thread(int tid) {
   const auto stat = read_stat_in(own_thread_directory(tid));
   if (!stat || stat->state == 'Z') return std::nullopt;
-  return OwnThread{tid, stat->name, stat->state};
+  return OwnThread{tid,
+                   stat->name.starts_with("memvigil") ? stat->name : masked_process_name(tid, stat->name),
+                   stat->state};
 }
 
 std::vector<OwnThread> list_job_threads() {

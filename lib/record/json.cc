@@ -1,5 +1,8 @@
 #include "record/json.h"
 
+#include "base/masking.h"
+#include "record/old_text.h"
+
 namespace memvigil {
 
 using enum Unset;
@@ -114,6 +117,7 @@ void list_fields(Fields& fields, Frame& frame) {
   // Files of the first release name no language.
   if (fields.reading()) frame.language = frame.module.empty() ? Language::kPython : Language::kNative;
   fields.named("language", frame.language, kLanguageNames);
+  if (fields.reading()) mask_again(frame);
 }
 
 Json library_json(const Stack& stack) {
@@ -223,6 +227,7 @@ void list_fields(Fields& fields, Finding& finding) {
   list_forecast(fields, finding);
   fields("peak", finding.peak, kOmitted);
   fields("threads", finding.threads, kOmitted);
+  if (fields.reading()) mask_again(finding);
 }
 
 void list_fields(Fields& fields, HistoryPoint& point) {
@@ -240,6 +245,11 @@ void list_fields(Fields& fields, Identity& identity) {
   fields("started", identity.started);
   fields("rank", identity.rank);
   fields("command", identity.command);
+  // Earlier releases stored more. Masking it again, perhaps on another machine, would lose the paths that
+  // were seen to exist.
+  bool is_masked = !fields.reading();
+  fields("masked", is_masked);
+  if (!is_masked) identity.command = masked_command_line(identity.command);
   fields("job", identity.job, kOmitted);
   fields("forked", identity.forked);
   fields("from_launcher", identity.from_launcher);

@@ -62,9 +62,10 @@ std::string read_shown_line(const std::string& path, int line) {
   const bool is_cell = path.starts_with(kCellPrefix);
   if (line <= 0 || (!is_cell && !path.starts_with('/'))) return {};
   const std::string source = read_source(path, static_cast<double>(library_loaded_at)).value_or("");
-  std::string raw(lines_of(source, line, line).substr(0, kLongestReadLine));
-  std::ranges::replace(raw, '\t', ' ');
-  std::string text = printable(trim(masked_source(trim(raw), is_cell || path.ends_with(".py") ? "#" : "//")));
+  const std::string_view raw = lines_of(source, line, line).substr(0, kLongestReadLine);
+  if (raw.empty()) return {};
+  std::string text =
+      printable(masked_line({source.data(), raw.end()}, is_cell ? "#" : comment_sign_of(path)));
   if (text.size() <= kLongestShownLine) return text;
   size_t end = kLongestShownLine - 3;
   while ((static_cast<unsigned char>(text[end]) & 0xc0) == 0x80) --end;  // within a character

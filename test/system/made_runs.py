@@ -95,7 +95,7 @@ def hostile_records(**identity):
         "limits": {"host": {"bytes": MIB, "source": HOSTILE}},
         "dropped": {HOSTILE: 1},
     }
-    identity = {"run_id": HOSTILE, "host": HOSTILE, "command": HOSTILE, **identity}
+    identity = {"run_id": HOSTILE, "host": HOSTILE, "command": HOSTILE, "masked": True, **identity}
     lines = records(rate=MIB, frames=frames, findings=[leak], progress=progress, **identity)
     lines[-2]["phase"] = HOSTILE
     lines[-2]["series"][HOSTILE] = [MIB, MIB]

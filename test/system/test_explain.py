@@ -145,12 +145,12 @@ def test_a_line_that_is_not_decoded_is_shown(line):
 
 
 def test_shown_lines_are_few_short_and_printable():
-    log = [f"{name * 5000} \x07 out of memory {'é' * 5000}" for name in "abcdefgh"]
+    log = [f"{'é' * 5000} \x07 out of memory {f'{name} ' * 5000}" for name in "abcdefgh"]
     log += [f"pool: out of memory at step {step}" for step in range(1000)]
     shown = memvigil("explain", input="\n".join(log)).stdout.splitlines()[3:]
     assert len(shown) == 5
     assert all(line.isprintable() and len(line) < 250 and "out of memory" in line for line in shown)
-    assert all(line.endswith("é...") for line in shown[:-1])
+    assert all(line.endswith("...") for line in shown[:-1])
     assert shown[-1] == "  line 1008: pool: out of memory at step 999"
 
 

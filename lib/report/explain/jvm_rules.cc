@@ -1,4 +1,5 @@
 // The JVM's several kinds of memory, each with its own limit.
+#include "base/masking.h"
 #include "base/text.h"
 #include "report/explain/fields.h"
 #include "report/explain/rule.h"
@@ -25,7 +26,7 @@ std::optional<Failure> java_off_heap(std::string_view line) {
 std::optional<Failure> java_heap(std::string_view line) {
   const std::string_view reason = trim(text_after(line, "OutOfMemoryError: ").substr(0, 120));
   const bool heap = contains(reason, "heap space") || contains(reason, "GC overhead");
-  return Failure{.message = cat("the JVM ran out of memory (", reason, ')'),
+  return Failure{.message = cat("the JVM ran out of memory (", masked_text(reason), ')'),
                  .advice = {std::string(heap ? kHeapAdvice : kWatchAdvice)}};
 }
 

@@ -1,6 +1,7 @@
 // Processes that were killed from outside for their memory.
 #include <array>
 
+#include "base/masking.h"
 #include "base/text.h"
 #include "report/explain/fields.h"
 #include "report/explain/rule.h"
@@ -22,7 +23,7 @@ std::optional<Failure> kernel_kill(std::string_view line) {
                                : contains(line, "Out of memory") ? "the machine ran out of memory"
                                                                  : "memory ran out";
   const std::string name = text_between(text_after(line, "Killed process "), "(", ")");
-  Failure failure = killed(cat("the kernel killed ", name, " (pid ", *pid, "): ", why),
+  Failure failure = killed(cat("the kernel killed ", masked_text(name), " (pid ", *pid, "): ", why),
                            cgroup ? "raise the limit of the container or job" : "run it with more RAM");
   if (name == "java")
     failure.advice.back() = "leave room beside the heap: lower -Xmx, or give it more memory";

@@ -6,6 +6,7 @@
 #include <array>
 #include <optional>
 
+#include "base/masking.h"
 #include "base/text.h"
 #include "report/explain/fields.h"
 
@@ -70,13 +71,13 @@ std::optional<size_t> find_shortage(std::string_view lower) {
   return std::nullopt;
 }
 
+// It is cut between words, since a piece of a value may pass for a number.
 std::string excerpt_around(std::string_view line, size_t at) {
-  const auto whole_character = [&](size_t cut) {
-    for (int step = 0; step < 3 && cut > 0 && cut < line.size() && (line[cut] & 0xc0) == 0x80; ++step) --cut;
-    return cut;
-  };
-  const size_t start = line.size() <= kExcerptBytes ? 0 : whole_character(at - std::min(at, kLeadBytes));
-  const size_t end = whole_character(std::min(line.size(), start + kExcerptBytes));
+  const bool is_long = line.size() > kExcerptBytes;
+  const size_t start = is_long && at > kLeadBytes ? std::min(line.find(' ', at - kLeadBytes), at) : 0;
+  const size_t limit = start + kExcerptBytes;
+  const size_t blank = line.rfind(' ', limit);
+  const size_t end = line.size() <= limit ? line.size() : blank > at ? std::min(blank, limit) : limit;
   return cat(start > 0 ? "..." : "", line.substr(start, end - start), end < line.size() ? "..." : "");
 }
 
@@ -98,7 +99,7 @@ std::string StrayLines::describe(int64_t after_line) const {
   std::string quoted;
   for (const Excerpt& excerpt : excerpts_) {
     if (excerpt.number > after_line)
-      quoted += cat("  line ", excerpt.number, ": ", printable(excerpt.text), '\n');
+      quoted += cat("  line ", excerpt.number, ": ", printable(masked_text(excerpt.text)), '\n');
   }
   return quoted.empty() ? "" : cat("Not decoded, but may be about memory running short:\n", quoted);
 }
