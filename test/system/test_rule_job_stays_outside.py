@@ -151,6 +151,30 @@ def test_a_hooked_function_has_the_same_stack_traceback_depth_and_pickle(watched
     run(watched, FRAMEWORK + source, python)
 
 
+@each_python
+def test_a_job_can_fork_and_end_while_its_threads_are_in_hooks(watched, python):
+    source = """
+    import warnings
+
+    def train():
+        while True:
+            update(lambda: time.sleep(0))
+
+    hook()
+    warnings.simplefilter("ignore")  # of a fork with threads
+    sys.setswitchinterval(0.0001)
+    for _ in range(3):
+        threading.Thread(target=train, daemon=True).start()
+    for _ in range(10):
+        time.sleep(0.01)
+        if (child := os.fork()) == 0:
+            update()
+            os._exit(gc.get_count()[0] < 0)
+        assert os.waitpid(child, 0)[1] == 0
+    """
+    run(watched, FRAMEWORK + source, python)
+
+
 @pytest.mark.parametrize("python", pythons()[:2], ids=lambda path: Path(path).parts[-3])
 def test_another_thread_sees_no_reference_and_no_setting_of_the_search(watched, python):
     source = """

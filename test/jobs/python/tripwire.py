@@ -316,7 +316,7 @@ def watched_loader():
     loader = DataLoader(Rows(), batch_size=2)
     with contextlib.suppress(KeyError):
         loader = sys.modules["memvigil"].watch(loader)
-    return list(iter(loader))
+    return [batch.tolist() for batch in loader]
 
 
 print(json.dumps(logs))

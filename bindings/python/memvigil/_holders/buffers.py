@@ -40,6 +40,8 @@ class Buffers:
         self._modes = loaded("torch._C", "DisableTorchFunction"), loaded("torch._C", "_DisableTorchDispatch")
         self._tensor_class: Any = loaded("torch", "Tensor") if all(self._modes) else None
         self.hooks_descriptor = None
+        # Older versions of PyTorch show a saved tensor only by unpacking it.
+        self.sees_saved_tensors = hasattr(loaded("torch._C._autograd", "SavedTensor"), "data")
         if self._tensor_class:
             self.hooks_descriptor = self._field("_backward_hooks")
             self._grad_fn = self._field("grad_fn").__get__

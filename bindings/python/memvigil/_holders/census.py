@@ -208,7 +208,8 @@ class CensusTaker:
         self.census.objects = self._native.add_up(self._walk, self._least)
         self.census.is_cut_short = self.census.objects * _BYTES_PER_OBJECT > 0.95 * self._walk_bytes
         is_full, self.census.collectable = self._native.coverage(self._walk)
-        self.census.is_full_search = bool(is_full) and len(self._with_graph) <= _MOST_GRAPHS
+        most_graphs = _MOST_GRAPHS if self._buffers.sees_saved_tensors else 0
+        self.census.is_full_search = bool(is_full) and len(self._with_graph) <= most_graphs
         self._queue = [(heavy[0], 0, (), heavy, "", False) for heavy in self._native.heavy(self._walk)]
         self._queue.sort()
         return False
