@@ -89,6 +89,11 @@ bool Forecaster::is_alarming(const Track& track, const growth::PeakRise& rise) c
   return forecast.share_gone() >= (may_be_loading ? growth::kAlarmingShareOfLoading : growth::kAlarmingShare);
 }
 
+bool Forecaster::still_grows() const {
+  const Track& track = by_time_.rise ? by_time_ : by_step_;
+  return track.rise && track.peaks.goes_on(*track.rise, 1);
+}
+
 std::optional<Forecast> Forecaster::trend() const {
   if (forecast_) return forecast_;
   const Track& track = steps_taken_ > 0 ? by_step_ : by_time_;

@@ -17,6 +17,8 @@ class Forecaster {
 
   // Set while the growth is worth a warning.
   const std::optional<Forecast>& forecast() const { return forecast_; }
+  // Whether that growth still goes on. A forecast outlasts it for a while, so that it does not flap.
+  bool still_grows() const;
   // Any steady growth, however far off the limit is.
   std::optional<Forecast> trend() const;
 

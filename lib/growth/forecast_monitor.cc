@@ -78,6 +78,7 @@ void ForecastMonitor::review() {
   if (round.concludes || round.is_finalizing) return;
   if (round.steps_taken > 0 && !std::exchange(has_stepped_, true)) context_.probes.look_closely();
   peaks_being_built_.clear();
+  std::vector<Room> rooms;
   for (const auto& [domain, budgets] : round.budgets) {
     follow_limits(domain, budgets);
     WatchedLimit* first = first_limit(domain);
@@ -88,16 +89,19 @@ void ForecastMonitor::review() {
     }
     const Forecast& forecast = *first->forecaster.forecast();
     const growth::Prospect prospect = prospect_of(domain, forecast);
-    if ((is_due(*first, domain, prospect) || reporter_.is_warning(domain)) &&
+    const bool due = is_due(*first, domain, prospect);
+    if (const auto room = due ? room_at(*first, domain) : std::nullopt) rooms.push_back(*room);
+    if ((due || reporter_.is_warning(domain)) &&
         context_.probes.speaks_for(domain, first->budget, first->last.job)) {
       if (is_peak(domain, forecast)) {
         peaks_being_built_[domain] = {forecast, first->budget.limit};
       } else {
-        reporter_.warn(domain, forecast, first->budget.limit, describe_plan(prospect));
+        reporter_.warn(domain, forecast, first->budget.limit, describe_plan(prospect), due);
       }
     }
   }
-  publish_room();
+  const std::lock_guard lock(room_mutex_);
+  rooms_ = std::move(rooms);
 }
 
 bool ForecastMonitor::is_peak(Domain domain, const Forecast& forecast) const {
@@ -185,27 +189,52 @@ std::optional<ForecastMonitor::Trend> ForecastMonitor::first_trend(Domain domain
   return first;
 }
 
-void ForecastMonitor::publish_room() {
-  std::vector<Room> rooms;
-  for (const auto& [domain, limits] : limits_) {
-    for (const auto& [key, limit] : limits) {
-      const auto& forecast = limit.forecaster.forecast();
-      if (!forecast || !forecast->bytes_per_step) continue;
-      // Near a limit the kernel thrashes and allocators fragment, so the last of it is not to be used.
-      const auto headroom = static_cast<double>(forecast->outlook.headroom_bytes);
-      rooms.push_back({domain == Domain::host(), context_.round.steps_taken,
-                       headroom - (headroom + forecast->grown) / 10, *forecast->bytes_per_step});
-    }
+JudgedGrowth ForecastMonitor::judged_here(Domain domain) const {
+  JudgedGrowth judged;
+  for (const auto& [grown, bytes] : context_.unbounded)
+    judged.unbounded += counts_against(grown, domain) ? bytes : 0;
+  for (const ExcusedGrowth& growth : context_.excused) {
+    if (growth.grounds != growth::Grounds::kBounded || !counts_against(growth.domain, domain)) continue;
+    judged.bounded += growth.bytes;
+    judged.to_come += growth.bytes_to_come;
   }
-  const std::lock_guard lock(room_mutex_);
-  rooms_ = std::move(rooms);
+  return judged;
+}
+
+// A forecast can be taken back, and a stop cannot. So this asks for more than that the forecast is due.
+std::optional<ForecastMonitor::Room> ForecastMonitor::room_at(const WatchedLimit& limit,
+                                                              Domain domain) const {
+  using namespace growth;  // NOLINT(google-build-using-namespace): its thresholds
+  const Forecast& forecast = *limit.forecaster.forecast();
+  if (!forecast.bytes_per_step || !limit.forecaster.still_grows()) return std::nullopt;
+  const auto headroom = static_cast<double>(forecast.outlook.headroom_bytes);
+  const bool is_shared = domain.is_in_host_memory() && limit.budget.sharers != Sharers::kProcess;
+  const auto answer = is_shared ? context_.probes.judged_elsewhere() : JudgedGrowth();
+  const JudgedGrowth own = judged_here(domain);
+  const JudgedGrowth others = answer.value_or(JudgedGrowth());
+  if (own.bounded + others.bounded >= kMostShare * forecast.grown &&
+      own.to_come + others.to_come < headroom * (1 - kLeastDoubt))
+    return std::nullopt;
+
+  // The reserve may be most of the room, and then runs out before a buffer has been told from a leak.
+  const Moment& now = context_.round.moment;
+  const bool was_overlooked =
+      forecast.own_share >= kMostShare
+          ? static_cast<double>(now.step - forecast.since.step) >= kEnoughSteps &&
+                now.seconds - forecast.since.seconds >= kEnoughSeconds
+          : answer && now.seconds - forecast.since.seconds >= kSetUpSeconds + kLongSeconds;
+  const bool is_judged = own.unbounded + others.unbounded >= kMinorShare * forecast.grown ||
+                         others.to_come >= headroom || was_overlooked;
+  // Near a limit the kernel thrashes and allocators fragment, so the last of it is not to be used.
+  return Room{domain == Domain::host() && is_judged, context_.round.steps_taken,
+              headroom - (headroom + forecast.grown) / 10, *forecast.bytes_per_step};
 }
 
 std::optional<double> ForecastMonitor::steps_of_room(int64_t steps_taken, int64_t reserve) {
   const std::lock_guard lock(room_mutex_);
   std::optional<double> fewest;
   for (const Room& room : rooms_) {
-    const double bytes = room.bytes - static_cast<double>(room.is_host ? reserve : 0);
+    const double bytes = room.bytes - static_cast<double>(room.keeps_reserve ? reserve : 0);
     const double steps = bytes / room.bytes_per_step - static_cast<double>(steps_taken - room.steps_taken);
     fewest = std::min(std::max(steps, 0.0), fewest.value_or(INFINITY));
   }

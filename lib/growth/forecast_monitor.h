@@ -29,8 +29,10 @@ class ForecastMonitor {
   // it.
   const std::map<Domain, Trend>& peaks_being_built() const { return peaks_being_built_; }
 
+  JudgedGrowth judged_here(Domain domain) const;
+
   // Any thread may ask: the fewest steps until a limit is near, or until `reserve` bytes of the host's are
-  // left. Nothing while there is no forecast.
+  // left. Nothing unless a forecast is due, whichever process tells of it.
   std::optional<double> steps_of_room(int64_t steps_taken, int64_t reserve);
 
  private:
@@ -45,7 +47,7 @@ class ForecastMonitor {
   };
 
   struct Room {
-    bool is_host = false;
+    bool keeps_reserve = false;
     int64_t steps_taken = 0;
     double bytes = 0;
     double bytes_per_step = 0;
@@ -60,7 +62,7 @@ class ForecastMonitor {
   bool is_due(WatchedLimit& limit, Domain domain, const growth::Prospect& prospect);
   WatchedLimit* first_limit(Domain domain);
   growth::Prospect prospect_of(Domain domain, const Forecast& forecast) const;
-  void publish_room();
+  std::optional<Room> room_at(const WatchedLimit& limit, Domain domain) const;
 
   GrowthContext& context_;
   std::map<Domain, std::map<LimitKey, WatchedLimit>> limits_;

@@ -17,13 +17,13 @@ constexpr double kReminderFactor = 3;  // by which the headroom has shrunk since
 }  // namespace
 
 void ForecastReporter::warn(Domain domain, const Forecast& forecast, const Limit& limit,
-                            const std::string& plan) {
+                            const std::string& plan, bool is_due) {
   const Round& round = context_.round;
   Warning& warning = warnings_[domain];
   const Finding* known = context_.findings.find(warning.finding_id);
   const auto headroom = static_cast<double>(forecast.outlook.headroom_bytes);
   const bool is_new = known == nullptr || !known->active;
-  const bool draws_near = warning.reminders < kMostReminders &&
+  const bool draws_near = is_due && warning.reminders < kMostReminders &&
                           round.moment.seconds - warning.announced_at >= growth::kBriefSeconds &&
                           headroom * kReminderFactor < warning.announced_headroom;
   if (!is_new && !draws_near) {

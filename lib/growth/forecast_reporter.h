@@ -13,7 +13,9 @@ class ForecastReporter {
  public:
   explicit ForecastReporter(GrowthContext& context) : context_(context) {}
 
-  void warn(Domain domain, const Forecast& forecast, const Limit& limit, const std::string& plan);
+  // One that is no longer due is kept up to date, and not repeated: each repeat starts the actions.
+  void warn(Domain domain, const Forecast& forecast, const Limit& limit, const std::string& plan,
+            bool is_due);
   void withdraw(Domain domain);
   bool is_warning(Domain domain) const;
 

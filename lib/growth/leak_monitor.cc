@@ -124,6 +124,7 @@ growth::Prospect LeakMonitor::prospect_of(const Finding& finding, const Leak& le
 void LeakMonitor::publish(bool exact) {
   std::map<std::string, Leak> sums;
   context_.excused.clear();
+  context_.unbounded.clear();
   for (const Leak& leak : detector_.leaks()) {
     // When expected growth has ended, what grows next on its line may be anything.
     const std::pair key{leak.number, leak.since.seconds};
@@ -192,6 +193,12 @@ void LeakMonitor::update(Finding finding, const Leak& leak, Followed& followed, 
   const bool is_note = leak.active
                            ? !calls_for_alert(grounds) && (finding.is_note() || grounds == Grounds::kBounded)
                            : finding.is_note();
+  // A worker's alert does not wait for its holder, but the search runs there too.
+  const bool is_sought =
+      prospect.awaits_holder || (context_.round.steps_taken == 0 && finding.holder.empty() &&
+                                 prospect.seconds - followed.found_at_seconds < growth::kEnoughSeconds);
+  if (leak.active && !is_sought && grounds != Grounds::kBounded)
+    context_.unbounded[leak.domain] += prospect.grown;
   if (is_note && leak.active) {
     context_.excused.push_back({leak.domain, grounds, prospect.grown,
                                 std::max(prospect.bound.value_or(0) - prospect.grown, 0.0),

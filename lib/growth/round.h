@@ -46,6 +46,13 @@ struct GrowthSource {
   int64_t other_bytes = 0;
 };
 
+// The growth that the holder search has had its say on, in one process or in several.
+struct JudgedGrowth {
+  double bounded = 0;  // so far, in holders whose bound fits
+  double to_come = 0;  // until those are full
+  double unbounded = 0;
+};
+
 // What is too dear to read in every round.
 class GrowthProbes {
  public:
@@ -55,6 +62,8 @@ class GrowthProbes {
   virtual GrowthSource source_of(Domain domain, double least_bytes) = 0;
   // Whether this process is the one to warn of a limit that others may share.
   virtual bool speaks_for(Domain domain, const Budget& budget, double job_bytes) = 0;
+  // In host memory, by the job's other processes on this host. Nothing while they are being asked.
+  virtual std::optional<JudgedGrowth> judged_elsewhere() { return JudgedGrowth(); }
   // Asks for more rounds for a moment.
   virtual void look_closely() {}
 
@@ -77,6 +86,7 @@ struct GrowthContext {
   GrowthProbes& probes;
   Round round;
   std::vector<ExcusedGrowth> excused;  // as of this round
+  std::map<Domain, double> unbounded;  // likewise: the bytes of leaks for which no bound has been found
 };
 
 }  // namespace memvigil

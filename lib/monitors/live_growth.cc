@@ -46,6 +46,17 @@ void LiveGrowth::run_round(bool concludes) {
   if (recorder_) recorder_->begin_round(round);
   monitors_.run(std::move(round));
   if (recorder_) recorder_->end_round(monitors_.context.round);
+  if (shares_bounds()) bounds_.tell(monitors_.forecasts.judged_here(Domain::host()), context_.now);
+}
+
+bool LiveGrowth::shares_bounds() const {
+  return context_.settings.checkpoint_and_stop &&
+         (monitors_.context.round.has_other_processes || monitors_.context.round.is_worker ||
+          context_.identity.rank);
+}
+
+std::optional<JudgedGrowth> LiveGrowth::judged_elsewhere() {
+  return shares_bounds() ? bounds_.ask(context_.now) : JudgedGrowth();
 }
 
 Round LiveGrowth::read_round(bool concludes) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "growth/growth_monitors.h"
+#include "monitors/bounds_exchange.h"
 #include "monitors/growth_recorder.h"
 #include "monitors/leak/growth_cross_check.h"
 #include "monitors/leak/item_probe.h"
@@ -44,11 +45,13 @@ class LiveGrowth final : public Monitor, GrowthProbes {
   Round read_round(bool concludes);
   std::optional<LeakCircumstances> settled_evidence(const Leak& leak, bool at_once);
   std::optional<LeakCircumstances> probed_evidence(const Leak& leak, bool at_once);
+  bool shares_bounds() const;
   bool claim(Domain domain, const Budget& budget, double job_bytes);
 
   std::optional<LeakCircumstances> evidence_of(const Leak& leak, bool at_once) override;
   GrowthSource source_of(Domain domain, double least_bytes) override;
   bool speaks_for(Domain domain, const Budget& budget, double job_bytes) override;
+  std::optional<JudgedGrowth> judged_elsewhere() override;
   void look_closely() override { context_.gauges.look_closely(context_.now); }
 
   MonitorContext& context_;
@@ -61,6 +64,7 @@ class LiveGrowth final : public Monitor, GrowthProbes {
   bool pool_grows_ = false;
   GrowthCrossCheck cross_check_;
   std::map<std::pair<Domain, std::string>, Speaker> speakers_;  // by limit
+  BoundsExchange bounds_{context_.peers};
   std::optional<GrowthRecorder> recorder_;
   GrowthMonitors monitors_{context_.settings, context_.findings, *this};
 };

@@ -10,9 +10,19 @@
 #include <csignal>
 
 #include "base/clock.h"
+#include "base/local_files.h"
 #include "runtime/scoped_signal_block.h"
 
 namespace memvigil {
+namespace {
+
+// As far as it exists.
+bool is_local(const LocalFiles& local, const std::string& path) {
+  const std::string within = path.substr(0, local.existing_size(path)) + "/.";
+  return local.existing_size(within) == within.size();
+}
+
+}  // namespace
 
 void knock_at(const std::string& path) {
   struct statx status {};
@@ -23,7 +33,9 @@ bool disks_answer(std::set<std::string> paths, double patience) {
   constexpr double kTimeBetweenTries = 60;
   constexpr long kCloseRange = 436;
   static constinit std::atomic<double> next_try = 0;
-  std::erase_if(paths, [](const std::string& path) { return !path.starts_with('/'); });
+  const LocalFiles local("/");
+  std::erase_if(paths,
+                [&](const std::string& path) { return !path.starts_with('/') || is_local(local, path); });
   if (paths.empty()) return true;
   if (monotonic_seconds() < next_try) return false;
   const ScopedSignalBlock signals_blocked;

@@ -19,10 +19,10 @@ import contextlib, ctypes, os, sys, time, memvigil
 def hang():
     print("paused", flush=True)
     sys.stdin.readline()
-def train(steps, work=lambda: None):
-    for _ in range(steps):
+def train(count, work=lambda: bytearray(1 << 20), steps=True):
+    for _ in range(count):
         work()
-        memvigil.step()
+        steps and memvigil.step()
         time.sleep(0.01)
 def in_worker(work):
     if (pid := os.fork()) == 0:
@@ -172,18 +172,18 @@ def test_a_request_is_told_where_no_thread_may_start(tmp_path, mount, hung):
 
 
 @EITHER
-@pytest.mark.parametrize("leave", ["sys.exit", "os._exit"])
-def test_the_job_and_its_workers_end(tmp_path, mount, hung, leave):
+@pytest.mark.parametrize(("leave", "steps"), [("sys.exit", False), ("os._exit", True)])
+def test_the_job_and_its_workers_end(tmp_path, mount, hung, leave, steps):
     """One worker is there when the disk hangs, and others come later."""
     source = f"""
         def first_worker():
-            train(130)
+            train(130, steps={steps})
             hang()
-            train(100, leak)
+            train(100, leak, {steps})
         train(130)
         assert in_worker(first_worker) == 0
         for _ in range(3):
-            assert in_worker(lambda: train(20, leak)) == 0
+            assert in_worker(lambda: train(20, leak, {steps})) == 0
         {leave}(7)
     """
     with python_job(tmp_path, mount, source, hung) as job:
@@ -211,6 +211,24 @@ def test_a_worker_does_not_wait_for_a_lock_that_its_parent_holds_in_the_kernel(t
                 assert job.finish().status == 0
             finally:
                 holder.kill()
+
+
+def test_later_workers_keep_off_a_disk_that_would_not_let_them_end(tmp_path, mount):
+    """The outer server reads each request, and then waits for the inner one."""
+    source = """
+        hang()
+        train(150)
+        for _ in range(2):
+            assert in_worker(lambda: train(150, steps=False)) == 0
+        print("the workers have ended", file=sys.stderr)
+    """
+    (script := tmp_path / "job.py").write_text(PRELUDE + textwrap.dedent(source))
+    with (
+        Mount(tmp_path / "outer", behind=mount.path) as outer,
+        Job(tmp_path, mount, [sys.executable, script], outer.path / "run") as job,
+    ):
+        job.hang_mount()
+        job.says("the workers have ended")
 
 
 def test_a_process_without_steps_ends_at_once(tmp_path, mount):

@@ -32,6 +32,7 @@ struct SteppedJob final : GrowthProbes {
     encoder.add(SpeakerAnswer{domain, speaks});
     return speaks;
   }
+  std::optional<JudgedGrowth> judged_elsewhere() override { return elsewhere; }
   void look_closely() override { ++close_looks; }
 
   void take_steps(int count, int64_t gain) {
@@ -44,27 +45,39 @@ struct SteppedJob final : GrowthProbes {
 
   void run(bool concludes) {
     const int64_t used = 100 * kMiB + live;
+    const int64_t here = grows_elsewhere ? kMiB : live;
+    const int64_t own = 100 * kMiB + here;
     const Moment moment{step, static_cast<double>(step) / steps_per_second};
     Round round = like;
     round.moment = moment;
     round.finding_step = round.steps_taken = step;
     round.concludes = concludes;
-    round.promised_bytes = used;
-    auto& budgets = round.budgets[Domain::host()] = {{{64 * kGiB, "RAM"}, used, used, Sharers::kMachine}};
+    round.promised_bytes = own;
+    round.others_bytes = used - own;
+    auto& budgets = round.budgets[Domain::host()] = {{{64 * kGiB, "RAM"}, used, own, Sharers::kMachine}};
     if (settings.limit)
-      budgets.insert(budgets.begin(), {{*settings.limit, "--limit"}, used, used, Sharers::kJob});
+      budgets.insert(budgets.begin(), {{*settings.limit, "--limit"}, used, own, Sharers::kJob});
     if (!concludes) {
       round.observations = {
           {.moment = moment,
            .at_step = true,
            .steps_taken = step,
-           .domains = {{.floor = live, .peak = live, .headroom = budgets.front().headroom()}},
-           .lines = {{.line = ~0ULL, .floor = live}},
-           .kernel = {used, used}}};
+           .domains = {{.floor = here, .peak = here, .headroom = budgets.front().headroom()}},
+           .lines = {{.line = ~0ULL, .floor = here}},
+           .kernel = {own, own}}};
     }
     normalize(round);
     encoder.add_round(round);
     monitors.run(std::move(round));
+  }
+
+  // Whether --checkpoint-and-stop would act within so many more steps.
+  bool is_stopped_within(int count, int64_t gain, int64_t reserve) {
+    for (int taken = 0; taken < count; ++taken) {
+      take_steps(1, gain);
+      if (monitors.forecasts.steps_of_room(step, reserve).value_or(INFINITY) <= 3) return true;
+    }
+    return false;
   }
 
   std::vector<Finding> found(Kind kind) const {
@@ -82,6 +95,8 @@ struct SteppedJob final : GrowthProbes {
   Round like{.is_training = true};
   bool evidence_is_pending = false;
   bool speaks = true;
+  bool grows_elsewhere = false;
+  JudgedGrowth elsewhere;
   double steps_per_second = 10;
   int close_looks = 0;
   int64_t step = 0;
@@ -213,6 +228,71 @@ TEST_CASE("the forecast monitor counts the steps to the limit, and withdraws whe
   CHECK(!job.found(Kind::kOomForecast)[0].active);
   CHECK(!job.monitors.forecasts.steps_of_room(job.step, 0));
   CHECK(job.replayed().findings == job.findings.all());
+}
+
+TEST_CASE("a job that will live is not stopped, though a checkpoint would no longer fit") {
+  constexpr int64_t kReserve = 600 * kMiB;
+  SteppedJob job({.limit = 1000 * kMiB});
+  SECTION("a buffer fills") {
+    job.like.may_find_holder = true;
+    while (job.findings.all().empty()) job.take_steps(1, 2 * kMiB);
+    job.monitors.leaks.set_holder(
+        job.findings.all()[0].id,
+        {.name = "`replay`", .holding = Holding::kBounded, .bytes_to_come = 700 * kMiB});
+  }
+  SECTION("the job ends first") { job.like.plan.last_step = 400; }
+  SECTION("the epoch ends first") { job.like.plan.epoch_end = 400; }
+  SECTION("another process has the bound") {
+    job.grows_elsewhere = true;
+    job.steps_per_second = 0.1;
+    job.elsewhere = {700 * kMiB, 20 * kMiB};
+  }
+  SECTION("another process has yet to judge its growth") { job.grows_elsewhere = true; }
+  CHECK_FALSE(job.is_stopped_within(350, 2 * kMiB, kReserve));
+}
+
+TEST_CASE("growth that has stopped stops no job, though its forecast lingers") {
+  SteppedJob job({.limit = 1000 * kMiB});
+  job.take_steps(200, 2 * kMiB);
+  while (job.step < 300 && job.monitors.forecasts.steps_of_room(job.step, 0)) job.take_steps(1, 0);
+  CHECK(job.step > 200);
+  CHECK(job.found(Kind::kOomForecast).at(0).active);
+}
+
+TEST_CASE("a job that will die is stopped while its checkpoint fits") {
+  constexpr int64_t kReserve = 300 * kMiB;
+  SteppedJob job({.limit = 1000 * kMiB});
+  SECTION("with no plan") {}
+  SECTION("with a plan that is too long") { job.like.plan.last_step = 600; }
+  SECTION("where another rank speaks") { job.speaks = false; }
+  SECTION("with a holder that is never found") { job.like.may_find_holder = true; }
+  SECTION("beside a small buffer") { job.elsewhere = {20 * kMiB, 20 * kMiB}; }
+  SECTION("in another process") {
+    job.grows_elsewhere = true;
+    SECTION("which leaks") { job.elsewhere.unbounded = 400 * kMiB; }
+    SECTION("whose buffer does not fit") { job.elsewhere = {400 * kMiB, 900 * kMiB}; }
+    SECTION("which never says why") { job.steps_per_second = 0.5; }
+  }
+  SECTION("after an epoch that gave nothing back") {
+    job.like.plan.epoch_end = 100;
+    job.take_steps(100, 2 * kMiB);
+    job.like.plan = {.epoch_end = 200, .epochs_ended = 1};
+  }
+  REQUIRE(job.is_stopped_within(450, 2 * kMiB, kReserve));
+  CHECK(900 * kMiB - job.live > kReserve);
+  CHECK(900 * kMiB - job.live < kReserve + 120 * kMiB);
+}
+
+TEST_CASE("a forecast that a bound has overtaken is not repeated") {
+  SteppedJob job({.limit = 1000 * kMiB});
+  job.take_steps(120, 2 * kMiB);
+  REQUIRE(job.found(Kind::kOomForecast).size() == 1);
+  job.monitors.leaks.set_holder(
+      job.found(Kind::kLeak).at(0).id,
+      {.name = "`replay`", .holding = Holding::kBounded, .bytes_to_come = 560 * kMiB});
+  const uint64_t news = job.findings.revision();
+  job.take_steps(270, 2 * kMiB);
+  CHECK(job.findings.revision() == news);
 }
 
 TEST_CASE("a shared limit is left to the process that speaks for it") {

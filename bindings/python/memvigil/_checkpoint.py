@@ -63,10 +63,10 @@ class Stopper(abc.ABC):
             self._has_failed = True
             warn(f"could not save a checkpoint, and the job goes on: {type(error).__name__}: {error}")
             return
-        distributed = sys.modules["torch"].distributed
-        if self._agreement is not None:
+        distributed = None if self._agreement is None else sys.modules["torch"].distributed
+        if distributed is not None:
             distributed.barrier()  # or a launcher would kill the rank that writes, at the first exit
-        if self._agreement is None or distributed.get_rank() == 0:
+        if distributed is None or distributed.get_rank() == 0:
             say(
                 f"checkpoint: memory is about to run out, so the job stops after step {self._step} "
                 f"with status {EXIT_REQUEUE}. Saved {saved}"
