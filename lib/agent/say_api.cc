@@ -1,5 +1,6 @@
 // How the bindings speak to the user.
 #include "alert/log.h"
+#include "alert/starter.h"
 #include "base/text.h"
 #include "memvigil/integration.h"
 #include "runtime/process_state.h"
@@ -15,5 +16,5 @@ void memvigil_say(const char* text) {
   });
 }
 
-void memvigil_adopt_stderr() { memvigil::guarded(memvigil::remember_stderr); }
+void memvigil_adopt_stderr() { memvigil::guarded(memvigil::adopt_stderr); }
 }

@@ -10,6 +10,7 @@
 #include <cerrno>
 
 #include "base/files.h"
+#include "base/own_descriptors.h"
 #include "base/text.h"
 
 namespace memvigil {
@@ -40,8 +41,11 @@ class PathSink : public spdlog::sinks::base_sink<spdlog::details::null_mutex> {
 
 bool append_line(const std::string& path, spdlog::level::level_enum /*level*/, std::string_view line) {
   make_directories(path.substr(0, path.size() - base_name(path).size()));
-  const File file(path, O_WRONLY | O_APPEND | O_CREAT | O_NONBLOCK);
-  return file && write_all(file.descriptor(), line);
+  bool is_written = false;
+  // It may be the job's own log.
+  with_own_descriptors(
+      [&] { is_written = write_file(path, O_APPEND | O_CREAT | O_NONBLOCK | O_NOCTTY, line); });
+  return is_written;
 }
 
 bool send_datagram(const std::string& path, spdlog::level::level_enum level, std::string_view line) {
@@ -53,9 +57,13 @@ bool send_datagram(const std::string& path, spdlog::level::level_enum level, std
                        : level == spdlog::level::warn ? LOG_WARNING
                                                       : LOG_NOTICE;
   const std::string message = cat('<', LOG_USER | severity, '>', trim(line));
-  const File sender(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  return sender && sendto(sender.descriptor(), message.data(), message.size(), MSG_NOSIGNAL,
-                          reinterpret_cast<const sockaddr*>(&address), sizeof address) >= 0;
+  bool is_sent = false;
+  without_taking_a_number([&] {
+    const File sender(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    is_sent = sender && sendto(sender.descriptor(), message.data(), message.size(), MSG_NOSIGNAL,
+                               reinterpret_cast<const sockaddr*>(&address), sizeof address) >= 0;
+  });
+  return is_sent;
 }
 
 std::shared_ptr<spdlog::logger> make_logger(const std::string& path, WriteLine write, const char* pattern,

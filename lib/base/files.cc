@@ -12,28 +12,27 @@
 #include <cstdio>
 #include <cstring>
 
+#include "base/own_descriptors.h"
 #include "base/text.h"
 #include "base/thread_id.h"
 
 namespace memvigil {
 
-// The raw calls here are no cancellation points: a job's thread must not be cancelled inside malloc.
-File::File(const std::string& path, int flags)
-    : descriptor_(static_cast<int>(syscall(SYS_openat, AT_FDCWD, path.c_str(), flags | O_CLOEXEC, 0666))) {}
+namespace {
 
-File::~File() {
-  const int error = errno;
-  if (descriptor_ >= 0) syscall(SYS_close, descriptor_);
-  errno = error;
+bool is_kernels(const std::string& path) {
+  return starts_with_any(path, {"/proc/", "/sys/"}) && !contains(path, "/fd/");
 }
 
-size_t File::read_at(uint64_t offset, void* buffer, size_t size) const {
-  const long count = syscall(SYS_pread64, descriptor_, buffer, size, offset);
-  return count < 0 ? 0 : count;
+// To open a named pipe or a device would wake its writer, take its input or change its state.
+bool may_be_read(const std::string& path) {
+  struct stat file {};
+  if (stat(path.c_str(), &file) != 0) return false;
+  errno = EINVAL;
+  return S_ISREG(file.st_mode) || S_ISDIR(file.st_mode);
 }
 
-std::optional<std::string> read_file(const std::string& path) {
-  const File file(path, O_RDONLY);
+std::optional<std::string> read_to_end(const File& file) {
   if (!file) return std::nullopt;
   std::string text(1024, '\0');
   for (size_t used = 0;;) {
@@ -48,14 +47,7 @@ std::optional<std::string> read_file(const std::string& path) {
   }
 }
 
-std::string read_link(const std::string& path) {
-  std::string target(PATH_MAX, '\0');
-  const ssize_t length = readlink(path.c_str(), target.data(), target.size());
-  return target.substr(0, length < 0 ? 0 : length);
-}
-
-std::vector<std::string> list_directory(const std::string& path, size_t enough) {
-  const File directory(path, O_RDONLY | O_DIRECTORY);
+std::vector<std::string> names_in(const File& directory, size_t enough) {
   std::vector<std::string> names;
   std::vector<char> buffer(16384);
   long size = 0;
@@ -68,6 +60,62 @@ std::vector<std::string> list_directory(const std::string& path, size_t enough) 
       at += entry->d_reclen;
     }
   }
+  return names;
+}
+
+}  // namespace
+
+// The raw calls here are no cancellation points: a job's thread must not be cancelled inside malloc.
+File::File(const std::string& path, int flags) {
+  const bool only_reads = (flags & O_ACCMODE) == O_RDONLY;
+  if (only_reads && !is_kernels(path) && !may_be_read(path)) return;
+  if (!only_reads || opens_in_place()) {
+    descriptor_ = static_cast<int>(syscall(SYS_openat, AT_FDCWD, path.c_str(), flags | O_CLOEXEC, 0666));
+  } else if (access(path.c_str(), R_OK) == 0) {
+    stand_ins_path_ = path;
+  }
+}
+
+File::~File() {
+  const int error = errno;
+  if (descriptor_ >= 0) syscall(SYS_close, descriptor_);
+  errno = error;
+}
+
+size_t File::read_at(uint64_t offset, void* buffer, size_t size) const {
+  long count = 0;
+  if (stand_ins_path_.empty()) {
+    count = syscall(SYS_pread64, descriptor_, buffer, size, offset);
+  } else {
+    with_own_descriptors([&] { count = File(stand_ins_path_, O_RDONLY).read_at(offset, buffer, size); });
+  }
+  return count < 0 ? 0 : count;
+}
+
+std::optional<std::string> read_file(const std::string& path) {
+  std::optional<std::string> text;
+  const auto read = [&] { text = read_to_end(File(path, O_RDONLY)); };
+  if (is_kernels(path)) {
+    without_taking_a_number(read);
+  } else {
+    with_own_descriptors(read);
+  }
+  return text;
+}
+
+std::optional<std::string> read_input(const std::string& path) {
+  return read_to_end(File(open(path.c_str(), O_RDONLY | O_CLOEXEC)));
+}
+
+std::string read_link(const std::string& path) {
+  std::string target(PATH_MAX, '\0');
+  const ssize_t length = readlink(path.c_str(), target.data(), target.size());
+  return target.substr(0, length < 0 ? 0 : length);
+}
+
+std::vector<std::string> list_directory(const std::string& path, size_t enough) {
+  std::vector<std::string> names;
+  without_taking_a_number([&] { names = names_in(File(path, O_RDONLY | O_DIRECTORY), enough); });
   return names;
 }
 
@@ -87,19 +135,23 @@ bool write_all(int descriptor, std::string_view text) {
   return true;
 }
 
-bool append_file(const std::string& path, std::string_view text) {
-  const File file(path, O_WRONLY | O_APPEND);
-  return file && write_all(file.descriptor(), text);
+bool write_file(const std::string& path, int flags, std::string_view text) {
+  bool is_written = false;
+  without_taking_a_number([&] {
+    const File file(path, O_WRONLY | flags);
+    is_written = file && write_all(file.descriptor(), text);
+  });
+  return is_written;
 }
+
+bool append_file(const std::string& path, std::string_view text) { return write_file(path, O_APPEND, text); }
 
 bool replace_file(const std::string& path, std::string_view text) {
   const std::string_view name = base_name(path);
   const std::string draft = cat(path.substr(0, path.size() - name.size()), '.', name, '.', getpid());
-  const auto write_draft = [&] {
-    const File file(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW);
-    return file && write_all(file.descriptor(), text);
-  };
-  if (write_draft() && std::rename(draft.c_str(), path.c_str()) == 0) return true;
+  if (write_file(draft, O_CREAT | O_TRUNC | O_NOFOLLOW, text) &&
+      std::rename(draft.c_str(), path.c_str()) == 0)
+    return true;
   const int error = errno;
   unlink(draft.c_str());
   errno = error;

@@ -13,14 +13,15 @@
 #include <csignal>
 #include <iostream>
 
+#include "alert/starter.h"
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/debugger.h"
 #include "cli/install_layout.h"
-#include "cli/launch.h"
 #include "cli/option_flags.h"
+#include "cli/run_directory.h"
 #include "cli/safe_point.h"
 #include "probe/proc.h"
 
@@ -144,6 +145,7 @@ absl::Status enter_at_safe_point(Debugger& debugger, int pid, const std::string&
 
 absl::Status attach(AttachRequest& request) {
   EnvironmentChanges changes;
+  become_launcher("");  // for its own warnings
   auto settings = request.flags.resolve(changes);
   if (!settings.ok()) return settings.status();
   if (absl::Status status = check_target(request.pid); !status.ok()) return status;
@@ -152,7 +154,9 @@ absl::Status attach(AttachRequest& request) {
   if (!debugger.ok()) return debugger.status();
 
   const bool is_new_directory = settings->directory.empty() || !std::filesystem::exists(settings->directory);
+  const bool is_default = settings->directory.empty();
   place_run(*settings, changes);
+  changes["MEMVIGIL_DIR"] = settings->directory = make_run_directory(settings->directory, is_default);
   // Under sudo, the job must still be able to write there.
   struct stat owner {};
   if (is_new_directory && stat(cat("/proc/", request.pid).c_str(), &owner) == 0 &&

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <iostream>
 
+#include "alert/starter.h"
 #include "base/files.h"
 #include "base/options.h"
 #include "base/text.h"
@@ -151,6 +152,7 @@ void Doctor::run_trials(const std::string& python) {
   add_python_hooks(changes_);
   // The user's own settings, such as an action or a cap, are not for these.
   for (const Option& option : option_table()) changes_[option.variable()] = std::nullopt;
+  changes_[kStarterVariable] = std::nullopt;
   changes_["MEMVIGIL_DIR"] = folder_;
   changes_["MEMVIGIL_STALL_AFTER"] = "0.3";
   changes_["JAX_PLATFORMS"] = "cpu";  // on a GPU, JAX would take most of its memory

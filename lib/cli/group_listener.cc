@@ -9,17 +9,22 @@
 #include <array>
 
 #include "cli/environment.h"
+#include "cli/inherited_descriptors.h"
 #include "cli/install_layout.h"
+#include "cli/signal_listener/messages.h"
 
 namespace memvigil {
 
-GroupListener::GroupListener() {
+GroupListener::GroupListener(pid_t job) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) return;
   socket_ = ends[0];
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
+  for (const int descriptor : inherited_descriptors()) {
+    if (descriptor != STDIN_FILENO) posix_spawn_file_actions_addclose(&actions, descriptor);
+  }
   const std::filesystem::path program = signal_listener_path();
   std::vector<std::string> name{program.filename()};
   std::array<char*, 1> no_variables{};
@@ -28,6 +33,7 @@ GroupListener::GroupListener() {
     pid_ = 0;
   posix_spawn_file_actions_destroy(&actions);
   close(ends[1]);
+  tell(job);
 }
 
 GroupListener::~GroupListener() {
@@ -37,15 +43,25 @@ GroupListener::~GroupListener() {
   waitpid(pid_, nullptr, 0);
 }
 
+bool GroupListener::tell(int message) const {
+  return send(socket_, &message, sizeof message, MSG_NOSIGNAL | MSG_DONTWAIT) > 0;
+}
+
+void GroupListener::while_stopped_with_job(const std::function<void()>& stop) const {
+  if (!tell(kStopsWithJob)) return;
+  stop();
+  tell(kGoesOn);
+}
+
 bool GroupListener::got_too(const siginfo_t& signal) const {
   constexpr int kPatienceMilliseconds = 10'000;
-  pid_t sender = -1;
+  pid_t sender = kNoSender;
   const auto take_answer = [&] { return recv(socket_, &sender, sizeof sender, MSG_DONTWAIT) > 0; };
   while (take_answer()) {  // to an earlier question, and too late
   }
   pollfd answer{socket_, POLLIN, 0};
-  return send(socket_, &signal.si_signo, sizeof signal.si_signo, MSG_NOSIGNAL | MSG_DONTWAIT) > 0 &&
-         poll(&answer, 1, kPatienceMilliseconds) == 1 && take_answer() && sender == signal.si_pid;
+  return tell(signal.si_signo) && poll(&answer, 1, kPatienceMilliseconds) == 1 && take_answer() &&
+         sender == signal.si_pid;
 }
 
 }  // namespace memvigil

@@ -1,23 +1,24 @@
 #include "cli/launch.h"
 
-#include <absl/time/clock.h>
+#include <absl/strings/str_split.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <iostream>
+#include <csignal>
 
 #include "alert/log.h"
+#include "alert/starter.h"
 #include "alert/terminal.h"
-#include "base/clock.h"
-#include "base/files.h"
-#include "base/hash.h"
 #include "base/text.h"
 #include "cli/child_process.h"
 #include "cli/commands.h"
 #include "cli/death_alerts.h"
+#include "cli/disk_errand.h"
+#include "cli/inherited_descriptors.h"
 #include "cli/job_environment.h"
 #include "cli/launch_record.h"
 #include "cli/local_host_probe.h"
+#include "cli/run_directory.h"
 #include "cli/terminal.h"
 #include "model/places.h"
 #include "peers/place_matches.h"
@@ -31,51 +32,30 @@ namespace {
 
 constexpr int kExitCannotRun = 126;
 constexpr int kExitNotFound = 127;
+constexpr int kExitBySignal = 128;
 
-std::string new_run_id() {
-  return cat(absl::FormatTime("%Y%m%d-%H%M%S-", absl::Now(), absl::UTCTimeZone()),
-             hexadecimal(mix(getpid(), monotonic_nanoseconds()) >> 40));
-}
-
-std::string default_run_directory(const std::string& run_id) {
-  // Launchers that srun or mpirun start side by side choose the same folder.
-  const std::string job = read_cluster_place(getpid()).job;
-  std::string name = job.empty() ? run_id : job;
-  std::ranges::replace(name, '/', '_');
-  return cat(kRunsFolder, '/', name);
-}
-
-// A directory that cannot be used gives way to a temporary one, so that there is still a report.
-std::filesystem::path usable_directory(const Settings& settings) {
-  std::error_code no_working_directory;
-  std::filesystem::path wanted =
-      std::filesystem::current_path(no_working_directory) /
-      (settings.directory.empty() ? default_run_directory(settings.run_id) : settings.directory);
-  const std::string trial = wanted / cat(".trial-", new_run_id());
-  if (make_directories(wanted) && replace_file(trial, "\n")) {
-    unlink(trial.c_str());
-    return wanted;
-  }
-  const std::string cause = error_text(errno);
-  std::error_code no_temporary_directory;
-  std::string temporary = std::filesystem::temp_directory_path(no_temporary_directory) / "memvigil-XXXXXX";
-  if (no_temporary_directory || mkdtemp(temporary.data()) == nullptr) return wanted;  // the library will warn
-  std::cerr << warning_line(
-      cat("cannot write run files in ", wanted.string(), ": ", cause, ". Using ", temporary));
-  return temporary;
-}
-
-int exit_status(int job_status, const Run& run, const Settings& settings) {
+// Nothing if the job's own ending stands.
+std::optional<int> own_exit_status(const Ending& ending, const Run& run, const Settings& settings) {
   const auto fails = [&](const ProcessRecord& process) {
     return has_active_alert(process, settings.fail_on);
   };
-  if (job_status == 0) return std::ranges::any_of(run.processes, fails) ? kExitFinding : 0;
+  if (ending.exit_code == 0 && std::ranges::any_of(run.processes, fails)) return kExitFinding;
   // torchrun and its like turn any status of a rank's into their own.
   const auto stopped_to_resume = [](const ProcessRecord& process) {
     return process.progress.steps > 0 && process.ending && process.ending->exit_code == kExitRequeue;
   };
-  return settings.checkpoint_and_stop && std::ranges::any_of(run.processes, stopped_to_resume) ? kExitRequeue
-                                                                                               : job_status;
+  if (ending.exit_code != 0 && settings.checkpoint_and_stop &&
+      std::ranges::any_of(run.processes, stopped_to_resume))
+    return kExitRequeue;
+  // A death that the launcher has outlived and explained has the number that it goes by, such as 137.
+  const auto has_alert = [](const ProcessRecord& process) {
+    return std::ranges::any_of(process.findings, &Finding::is_active_alert);
+  };
+  const int signal = ending.signal.value_or(0);
+  if ((signal == SIGKILL || signal == SIGSEGV || signal == SIGBUS || signal == SIGABRT) &&
+      std::ranges::any_of(run.processes, has_alert))
+    return kExitBySignal + signal;
+  return std::nullopt;
 }
 
 PlaceMatches matches_of(const Settings& settings) {
@@ -96,81 +76,135 @@ void warn_of_unmatched_places(const Settings& settings, const Run& run) {
 
 // A job that is launched once for each rank or host gets one summary, from the launcher of rank 0.
 // A launcher with a terminal was started by hand, and gives it too.
-std::string summary_for_launcher(const Run& launch) {
+std::string summary_for_launcher(const Run& launch, bool is_on_terminal) {
   const LocalHostProbe host_probe;
   const auto has_peers = [](const ProcessRecord& process) {
     return process.identity.rank && !process.identity.job.empty();
   };
   const auto is_first = [](const ProcessRecord& process) { return process.identity.rank == 0; };
   if (std::ranges::none_of(launch.processes, has_peers)) return closing_summary(launch);
-  if (std::ranges::none_of(launch.processes, is_first) && !is_terminal(STDERR_FILENO)) return "";
+  if (std::ranges::none_of(launch.processes, is_first) && !is_on_terminal) return "";
   Run whole = load_run(launch.directory, launch.id).value_or(launch);
   add_post_mortems(whole, host_probe);
   return closing_summary(whole);
 }
 
-// Processes of the job may start in other directories.
-void pass_on_absolute_paths(const Settings& settings, EnvironmentChanges& changes) {
-  if (!settings.alert_file.empty())
-    changes["MEMVIGIL_ALERT_FILE"] = std::filesystem::absolute(settings.alert_file);
-  if (!settings.metrics_directory.empty())
-    changes["MEMVIGIL_METRICS_DIR"] = std::filesystem::absolute(settings.metrics_directory);
+// What the run directory holds before the job starts.
+struct Prepared {
+  std::string directory;
+  std::vector<std::filesystem::path> earlier_files;  // under this run id
+};
+
+void warn_of_hung_directory(const Settings& settings, std::string_view consequence) {
+  say_after_job(warning_line(cat(settings.directory, " does not answer, so ", consequence)));
 }
 
-// `earlier` are the files that were there under this run id before the job started.
-int conclude(const Launch& launch, LaunchRecord& record, const std::vector<std::filesystem::path>& earlier,
-             int job_status) {
+Prepared prepare_directory(Settings settings, bool is_default, const AlertRelay& relay) {
+  DiskErrand errand([&] {
+    settings.directory = make_run_directory(settings.directory, is_default);
+    if (!listed_places(settings).empty()) matches_of(settings).leave_to_launcher();
+    std::string paths = settings.directory;
+    for (const auto& path : list_launch_files(settings.directory, settings.run_id))
+      paths += cat('\0', path.string());
+    return paths;
+  });
+  const std::vector<std::string> paths =
+      absl::StrSplit(errand.finish(relay, write_log).value_or(settings.directory), '\0');
+  if (errand.has_hung())
+    warn_of_hung_directory(settings, "there may be no report. The job starts all the same");
+  return {paths.front(), {paths.begin() + 1, paths.end()}};
+}
+
+std::optional<int> conclude(const Launch& launch, LaunchRecord& record, const Prepared& prepared,
+                            const Ending& ending, bool is_on_terminal) {
   const Settings& settings = launch.settings;
   const LocalHostProbe host_probe;
+  record.save();
   std::vector<std::filesystem::path> files;
-  std::ranges::set_difference(list_launch_files(settings.directory, settings.run_id), earlier,
+  std::ranges::set_difference(list_launch_files(settings.directory, settings.run_id), prepared.earlier_files,
                               std::back_inserter(files));
   auto run = load_files(settings.directory, files, settings.run_id);
   if (run.ok() && record.keep_oom_counters(*run))
     run = load_files(settings.directory, files, settings.run_id);
-  if (!run.ok()) return job_status;
+  if (!run.ok()) return std::nullopt;
   add_post_mortems(*run, host_probe);
   tell_of_deaths(*run, settings);
   warn_of_unmatched_places(settings, *run);
-  if (!launch.quiet) say_after_job(summary_for_launcher(*run));
-  return exit_status(job_status, *run, settings);
+  const std::string summary = launch.quiet ? "" : summary_for_launcher(*run, is_on_terminal);
+  if (!summary.empty()) say_after_job(summary + advice_on_old_runs(settings.directory));
+  return own_exit_status(ending, *run, settings);
+}
+
+// An alert file such as /dev/stdout would be another one in an errand.
+bool keep_for_alerts(int descriptor, std::string& alert_file) {
+  const bool is_named = (descriptor == STDOUT_FILENO && alert_file == "/dev/stdout") ||
+                        (descriptor == STDERR_FILENO && alert_file == "/dev/stderr") ||
+                        alert_file == cat("/dev/fd/", descriptor) ||
+                        alert_file == cat("/proc/self/fd/", descriptor);
+  if (!is_named) return false;
+  alert_file = cat("/proc/", getpid(), "/fd/", descriptor);
+  return true;
+}
+
+// Returns how the launcher is to end.
+Ending see_to_end(const Launch& launch, ChildProcess& job, LaunchRecord& record, const Prepared& prepared,
+                  const AlertRelay& relay) {
+  record.begin(job.pid());
+  DiskErrand beginning([&] {
+    record.save();
+    return "";
+  });
+  Ending ending = job.wait(relay);
+  record.end(ending);
+  relay.pass_on(say_after_job);
+  beginning.finish(relay, say_after_job);
+  if (!beginning.has_hung()) {
+    const bool is_on_terminal = is_terminal(STDERR_FILENO);
+    DiskErrand conclusion([&] {
+      const auto status = conclude(launch, record, prepared, ending, is_on_terminal);
+      return status ? cat(*status) : "";
+    });
+    const auto status = parse_integer(conclusion.finish(relay, say_after_job).value_or(""));
+    if (!conclusion.has_hung()) return status ? Ending{.exit_code = *status} : ending;
+  }
+  warn_of_hung_directory(launch.settings, cat("there is no summary",
+                                              launch.settings.fail_on.empty() ? "" : ", and no --fail-on"));
+  return ending;
 }
 
 }  // namespace
 
-void place_run(Settings& settings, EnvironmentChanges& changes) {
-  pass_on_absolute_paths(settings, changes);
-  if (settings.run_id.empty()) settings.run_id = new_run_id();
-  settings.directory = usable_directory(settings);
-  changes["MEMVIGIL_RUN_ID"] = settings.run_id;
-  changes["MEMVIGIL_DIR"] = settings.directory;
-}
-
 int launch_job(Launch launch) {
   Settings& settings = launch.settings;
   EnvironmentChanges& changes = launch.changes;
-  remember_stderr();
+  const InheritedSignals inherited;
+  reserve_standard_descriptors();
+  const AlertRelay relay;
   if (const auto status = add_preload(launch.allocator, changes); !status.ok())
     return usage_error(std::string(status.message()));
   add_python_hooks(changes);
   const bool chooses_directory = settings.directory.empty();
   place_run(settings, changes);
+  const Prepared prepared = prepare_directory(settings, chooses_directory, relay);
+  changes["MEMVIGIL_DIR"] = settings.directory = prepared.directory;
   changes["MEMVIGIL_FAIL_ON"] = std::nullopt;  // judged here, over all processes
+  changes[kStarterVariable] = relay.address();
 
-  if (!listed_places(settings).empty()) matches_of(settings).leave_to_launcher();
-  const auto earlier = list_launch_files(settings.directory, settings.run_id);
   LaunchRecord record(launch.command, settings);
-  auto job = ChildProcess::start(launch.command, changes);
+  auto job = ChildProcess::start(launch.command, changes, inherited);
   if (!job.ok()) {
     usage_error(std::string(job.status().message()));
     if (chooses_directory) rmdir(settings.directory.c_str());
     return absl::IsNotFound(job.status()) ? kExitNotFound : kExitCannotRun;
   }
-  record.begin(job->pid());
-  const Ending ending = job->wait();
-  record.end(ending);
-  return conclude(launch, record, earlier,
-                  ending.signal ? 128 + *ending.signal : ending.exit_code.value_or(0));
+  let_go_of_inherited_descriptors([&](int descriptor) {
+    return keep_for_alerts(descriptor, settings.alert_file) || descriptor == STDERR_FILENO ||
+           holds_record_lock(descriptor);
+  });
+  const Ending ending = see_to_end(launch, *job, record, prepared, relay);
+  if (!ending.signal) return ending.exit_code.value_or(0);
+  die_of(*ending.signal);
+  return kExitBySignal + *ending.signal;
 }
 
 }  // namespace memvigil

@@ -16,10 +16,8 @@ struct Launch {
   bool quiet = false;
 };
 
-// Runs the job under watch, tells how it ended, and returns the launcher's exit status.
+// Runs the job under watch, and tells how it ended. Then it returns the launcher's exit status, or dies of
+// the job's signal.
 int launch_job(Launch launch);
-
-// Gives a run its id and its directory, and makes its paths absolute.
-void place_run(Settings& settings, EnvironmentChanges& changes);
 
 }  // namespace memvigil

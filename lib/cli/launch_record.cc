@@ -22,13 +22,11 @@ void LaunchRecord::begin(pid_t job) {
   identity.from_launcher = true;
   path_ = cat(directory_, "/launcher-", new_run_file_name(identity), kRunFileSuffix);
   record_.identity = std::move(identity);
-  save();
 }
 
 void LaunchRecord::end(const Ending& ending) {
   record_.ending = ending;
   record_.progress.seconds = monotonic_seconds() - start_;
-  save();
 }
 
 bool LaunchRecord::keep_oom_counters(const Run& run) {

@@ -18,15 +18,15 @@ class LaunchRecord {
   // Make it before the job starts, and so before the kernel can have killed it.
   LaunchRecord(const std::vector<std::string>& command, const Settings& settings);
 
+  // These two touch no disk.
   void begin(pid_t job);
   void end(const Ending& ending);
+  void save() const;
 
   // A scheduler removes the job's cgroup, and its counter, soon after. Returns whether any was needed.
   bool keep_oom_counters(const Run& run);
 
  private:
-  void save() const;
-
   ProcessRecord record_;
   std::string directory_;
   std::string path_;

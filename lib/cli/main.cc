@@ -5,6 +5,7 @@
 #include <iostream>
 
 #include "base/files.h"
+#include "base/own_descriptors.h"
 #include "base/text.h"
 #include "cli/commands.h"
 
@@ -47,6 +48,7 @@ int dispatch(std::vector<std::string> words) {
 }  // namespace memvigil
 
 int main(int argc, char** argv) try {
+  const memvigil::OpeningInPlace no_job_runs_here;
   const int exit_code = memvigil::dispatch({argv + std::min(argc, 1), argv + argc});
   if (std::cout.flush()) return exit_code;
   return memvigil::usage_error(

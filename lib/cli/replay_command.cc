@@ -34,7 +34,7 @@ std::optional<Replay> replay_file(const std::filesystem::path& path, const Setti
   std::error_code error;
   if (file_size(path, error) > kMaxRecordingBytes)
     throw std::invalid_argument(error ? error.message() : "too large for a memvigil recording");
-  const std::optional<std::string> text = read_file(path);
+  const std::optional<std::string> text = read_input(path);
   if (!text) throw std::invalid_argument(error_text(errno));
   Replay result = replay(*text, [&](Settings& settings) {
     if (given.limit) settings.limit = given.limit;

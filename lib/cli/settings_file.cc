@@ -78,7 +78,7 @@ absl::StatusOr<std::optional<SettingsFile>> parse_settings(const SettingsSource&
   if (const auto size = fs::file_size(source.path, not_a_file); !not_a_file && size > kLargestSettingsFile)
     return absl::InvalidArgumentError(
         cat(source.path.string(), " is too large for a settings file: over 1 MiB"));
-  const auto text = read_file(source.path);
+  const auto text = read_input(source.path);
   if (!text) return absl::NotFoundError(cat("cannot read ", source.path.string(), ": ", error_text(errno)));
   const bool is_shared = source.path.filename() == "pyproject.toml";
   if (is_shared && !contains(*text, "memvigil")) return std::nullopt;

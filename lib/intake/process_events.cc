@@ -8,8 +8,9 @@
 #include <cstdlib>
 #include <optional>
 
-#include "alert/log.h"
+#include "alert/starter.h"
 #include "base/fork_reset.h"
+#include "base/own_descriptors.h"
 #include "base/text.h"
 #include "base/thread_id.h"
 #include "intake/block_tracking.h"
@@ -125,6 +126,7 @@ void prepare_process(std::span<char*> words, int pid, bool is_main_thread) {
 
 void on_library_load(std::span<char*> words, bool sees_malloc, const char* hider) noexcept {
   if (is_marked_as_confined()) return withdraw();
+  const OpeningInPlace before_main;
   guarded([&] {
     prepare_process(words, pid_of_main_thread(), true);
     restore_python_hooks();
@@ -179,7 +181,7 @@ void begin_watching() {
 }
 
 void on_redirect(int descriptor) noexcept {
-  if (descriptor == STDERR_FILENO && owns_process_state()) remember_stderr();
+  if (descriptor == STDERR_FILENO && follows_redirects() && owns_process_state()) note_redirected_stderr();
 }
 
 void on_abrupt_exit(int code) noexcept {

@@ -8,6 +8,7 @@
 
 #include "base/files.h"
 #include "base/hash.h"
+#include "base/own_descriptors.h"
 #include "base/text.h"
 #include "runtime/disk_probe.h"
 #include "stack/source_text.h"
@@ -32,7 +33,7 @@ std::vector<Stack> name_without_files(std::span<const Trace> traces) {
 
 // Before Linux 5.9 all threads share the job's descriptor table, where closing a file would drop its locks.
 bool may_open_job_files() {
-  if (ServiceThread::caller_has_own_descriptors()) return true;
+  if (has_own_descriptors()) return true;
   const std::string locks = read_file("/proc/locks").value_or("");
   return std::ranges::none_of(split(locks, "\n"), [](std::string_view lock) {
     return contains(lock, " POSIX ") && contains(lock, cat(' ', getpid(), ' '));

@@ -1,7 +1,5 @@
 #include "output/console.h"
 
-#include <optional>
-
 #include "alert/log.h"
 
 namespace memvigil {
@@ -19,9 +17,7 @@ void Console::warn_first(const std::string& text) {
 
 bool Console::flush(double seconds) {
   if (queue_.is_idle()) return true;
-  if (queue_.has_thread() || !ServiceThread::caller_has_own_descriptors()) return queue_.flush(seconds);
-  const ReopenedStderr reopened;
-  return reopened && queue_.flush(seconds);
+  return (queue_.has_thread() || can_write_log()) && queue_.flush(seconds);
 }
 
 }  // namespace memvigil

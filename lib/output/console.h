@@ -7,7 +7,7 @@
 
 namespace memvigil {
 
-// The job's stderr, behind a queue. Any thread may call it.
+// The log, behind a queue. Any thread may call it.
 class Console {
  public:
   void say(std::string lines);

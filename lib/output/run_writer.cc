@@ -71,8 +71,11 @@ void RunWriter::commit() {
   if (update_lost_.exchange(false)) encoder_.start_over();
   RunFileUpdate update = encoder_.take_update();
   if (update.text.empty()) return;
+  // A helper that has nothing to tell, and may not write there, stays silent.
+  const bool is_missed = record().progress.steps > 0 || !record().findings.empty();
   // A copy, since the rank may change meanwhile.
-  const bool posted = queue_.post([this, update = std::move(update), identity = encoder_.record().identity] {
+  const bool posted = queue_.post([this, update = std::move(update), identity = encoder_.record().identity,
+                                   is_missed] {
     if (write(update)) {
       if (!has_written_.exchange(true) && is_child_of_watched_process(identity)) {
         enrol_run_file(directory_, std::string(base_name(path_)), identity);
@@ -81,7 +84,7 @@ void RunWriter::commit() {
     }
     const int error = errno;
     update_lost_ = true;
-    if (!warned_of_directory.exchange(true)) {
+    if ((is_missed || !is_child_of_watched_process(identity)) && !warned_of_directory.exchange(true)) {
       console_.warn(cat("cannot write run files in ", directory_, ": ", error_text(error), ". Alerts go on"));
     }
   });
@@ -94,8 +97,7 @@ bool RunWriter::append_recording(std::string text) {
     if (recording_failed_) return;
     const std::string path = recording_path(path_);
     if (has_written_ || prepare_directory()) {
-      const File file(path, O_WRONLY | O_APPEND | (std::exchange(has_recording_, true) ? 0 : O_CREAT));
-      if (file && write_all(file.descriptor(), text)) return;
+      if (write_file(path, O_APPEND | (std::exchange(has_recording_, true) ? 0 : O_CREAT), text)) return;
     }
     recording_failed_ = true;
     console_.warn(cat("cannot write ", path, ": ", error_text(errno), ". The recording ends here"));

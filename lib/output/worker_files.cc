@@ -36,7 +36,7 @@ class Roster {
     // A summary counts as the oldest, and so is folded again each time.
     const int64_t time = pid == kNoProcess ? 0 : monotonic_nanoseconds();
     make_directories(folder_);
-    const File entry(cat(folder_, time, ' ', pid, ' ', file_name), O_WRONLY | O_CREAT | O_EXCL);
+    write_file(cat(folder_, time, ' ', pid, ' ', file_name), O_CREAT | O_EXCL, "");
   }
 
   void fold_finished() const {

@@ -6,6 +6,7 @@
 #include <atomic>
 
 #include "base/files.h"
+#include "base/own_descriptors.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -36,7 +37,14 @@ std::optional<ProcessMemory> read_process_memory(int pid) {
 }
 
 // These go by the thread, since the process's own entry is empty once its main thread has ended.
-ProcessMemory read_own_memory() { return memory_in(read_file("/proc/thread-self/status").value_or("")); }
+ProcessMemory read_own_memory() {
+  ProcessMemory memory;
+  without_taking_a_number([&] {
+    memory = memory_in(read_file("/proc/thread-self/status").value_or(""));
+    if (is_stand_in() && memory.threads > 1) --memory.threads;
+  });
+  return memory;
+}
 
 int64_t read_own_faulted_bytes() {
   rusage usage{};
@@ -64,6 +72,7 @@ std::optional<ProcessStat> read_stat_in(const std::string& directory) {
                    number(11) + number(12), number(19)};
   stat.forked = (number(6) & kForkedNoExec) != 0;
   stat.reaped_cpu_ticks = number(13) + number(14);
+  stat.terminal = number(4);
   stat.major_faults = number(9);
   stat.wait_status = fields.size() > 49 ? static_cast<int>(number(49)) : 0;
   return stat;

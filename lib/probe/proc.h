@@ -40,7 +40,8 @@ struct ProcessStat {
   bool forked = false;      // and has not called exec
   int64_t reaped_cpu_ticks = 0;
   int64_t major_faults = 0;
-  int wait_status = 0;  // of a zombie
+  int wait_status = 0;    // of a zombie
+  uint64_t terminal = 0;  // the device that controls it
 };
 
 std::optional<ProcessStat> read_process_stat(int pid);

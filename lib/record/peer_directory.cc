@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/hash.h"
+#include "base/own_descriptors.h"
 #include "base/text.h"
 
 namespace memvigil {
@@ -18,9 +19,11 @@ namespace {
 // Whoever may write to the run directory may write here, even if root comes first.
 bool make_folder_like(const std::string& folder, const struct stat& model) {
   if (mkdir(folder.c_str(), model.st_mode & 0777) != 0) return errno == EEXIST;
-  const File made(folder, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
-  [[maybe_unused]] const int refused = fchown(made.descriptor(), model.st_uid, model.st_gid);
-  fchmod(made.descriptor(), model.st_mode & 02777);
+  without_taking_a_number([&] {
+    const File made(folder, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+    [[maybe_unused]] const int refused = fchown(made.descriptor(), model.st_uid, model.st_gid);
+    fchmod(made.descriptor(), model.st_mode & 02777);
+  });
   return true;
 }
 
@@ -28,10 +31,7 @@ bool make_folder_like(const std::string& folder, const struct stat& model) {
 bool take_term(const std::string& path, const std::string& candidate) {
   if (symlink(candidate.c_str(), path.c_str()) == 0) return true;
   if (errno == EEXIST) return false;
-  const File file(path, O_WRONLY | O_CREAT | O_EXCL);
-  if (!file) return errno != EEXIST;
-  write_all(file.descriptor(), candidate);
-  return true;
+  return write_file(path, O_CREAT | O_EXCL, candidate) || errno != EEXIST;
 }
 
 }  // namespace

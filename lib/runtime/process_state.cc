@@ -7,6 +7,7 @@
 #include <climits>
 
 #include "alert/log.h"
+#include "alert/starter.h"
 #include "base/clock.h"
 #include "base/fork_reset.h"
 #include "base/text.h"
@@ -63,7 +64,7 @@ const Settings& settings_from(const char* const* environment) {
     return *known;
   }
   process_start = monotonic_seconds();
-  remember_stderr();
+  learn_of_starter();
   for (const BadSetting& bad : bad_settings) {
     if (!parent_shares_setting(bad.assignment)) warn_now(bad.message);
   }

@@ -1,7 +1,6 @@
 #include "runtime/service_thread.h"
 
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -9,6 +8,7 @@
 #include <utility>
 
 #include "base/fork_reset.h"
+#include "base/own_descriptors.h"
 #include "base/thread_id.h"
 #include "runtime/process_state.h"
 #include "runtime/scoped_signal_block.h"
@@ -20,7 +20,6 @@ constinit Mutex service_mutex;
 constinit ServiceThread* first_service = nullptr;
 constinit std::atomic<int> services_running = 0;
 __thread bool is_service __attribute__((tls_model("initial-exec"))) = false;
-__thread bool has_own_descriptors __attribute__((tls_model("initial-exec"))) = false;
 
 [[gnu::init_priority(ForkReset::kPriority)]] const ForkReset services_reset([] {
   service_mutex.reset_after_fork();
@@ -28,13 +27,6 @@ __thread bool has_own_descriptors __attribute__((tls_model("initial-exec"))) = f
   services_running = 0;
   is_service = false;  // a callback may fork
 });
-
-// Linux 5.9 and later. On an older one the table stays shared, and files are still open only for a moment.
-void take_own_descriptors() {
-  constexpr long kCloseRange = 436;
-  constexpr unsigned kUnshare = 2;
-  has_own_descriptors = syscall(kCloseRange, 0U, ~0U, kUnshare) == 0;
-}
 
 }  // namespace
 
@@ -141,7 +133,5 @@ bool ServiceThread::resume_all() {
 int ServiceThread::running_count() { return services_running; }
 
 bool ServiceThread::is_caller_one() { return is_service; }
-
-bool ServiceThread::caller_has_own_descriptors() { return has_own_descriptors; }
 
 }  // namespace memvigil

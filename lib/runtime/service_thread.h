@@ -36,7 +36,6 @@ class ServiceThread {
   static bool resume_all();
   static int running_count();
   static bool is_caller_one();
-  static bool caller_has_own_descriptors();
 
  private:
   static void* run(void* self);

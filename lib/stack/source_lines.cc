@@ -8,6 +8,7 @@
 #include <map>
 
 #include "base/arena.h"
+#include "base/own_descriptors.h"
 
 namespace memvigil {
 namespace {
@@ -42,10 +43,12 @@ void ignore_backtrace_error(void* /*data*/, const char* /*message*/, int /*error
 std::vector<Stack> read_source_lines(const std::string& path, std::span<const uint64_t> addresses) {
   std::vector<Stack> stacks(addresses.size());
   const BacktracePages pages;
-  backtrace_state* state = backtrace_create_state(path.c_str(), 0, ignore_backtrace_error, nullptr);
-  for (size_t index = 0; state != nullptr && index < addresses.size(); ++index) {
-    backtrace_pcinfo(state, addresses[index], add_source_frame, ignore_backtrace_error, &stacks[index]);
-  }
+  with_own_descriptors([&] {
+    backtrace_state* state = backtrace_create_state(path.c_str(), 0, ignore_backtrace_error, nullptr);
+    for (size_t index = 0; state != nullptr && index < addresses.size(); ++index) {
+      backtrace_pcinfo(state, addresses[index], add_source_frame, ignore_backtrace_error, &stacks[index]);
+    }
+  });
   return stacks;
 }
 

@@ -67,7 +67,7 @@ def test_a_command_outlives_a_job_that_dies_at_once(watched):
 
 def test_a_fatal_signal_comes_after_the_alert_and_the_record(watched):
     outcome = watched.run(JOB, "buffer", flags=["--signal=TERM", "--act-on=oom_forecast", "--limit=256M"])
-    assert outcome.status == 143 and "memvigil: oom_forecast:" in outcome.stderr
+    assert outcome.status == -15 and "memvigil: oom_forecast:" in outcome.stderr
     assert outcome.findings("oom_forecast", "active")
 
 

@@ -29,7 +29,7 @@ def test_no_argument_of_the_job_is_taken_for_a_list_or_a_flag(watched, flags):
     assert outcome.stdout.split("|") == [*words, ""]
 
 
-@pytest.mark.parametrize(("sent", "status"), [(signal.SIGUSR1, 9), (signal.SIGTERM, 128 + signal.SIGTERM)])
+@pytest.mark.parametrize(("sent", "status"), [(signal.SIGUSR1, 9), (signal.SIGTERM, -signal.SIGTERM)])
 def test_signals_reach_the_job(watched, sent, status):
     job = "import os, signal, time; signal.signal(signal.SIGUSR1, lambda *_: os._exit(9)); print(flush=True); time.sleep(60)"
     command = [MEMVIGIL, "run", "--dir", watched.directory, "--", sys.executable, "-c", job]
@@ -167,7 +167,7 @@ def test_the_launcher_warns_of_a_bad_variable_once(watched, variable):
 
 def test_default_directories(watched):
     watched.run(GROWTH, "one_block", env={"MEMVIGIL_DIR": None})
-    (directory,) = (watched.folder / "memvigil-runs").iterdir()
+    (directory,) = (watched.folder / "memvigil-runs").glob("[!.]*")
     assert "leak" in memvigil("report", directory).stdout
 
     twice = f"{GROWTH} one_block; {GROWTH} mappings; true"
