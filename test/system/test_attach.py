@@ -3,7 +3,8 @@
 import contextlib
 import json
 import os
-import shutil
+import random
+import signal
 import subprocess
 import sys
 import time
@@ -12,7 +13,6 @@ from pathlib import Path
 import pytest
 from harness import JOBS, MEMVIGIL, MIB, marked_lines, memvigil
 
-needs_gdb = pytest.mark.skipif(not shutil.which("gdb"), reason="gdb is not installed")
 # Under Yama, only an ancestor may trace a process that has not allowed more.
 ALLOW_TRACING = "import ctypes; ctypes.CDLL(None).prctl(0x59616D61, ctypes.c_long(-1))"
 
@@ -41,10 +41,9 @@ def attach_to_busy_threads(directory):
         assert done.returncode == 0, done.stderr
         assert "libmemvigil" in Path(f"/proc/{job.pid}/maps").read_text()
         time.sleep(0.2)
-        assert (*job.communicate("\n", timeout=60), job.returncode) == ("done\n", "", 0)
+        assert_whole(job)
 
 
-@needs_gdb
 def test_a_running_python_gets_lines_holders_and_steps(watched):
     script = watched.script(
         f"""
@@ -73,21 +72,81 @@ def test_a_running_python_gets_lines_holders_and_steps(watched):
     assert leak["bytes_per_step"] == pytest.approx(MIB, rel=0.15)
 
 
-@needs_gdb
 def test_a_busy_native_process_is_not_harmed(watched):
     for _ in range(3):
         attach_to_busy_threads(watched.directory)
 
 
-@needs_gdb
 def test_no_wait_is_interrupted_and_no_other_loader_gets_in_first(watched):
     for _ in range(3):
         with running(JOBS / "awkward_threads", JOBS / "libenrolling.so") as job:
             assert attach(job, watched.directory).returncode == 0
-            assert (*job.communicate("\n", timeout=60), job.returncode) == ("done\n", "", 0)
+            assert_whole(job)
 
 
-@needs_gdb
+def traced_attach(job, folder, *strace_flags):
+    """Returns its status, and its calls of ptrace from the first that concerns the job, by their numbers."""
+    log = folder / "calls"
+    command = [MEMVIGIL, "attach", "--dir", folder / "run", str(job.pid)]
+    done = subprocess.run(["strace", "-o", log, "-e", "trace=ptrace", *strace_flags, *command], timeout=60)
+    calls = [line for line in log.read_text().splitlines() if line.startswith("ptrace")]
+    return done.returncode, [number for number, call in enumerate(calls, 1) if f", {job.pid}" in call]
+
+
+def assert_whole(job):
+    assert (*job.communicate("\n", timeout=60), job.returncode) == ("done\n", "", 0)
+
+
+def keeping_state(activity):
+    return running(JOBS / "keeps_state", activity, JOBS / "libplugin.so")
+
+
+@pytest.mark.parametrize("activity", ["waits", "computes"])
+def test_attach_may_be_killed_at_each_step(tmp_path, activity):
+    with keeping_state(activity) as job:
+        status, calls = traced_attach(job, tmp_path)
+        assert status == 0
+        assert_whole(job)
+    cut_short = 0
+    for call in [*calls[:25], *random.Random(1).sample(calls, 10), *calls[-5:]]:
+        with keeping_state(activity) as job:
+            status, made = traced_attach(job, tmp_path, "-e", f"inject=ptrace:signal=KILL:when={call}")
+            cut_short += status == -signal.SIGKILL and bool(made)
+            assert_whole(job)
+    assert cut_short >= 10
+
+
+def interrupt_attach(directory, seed):
+    draw = random.Random(seed)
+    with keeping_state(draw.choice(["waits", "computes"])) as job:
+        command = [MEMVIGIL, "attach", "--dir", directory, str(job.pid)]
+        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as attacher:
+            status = Path(f"/proc/{job.pid}/status")
+            while attacher.poll() is None and "TracerPid:\t0" in status.read_text():
+                pass
+            time.sleep(draw.expovariate(1 / 0.004))
+            attacher.send_signal(draw.choice([signal.SIGINT, signal.SIGTERM, signal.SIGKILL, signal.SIGKILL]))
+        again = attach(job, directory)
+        assert again.returncode == 0 or "has memvigil already" in again.stderr
+        assert_whole(job)
+
+
+def test_attach_may_be_interrupted_at_any_instant_and_tried_again(tmp_path):
+    for seed in range(30):
+        interrupt_attach(tmp_path, seed)
+
+
+def test_a_sleep_goes_on_and_a_signal_still_ends_it(watched):
+    with running("sh", "-c", "echo ready; exec sleep 600") as job:
+        while Path(f"/proc/{job.pid}/comm").read_text() != "sleep\n":
+            time.sleep(0.01)
+        assert attach(job, watched.directory).returncode == 0
+        with pytest.raises(subprocess.TimeoutExpired):
+            job.wait(0.3)
+        job.terminate()
+        assert job.wait(60) == -signal.SIGTERM
+
+
 def test_children_that_are_forked_meanwhile_can_import(watched):
     script = watched.script(f"""
         {ALLOW_TRACING}
@@ -110,7 +169,6 @@ def test_children_that_are_forked_meanwhile_can_import(watched):
         assert job.communicate(timeout=60)[0] == "{0}\n"
 
 
-@needs_gdb
 def test_a_process_that_hangs_shows_its_line(watched):
     script = watched.script(f"{ALLOW_TRACING}\nprint('ready', flush=True)\nprint(input())")
     with running(sys.executable, script) as job:
@@ -131,7 +189,6 @@ def test_refusals_say_what_to_do_and_change_nothing(watched):
 
     assert "no running process 99999999" in refusal(MEMVIGIL, "attach", 99999999)
     with running(sys.executable, "-c", f"{ALLOW_TRACING}; print('ready', flush=True); input()") as job:
-        assert "needs gdb" in refusal(MEMVIGIL, "attach", job.pid, PATH="/nowhere")
         assert "expected a size" in refusal(MEMVIGIL, "attach", "--limit", "much", job.pid)
         if os.geteuid() == 0:
             as_another = ["setpriv", "--reuid=65534", "--clear-groups", "--regid=65534"]

@@ -1,11 +1,10 @@
-#include "cli/safe_point.h"
+#include "cli/attach/safe_point.h"
 
-#include <fcntl.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sys/syscall.h>
 
-#include <array>
+#include <algorithm>
 #include <cstring>
 
 #include "base/files.h"
@@ -15,32 +14,12 @@
 namespace memvigil {
 namespace {
 
-struct MappedPlace {
-  uint64_t end = 0;
-  std::string name;
-};
-
-MappedPlace mapping_at(std::string_view maps, uint64_t address) {
-  for (const std::string_view line : split(maps, "\n")) {
-    const auto fields = split(line, " ");
-    const auto bounds = split(fields[0], "-");
-    const auto bound = [&](size_t index) {
-      return static_cast<uint64_t>(parse_integer(bounds[index], 16).value_or(0));
-    };
-    if (address < bound(0) || address >= bound(1)) continue;
-    return {bound(1), fields.size() > 5 ? std::string(line.substr(fields[5].data() - line.data())) : ""};
-  }
-  return {};
-}
-
 // The loader's locks are recursive mutexes that lie side by side, at a place in its state that it does not
 // publish. dlopen()'s is the first. Nothing if any is taken.
-std::optional<uint64_t> find_free_load_lock(const StoppedThread& thread, std::string_view maps) {
-  std::array<char, 8192> state{};
-  const uint64_t length =
-      std::min<uint64_t>(state.size(), mapping_at(maps, thread.loader_state).end - thread.loader_state);
-  const size_t size =
-      File(cat("/proc/", thread.pid, "/mem"), O_RDONLY).read_at(thread.loader_state, state.data(), length);
+std::optional<uint64_t> find_free_load_lock(const StoppedThread& thread, const ProcessImage& image) {
+  const uint64_t length = image.mapping_at(thread.loader_state).end - thread.loader_state;
+  const std::string state = image.read(thread.loader_state, std::min<uint64_t>(length, 8192));
+  const size_t size = state.size();
   for (size_t start = 0; start < size; start += alignof(pthread_mutex_t)) {
     int locks = 0;
     bool is_taken = false;
@@ -58,11 +37,11 @@ std::optional<uint64_t> find_free_load_lock(const StoppedThread& thread, std::st
   return std::nullopt;
 }
 
-bool may_hold_allocator_lock(const StoppedThread& thread, const std::string& path) {
-  const std::string_view name = base_name(path);
-  return starts_with_any(name, {"libc.", "libc-", "ld-", "libpthread", "libdl", "[vdso]"}) ||
-         contains(name, "malloc") ||
-         (thread.program_has_malloc && path == read_link(cat("/proc/", thread.pid, "/exe")));
+bool may_hold_allocator_lock(const ProcessImage& image, uint64_t address) {
+  const std::string path = image.mapping_at(address).path;
+  const auto is_this_module = [&](std::string_view other) { return other == path && path.starts_with('/'); };
+  return is_part_of_glibc(path) || path == "[vdso]" || contains(base_name(path), "malloc") ||
+         image.find_symbol(is_this_module, "malloc") != 0;
 }
 
 // No allocator waits in these ways. One does wait for its own locks, and read the kernel's files.
@@ -85,6 +64,19 @@ bool waits_for_the_job(int pid) {
 
 }  // namespace
 
+bool is_part_of_glibc(std::string_view path) {
+  return starts_with_any(base_name(path), {"libc.so", "libc-2.", "ld-", "libpthread", "libdl.", "libdl-"});
+}
+
+int own_pid_of(int pid) {
+  const std::string status = read_file(cat("/proc/", pid, "/status")).value_or("");
+  for (const std::string_view line : split(status, "\n")) {
+    if (line.starts_with("NSpid:"))
+      return static_cast<int>(parse_integer(split(line, "\t").back()).value_or(pid));
+  }
+  return pid;
+}
+
 std::string read_blocked_signals(int pid) {
   const std::string status = read_file(cat("/proc/", pid, "/status")).value_or("");
   const size_t start = std::min(status.find("SigBlk:"), status.size());
@@ -96,20 +88,19 @@ bool waits_at_unsafe_point(int pid) {
   const auto words = split(trim(line), " ");
   if (words.size() < 3) return false;
   const auto address = static_cast<uint64_t>(parse_integer(words.back().substr(2), 16).value_or(0));
-  const std::string maps = read_file(cat("/proc/", pid, "/maps")).value_or("");
-  return may_hold_allocator_lock({.pid = pid}, mapping_at(maps, address).name) && !waits_for_the_job(pid);
+  // A stop would cut these short.
+  const int64_t call = parse_integer(words[0]).value_or(-1);
+  if (call == SYS_write || call == SYS_writev || call == SYS_sendto || call == SYS_sendmsg) return true;
+  return may_hold_allocator_lock(ProcessImage(pid), address) && !waits_for_the_job(pid);
 }
 
-std::optional<uint64_t> load_lock_at_safe_point(const StoppedThread& thread) {
-  const std::string maps = read_file(cat("/proc/", thread.pid, "/maps")).value_or("");
+std::optional<uint64_t> load_lock_at_safe_point(const StoppedThread& thread, const ProcessImage& image) {
   // A fibre's stack may be too small. A handler blocks its own signal.
-  if (mapping_at(maps, thread.stack_pointer).name != "[stack]" ||
+  if (image.mapping_at(thread.stack_pointer).path != "[stack]" ||
       read_blocked_signals(thread.pid) != thread.usual_blocked_signals)
     return std::nullopt;
-  if (may_hold_allocator_lock(thread, mapping_at(maps, thread.address).name) &&
-      !waits_for_the_job(thread.pid))
-    return std::nullopt;
-  return find_free_load_lock(thread, maps);
+  if (may_hold_allocator_lock(image, thread.address) && !waits_for_the_job(thread.pid)) return std::nullopt;
+  return find_free_load_lock(thread, image);
 }
 
 }  // namespace memvigil
