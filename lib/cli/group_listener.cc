@@ -61,7 +61,7 @@ bool GroupListener::got_too(const siginfo_t& signal) const {
   }
   pollfd answer{socket_, POLLIN, 0};
   return tell(signal.si_signo) && poll(&answer, 1, kPatienceMilliseconds) == 1 && take_answer() &&
-         sender == signal.si_pid;
+         (sender == signal.si_pid || (sender == kUndone && opposite_is_pending(signal.si_signo)));
 }
 
 }  // namespace memvigil

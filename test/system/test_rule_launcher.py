@@ -169,6 +169,22 @@ def test_stop_and_continue(as_env, receiver, number):
     assert as_env(scene) == [number, True, "again", True] * 2 + [0]
 
 
+def test_the_last_of_many_stops_holds(as_env):
+    def scene(start):
+        job = start("sh", "-c", "echo $$; exec cat")
+        pid = int(line_of(job.stdout))
+        stays = []
+        for pause in range(10):
+            os.killpg(job.pid, signal.SIGCONT)
+            sum(range(pause * 1000))
+            os.killpg(job.pid, signal.SIGTSTP)
+            time.sleep(0.1)
+            stays.append(comes_true(lambda: is_stopped(pid) and is_stopped(job.pid)))
+        return stays
+
+    assert all(as_env(scene))
+
+
 def test_a_job_with_a_group_of_its_own_can_read_the_terminal(as_env):
     def scene(start):
         ours, theirs = os.openpty()

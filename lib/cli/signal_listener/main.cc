@@ -38,7 +38,8 @@ pid_t sender_of(int number) {
   sigemptyset(&asked);
   sigaddset(&asked, number);
   siginfo_t signal{};
-  return sigtimedwait(&asked, &signal, &kPatience) == number ? signal.si_pid : memvigil::kNoSender;
+  if (sigtimedwait(&asked, &signal, &kPatience) == number) return signal.si_pid;
+  return memvigil::opposite_is_pending(number) ? memvigil::kUndone : memvigil::kNoSender;
 }
 
 }  // namespace
