@@ -17,6 +17,7 @@
 #include <exception>
 #include <utility>
 
+#include "base/reentry.h"
 #include "base/text.h"
 
 // clone() by the name that sanitizers leave alone. They would take it for a fork.
@@ -43,6 +44,7 @@ bool unshare_by_range(int kept) {
 }
 
 bool unshare_and_close(int kept) {
+  const ReentryGuard guard;  // or the hook would take it for the job's call
   if (syscall(SYS_unshare, CLONE_FILES) != 0) return false;
   syscall(SYS_close, kept == 0 ? 1 : 0);  // a full table has no room for the list
   const long list = syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/fd", O_RDONLY | O_DIRECTORY);
