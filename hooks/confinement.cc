@@ -68,7 +68,8 @@ Result with_new_view(Result result) {
 
 void* look_up_confining(void* handle, const char* name) {
   void* found = device::next_dlsym()(handle, name);
-  if (found == reinterpret_cast<void*>(next.prctl) || found == reinterpret_cast<void*>(next.syscall))
+  if (found != nullptr &&
+      (found == reinterpret_cast<void*>(next.prctl) || found == reinterpret_cast<void*>(next.syscall)))
     return own_export(name);
   return found;
 }

@@ -51,6 +51,7 @@ void begin_as_preloaded(std::span<char*> words) {
 [[gnu::constructor]] void begin_at_load(int count, char** arguments) {
   const int saved_errno = errno;
   next_is_ready();
+  if (stands_aside() && !has_unfit_libc()) on_sanitizer(has_thread_sanitizer());
   if (has_unfit_libc()) {
     tell_of_unfit_libc();
   } else if (const std::span words(arguments, count); device::is_loaded_late()) {

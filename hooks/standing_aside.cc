@@ -129,6 +129,12 @@ int visit_unless_memvigil(dl_phdr_info* info, size_t size, void* argument) {
 }  // namespace
 
 bool has_unfit_libc() { return company().has_unfit_libc; }
+bool has_thread_sanitizer() {
+  // No other looks at condition variables, and a runtime that is linked statically may export only such
+  // hooks.
+  return company().sanitizer != nullptr && defined_in(company().sanitizer, "pthread_cond_signal") != nullptr;
+}
+
 bool stands_aside() { return company().has_unfit_libc || company().sanitizer != nullptr; }
 
 void* find_hidden_definition(const char* name) {

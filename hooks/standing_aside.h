@@ -7,6 +7,7 @@
 namespace memvigil {
 
 bool has_unfit_libc();
+bool has_thread_sanitizer();
 bool stands_aside();
 
 // Leads the job's references past the hooks, and memvigil's own past the sanitizer. Once is enough.

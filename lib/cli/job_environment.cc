@@ -9,6 +9,7 @@
 #include "base/options.h"
 #include "base/text.h"
 #include "cli/install_layout.h"
+#include "probe/limits.h"
 
 namespace memvigil {
 namespace {
@@ -74,6 +75,8 @@ absl::Status add_preload(const std::string& allocator, EnvironmentChanges& chang
     if (base_name(other) != library.filename().string()) preloads.emplace_back(other);
   }
   changes["LD_PRELOAD"] = absl::StrJoin(preloads, ":");
+  if (const auto limit = smallest(read_host_budgets(find_own_memory_cgroups(), {}, std::nullopt)))
+    changes[kLaunchersLimitVariable] = cat(limit->bytes);
   return absl::OkStatus();
 }
 

@@ -31,6 +31,7 @@ bool is_worth_watching() {
 bool is_burst(int64_t live) {
   if (live <= burst_level.load(std::memory_order_relaxed)) return false;
   if (!intake_listener().is_watching()) {
+    if (live < size_worth_checking()) return false;
     const int64_t limit = host_limit();
     dangerous_block = limit / 4;
     if (live < limit / 8) {

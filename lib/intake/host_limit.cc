@@ -1,8 +1,10 @@
 #include "intake/host_limit.h"
 
+#include <algorithm>
 #include <atomic>
 
 #include "base/fork_reset.h"
+#include "intake/launch_help.h"
 #include "intake/watch_request.h"
 #include "probe/limits.h"
 #include "runtime/process_state.h"
@@ -10,6 +12,9 @@
 
 namespace memvigil {
 namespace {
+
+// Whatever the launcher's limit is: a scheduler or a script may have given this process a tighter one.
+constexpr int64_t kMostUnchecked = 1024 * kMiB;
 
 constinit std::atomic<int64_t> known_host_limit = 0;
 constinit std::atomic<int64_t> rlimit_check_due = 0;
@@ -40,21 +45,33 @@ void report_refusal(const HostRefusal& refusal) {
   intake_listener().on_host_refusal(refusal, stack);
 }
 
-}  // namespace
-
-void report_failed(Domain domain, uint64_t bytes) { report_refusal({domain, bytes}); }
-
-int64_t host_limit() { return known_host_limit == 0 ? read_host_limit().bytes : known_host_limit.load(); }
-
-bool report_if_beyond_host(Domain domain, size_t size) {
-  if (size < static_cast<size_t>(std::min(settings().limit.value_or(INT64_MAX), kSizeWorthChecking)))
-    return false;
+bool report_if_over_limit(Domain domain, size_t size) {
   const auto exceeds = [&](int64_t limit) { return size > static_cast<size_t>(limit); };
   // The job may set an rlimit at any time, and a limit may have been raised since it was read.
   if (!exceeds(host_limit()) && !exceeds(smallest_memory_rlimit().value_or(INT64_MAX))) return false;
   const Limit limit = read_host_limit();
   if (exceeds(limit.bytes)) report_refusal({domain, size, limit});
   return exceeds(limit.bytes);
+}
+
+}  // namespace
+
+int64_t size_worth_checking() {
+  if (intake_listener().is_watching()) return kSizeWorthChecking;
+  return std::clamp(launchers_limit() / 8, kSizeWorthChecking, kMostUnchecked);
+}
+
+void report_failed(Domain domain, uint64_t bytes) {
+  const bool was_unchecked =
+      bytes >= kSizeWorthChecking && bytes < static_cast<size_t>(size_worth_checking());
+  if (!was_unchecked || !report_if_over_limit(domain, bytes)) report_refusal({domain, bytes});
+}
+
+int64_t host_limit() { return known_host_limit == 0 ? read_host_limit().bytes : known_host_limit.load(); }
+
+bool report_if_beyond_host(Domain domain, size_t size) {
+  return size >= static_cast<size_t>(std::min(settings().limit.value_or(INT64_MAX), size_worth_checking())) &&
+         report_if_over_limit(domain, size);
 }
 
 bool report_if_over_cap(size_t size) {

@@ -9,8 +9,11 @@
 // The host's limit as a hook needs it: at once, and with no watcher. Call these within guarded().
 namespace memvigil {
 
-// A process that stays below this reads no limit.
 inline constexpr int64_t kSizeWorthChecking = 32 * kMiB;
+
+// A process that stays below this reads no limit. Until it is watched, that is as much as the launcher's own
+// limit makes safe.
+int64_t size_worth_checking();
 
 int64_t host_limit();
 

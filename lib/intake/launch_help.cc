@@ -6,6 +6,7 @@
 #include "base/files.h"
 #include "base/options.h"
 #include "base/text.h"
+#include "probe/limits.h"
 #include "runtime/process_state.h"
 #include "stack/python_frames.h"
 
@@ -17,9 +18,22 @@ extern "C" {
 #pragma GCC visibility pop
 
 namespace memvigil {
+namespace {
+
+constinit int64_t limit_at_launch = 0;
+
+}  // namespace
+
+int64_t launchers_limit() { return limit_at_launch; }
 
 // Only the main thread exists yet, so the environment may be changed.
 // NOLINTBEGIN(concurrency-mt-unsafe)
+void take_launchers_limit() {
+  const char* text = std::getenv(kLaunchersLimitVariable);
+  if (text != nullptr)
+    limit_at_launch = std::min(parse_integer(text).value_or(0), settings().limit.value_or(INT64_MAX));
+}
+
 void restore_python_hooks() {
   const char* hooks = python_interpreter_address() != 0 ? std::getenv(kPythonHooksVariable) : nullptr;
   if (hooks == nullptr || *hooks == '\0') return;

@@ -1,9 +1,14 @@
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 
 // The library's part in `memvigil run` and `memvigil attach`. Call these from its constructor.
 namespace memvigil {
+
+// The tightest limit on memory where the job was launched, or 0. The first is for the library's constructor.
+void take_launchers_limit();
+int64_t launchers_limit();
 
 // A launch script that sets PYTHONPATH would drop the launcher's sitecustomize.
 void restore_python_hooks();

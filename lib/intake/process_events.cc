@@ -39,6 +39,7 @@ struct ForkInProgress {
 
 __thread ForkInProgress fork_in_progress __attribute__((tls_model("initial-exec")));
 constinit std::atomic<const char*> unreported_hider = nullptr;
+constinit bool forks_without_threads = false;
 constinit std::atomic<bool> early_exit_handler_set = false;
 
 void warn_if_blind() {
@@ -73,7 +74,8 @@ void before_fork() {
     step_clock().prepare_fork();
     fork_in_progress.child_needs_watching =
         step_clock().state().is_training() || (settings().stall_after && intake_listener().is_watching());
-    if (ServiceThread::running_count() > 0 && !fork_in_progress.child_needs_watching && fork_would_warn())
+    if (ServiceThread::running_count() > 0 &&
+        (forks_without_threads || (!fork_in_progress.child_needs_watching && fork_would_warn())))
       intake_listener().pause_threads();  // until the next sample or step
   });
   // Other handlers may allocate in the child before ours has run.
@@ -130,6 +132,7 @@ void on_library_load(std::span<char*> words, bool sees_malloc, const char* hider
   guarded([&] {
     prepare_process(words, pid_of_main_thread(), true);
     restore_python_hooks();
+    take_launchers_limit();
     set_interposed(sees_malloc);
     unreported_hider = hider;
     // A program's own allocator is no mistake, and matters only once the program asks to be watched.
@@ -144,6 +147,13 @@ void on_library_load(std::span<char*> words, bool sees_malloc, const char* hider
 }
 
 void on_unfit_libc() noexcept { withdraw(); }
+
+void on_sanitizer(bool checks_threads) noexcept {
+  // ThreadSanitizer ends a child that starts a thread, if its parent had several. It holds its own locks
+  // across the fork, so ours cannot end first. A leak check would look for them in the child.
+  if (checks_threads) pthread_atfork(nullptr, nullptr, withdraw);
+  forks_without_threads = !checks_threads;
+}
 
 void on_late_library_load(std::span<char*> words, const char* path, bool (*rebind)()) noexcept {
   if (is_marked_as_confined()) return withdraw();

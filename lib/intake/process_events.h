@@ -11,6 +11,8 @@ void on_library_load(std::span<char*> words, bool sees_malloc, const char* hider
 void on_late_library_load(std::span<char*> words, const char* path, bool (*rebind)()) noexcept;
 // In place of both, where the library cannot work.
 void on_unfit_libc() noexcept;
+// Before either, in a process that has a sanitizer's allocator.
+void on_sanitizer(bool checks_threads) noexcept;
 
 // A place that holds this hook for as long as rebinding is in force.
 void on_rebound_reference(void** slot, void* hook) noexcept;

@@ -9,6 +9,9 @@
 
 namespace memvigil {
 
+// How the launcher tells the job's processes its own smallest limit, in bytes.
+inline constexpr const char* kLaunchersLimitVariable = "MEMVIGIL_LAUNCHERS_LIMIT";
+
 // Every limit on this process's host memory: RAM, its cgroups, its rlimits, and the user's own,
 // which also counts `others`: what the job's other processes add.
 std::vector<Budget> read_host_budgets(const std::vector<MemoryCgroup>& cgroups, const ProcessMemory& memory,

@@ -1,5 +1,5 @@
 // Programs that a job might start. None knows of memvigil.
-//   bystander work|long|threads|children|strict
+//   bystander work|large|long|threads|children|strict
 //   bystander prctl|seccomp|tsync kill|errno|lenient young|watched exit|_exit|COMMAND...
 #include <fcntl.h>
 #include <linux/filter.h>
@@ -113,6 +113,7 @@ void work_in_strict_mode() {
 int main(int count, char** words) {
   const std::string_view how = words[1];
   if (how == "work") work();
+  if (how == "large") allocate(2, 40 << 20);
   if (how == "long") work_long();
   if (how == "threads") std::thread(work).join();
   if (how == "children") start_children();
