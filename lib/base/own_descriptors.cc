@@ -86,7 +86,7 @@ int stand_in_for_caller(void* argument) {
 
 // Until the stand-in has ended, this touches no thread-local data, and little of the stack. The flags are
 // pthread_create()'s, which sandboxes and emulators know.
-[[gnu::noinline, gnu::no_sanitize("thread", "address")]] bool start_and_await(StandIn& stand_in) {
+__attribute__((noinline, no_sanitize("thread", "address"))) bool start_and_await(StandIn& stand_in) {
   constexpr int kFlags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM |
                          CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID;
   constexpr uintptr_t kRoomToWait = 1024;

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "alert/starter.h"
+#include "base/clock.h"
 #include "base/text.h"
 
 namespace memvigil {
@@ -22,9 +23,10 @@ AlertRelay::AlertRelay()
     : key_(new_relay_key()), socket_(open_relay(key_)), address_(become_launcher(socket_ ? key_ : "")) {}
 
 void AlertRelay::pass_on(const std::function<void(const std::string& lines)>& say) const {
-  constexpr int kMostAtOnce = 1024;  // more than the socket holds
+  // A stuck stderr must hold up neither signals nor the end for long.
+  const double deadline = monotonic_seconds() + 1;
   std::string buffer(key_.size() + kLongestRelayedMessage, '\0');
-  for (int count = 0; count < kMostAtOnce; ++count) {
+  while (monotonic_seconds() < deadline) {
     const ssize_t size = recv(descriptor(), buffer.data(), buffer.size(), 0);
     if (size < 0) return;
     const std::string message = buffer.substr(0, size);

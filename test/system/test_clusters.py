@@ -12,6 +12,7 @@ import time
 
 import pytest
 from harness import MEMVIGIL, Outcome, memvigil
+from hung_mounts import Mount
 from terminals import on_terminal, screen_of
 
 # Blocks this large are all tracked, so the verdict owes nothing to the luck of sampling. None is touched.
@@ -180,11 +181,9 @@ def test_a_rank_speaks_for_itself_when_the_directory_is_of_no_use(watched):
 
 def test_a_rank_speaks_for_itself_when_the_directory_hangs(watched):
     source, variables = ABSURD, {"RANK": 1, "WORLD_SIZE": 2}
-    watched.python(source, env=variables)
-    (mark,) = watched.directory.glob(".peers/alert-*/1")
-    mark.unlink()
-    os.mkfifo(mark)  # which blocks whoever opens it
-    outcome = watched.python(source, env=variables)
+    with Mount(watched.directory) as mount:
+        mount.hang()
+        outcome = watched.python(source, env=variables)
     assert (outcome.status, len(alerts(outcome.stderr, "oversized"))) == (0, 1)
 
 

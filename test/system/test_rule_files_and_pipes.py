@@ -116,6 +116,14 @@ def test_the_launcher_hears_an_orphan_too(watched):
     assert outcome.stdout == "b'own'\n" and ALERT in outcome.stderr
 
 
+def test_the_launcher_hears_a_sandbox_too(watched):
+    sandbox = ["bwrap", "--dev-bind", "/", "/", "--unshare-pid", "--proc", "/proc"]
+    outcome = run(
+        watched, "launcher", f"print(subprocess.check_output({sandbox} + HELPER, stderr=subprocess.STDOUT))"
+    )
+    assert outcome.stdout == "b'own'\n" and ALERT in outcome.stderr
+
+
 def refusing(*calls):
     """As a container's filter does. Those of Linux 5 have one number on every processor."""
     return [JOBS / "refusing", ",".join(map(str, calls))]

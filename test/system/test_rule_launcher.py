@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 from harness import JOBS, LIBRARY, MEMVIGIL, PACKAGE, memvigil
+from hung_mounts import Mount
 
 PYTHON = [sys.executable, "-I", "-S", "-u", "-c"]
 PATIENCE = 30
@@ -256,6 +257,25 @@ def test_a_stderr_that_nobody_reads_changes_no_status(as_env):
             return start("sh", "-c", "exit 7", stderr=broken).wait(PATIENCE)
 
     assert as_env(scene) == 7
+
+
+@pytest.mark.parametrize("since", ["before the start", "the middle"])
+def test_a_disk_that_lets_no_process_end_holds_neither_the_status_nor_the_pipes(tmp_path, since):
+    source = "import memvigil, time; memvigil.step(); print(flush=True); input(); time.sleep(0.2); exit(7)"
+    with Mount(tmp_path / "inner") as inner, Mount(tmp_path / "outer", behind=inner.path) as outer:
+        if since == "before the start":
+            inner.hang()
+        command = [MEMVIGIL, "run", "--dir", outer.path / "run", "--", sys.executable, "-c", source]
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        with subprocess.Popen(command, **pipes) as job:
+            try:
+                line_of(job.stdout)
+                if since == "the middle":
+                    inner.hang()
+                _, said = job.communicate(b"\n", timeout=2 * PATIENCE)
+            finally:
+                inner.recover()
+    assert job.returncode == 7 and b"does not answer" in said and b"no findings" not in said
 
 
 def test_the_wheels_command_adds_nothing_to_the_environment(watched):

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 
 #include <algorithm>
-#include <array>
 #include <map>
 
 #include "base/text.h"
@@ -49,7 +48,9 @@ uint64_t ProcessImage::find_symbol_in(uint64_t header_address, std::string_view 
       tables[entry.d_tag] = entry.d_un.d_ptr;
     }
   }
-  const auto [buckets, first_hashed, filter_words] = value_at<std::array<uint32_t, 3>>(tables[DT_GNU_HASH]);
+  const auto buckets = value_at<uint32_t>(tables[DT_GNU_HASH]);
+  const auto first_hashed = value_at<uint32_t>(tables[DT_GNU_HASH] + 4);
+  const auto filter_words = value_at<uint32_t>(tables[DT_GNU_HASH] + 8);
   if (buckets == 0) return 0;
   uint32_t hash = 5381;
   for (const unsigned char letter : name) hash = hash * 33 + letter;

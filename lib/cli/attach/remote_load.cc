@@ -175,7 +175,7 @@ absl::Status try_load_on_own_child() {
     _exit(read(ends[0], &nothing, 1) == 0 && std::fegetround() == FE_UPWARD ? 0 : 1);
   }
   std::signal(SIGCHLD, SIG_DFL);
-  const absl::Status status = load_remotely(child, LIBC_SO);
+  absl::Status status = load_remotely(child, LIBC_SO);
   for (const int end : ends) close(end);
   if (!status.ok()) kill(child, SIGKILL);
   int ending = -1;
