@@ -38,7 +38,10 @@ ThreadSet::ThreadSet(Outputs& outputs, CodeReader& code, std::function<double()>
 }
 
 void ThreadSet::warn_once(const std::string& cause) {
-  if (has_warned_of_threads().exchange(true)) return;
+  // A program that the job has started, and that neither trains nor has anything to report, stays silent.
+  const bool is_bystander =
+      asked_for_ != Threads::kAll && !is_forked_child() && is_child_of_watched_process(outputs_.identity);
+  if (is_bystander || has_warned_of_threads().exchange(true)) return;
   warn_now(cat("no thread for pid ", getpid(), ": ", cause,
                ". The job goes on, but leaks, forecasts and stalls may be missed or told late"));
 }

@@ -31,7 +31,7 @@ std::vector<Stack> name_without_files(std::span<const Trace> traces) {
   return Namer().name(traces, NamingEffort::kNoFiles);
 }
 
-// Before Linux 5.9 all threads share the job's descriptor table, where closing a file would drop its locks.
+// Some sandboxes leave all threads in the job's descriptor table, where closing a file drops its locks.
 bool may_open_job_files() {
   if (has_own_descriptors()) return true;
   const std::string locks = read_file("/proc/locks").value_or("");
@@ -77,7 +77,9 @@ bool CodeReader::run(WorkQueue& queue, std::function<void()> task, bool may_run_
   if (queue.hangs() || (!start(queue) && queue.server() == nullptr && !may_run_here)) return false;
   const auto is_done = std::make_shared<std::atomic<bool>>(false);
   if (!queue.post([is_done, task = std::move(task)] {
-        if (may_open_job_files()) task();
+        with_own_descriptors([&] {
+          if (may_open_job_files()) task();
+        });
         *is_done = true;
       }))
     return false;

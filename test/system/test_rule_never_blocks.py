@@ -78,14 +78,14 @@ class Job(contextlib.AbstractContextManager):
         self.process.wait()
 
 
-def python_job(folder, mount, source, hung, launcher=(), env=None):
+def python_job(folder, mount, source, hung, env=None):
     """`hung` is what lies on the mount: "sources", or "run directory"."""
     script = (mount.path if hung == "sources" else folder) / "job.py"
     script.write_text(PRELUDE + textwrap.dedent(source))
     directory = (mount.path if hung == "run directory" else folder) / "run"
     # Python itself must have no need of the mount.
     start = "import sys; code = compile(open(sys.argv[1]).read(), sys.argv[1], 'exec'); exec(code)"
-    command = [*launcher, sys.executable, "-c", start, script]
+    command = [sys.executable, "-c", start, script]
     job = Job(folder, mount, command, directory, env)
     job.hang_mount()
     return job
@@ -249,6 +249,26 @@ def test_fail_on_does_not_wait_for_the_run_directory(tmp_path, mount, work, stat
         outcome = job.finish()
     assert outcome.status == status
     assert ("does not answer" in outcome.stderr) == (status == 0)
+
+
+@pytest.mark.parametrize("server", ["stopped", "waits for another"])
+def test_the_launcher_ends_with_the_jobs_status(tmp_path, mount, server):
+    """A server that has read a request keeps the job a zombie, which wait() does not return for."""
+    (script := tmp_path / "job.py").write_text(PRELUDE + "train(130); hang(); train(150, leak); sys.exit(7)")
+    with Mount(tmp_path / "outer", behind=mount.path) as outer:
+        directory = (mount if server == "stopped" else outer).path / "run"
+        command = [MEMVIGIL, "run", "--dir", directory, "--fail-on=leak", "--", sys.executable, script]
+        with Job(tmp_path, mount, command, directory) as job:
+            job.hang_mount()
+            outcome = job.finish()
+    assert outcome.status == 7 and "memvigil: leak:" in outcome.stderr, outcome.stderr
+    assert "no findings" not in outcome.stderr
+
+
+def test_the_launcher_starts_the_job_though_the_run_directory_hangs(watched, mount):
+    mount.hang()
+    outcome = watched.run("echo", "started", flags=["--dir", mount.path / "run"], timeout=PATIENCE)
+    assert (outcome.status, outcome.stdout) == (0, "started\n")
 
 
 def test_questions_get_the_last_answer_while_the_watcher_is_busy(watched):
