@@ -26,6 +26,5 @@ target_link_libraries(core_stress PRIVATE room_agent pthread)
 add_test(NAME core_stress COMMAND core_stress)
 set_tests_properties(core_stress PROPERTIES ENVIRONMENT MEMVIGIL_DIR=${CMAKE_CURRENT_BINARY_DIR}/core_stress_run)
 
-# The heap walk with no allocator hooks, which cannot run under a sanitizer.
-add_library(heap_walk_only MODULE EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/lib/agent/search_api.cc)
+add_library(heap_walk_only MODULE EXCLUDE_FROM_ALL core/heap_walk_only.cc)
 target_link_libraries(heap_walk_only PRIVATE room_agent)

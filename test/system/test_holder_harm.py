@@ -214,3 +214,23 @@ def test_room_is_shared_with_the_other_processes(watched):
         print(native.room())
     """
     assert 8 * 2**20 < int(run(watched, source, flags=[*FLAGS, "--limit", "1G"]).stdout) <= 2**30 / 32
+
+
+def test_a_fault_while_objects_are_being_found_frees_none_of_them(watched):
+    """A node that does not exist makes the library throw, once it has found the others."""
+    source = """
+        import sys
+        from memvigil._holders.census import CensusTaker
+        from memvigil._native import native
+
+        kept = [bytearray(2**20)]
+        taker = CensusTaker(native, "host", 1024, 0)
+        taker.advance(0, float("inf"))
+        nodes, before = [heavy[1] for heavy in native.heavy(taker._walk)], sys.getrefcount(kept)
+        found = native.find(taker._walk, None, [*nodes, 2**30])
+        print(id(kept) in [one[0][0] for one in found])
+        del found
+        print(sys.getrefcount(kept) - before)
+    """
+    outcome = watched.python(source, env={"PYTHONMALLOC": "debug"})
+    assert (outcome.status, outcome.stdout) == (0, "True\n0\n"), outcome.stderr

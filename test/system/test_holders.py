@@ -37,8 +37,9 @@ def holders():
     from memvigil._holders import buffers, census, growth, inquiry, masking, owners, wording
     from memvigil._holders import source as sources
 
-    library = ctypes.CDLL(os.environ.get("MEMVIGIL_SANITIZED_WALK", LIBRARY))
-    native = ctypes.PYFUNCTYPE(ctypes.py_object)(("memvigil_search_module", library))()
+    sanitized = os.environ.get("MEMVIGIL_SANITIZED_WALK")  # by scripts/sanitize
+    door = ("sanitized_module" if sanitized else "memvigil_search_module", ctypes.CDLL(sanitized or LIBRARY))
+    native = ctypes.PYFUNCTYPE(ctypes.py_object)(door)()
 
     yield
     for name in [name for name in sys.modules if name.partition(".")[0] == "memvigil"]:
@@ -636,26 +637,6 @@ def test_no_reference_outlives_a_piece_of_work():
         assert counts() == alone
     assert pieces > 20
     assert sum(path[1] == "watched" for path in taker.census.holdings) > 5
-
-
-def test_a_fault_while_objects_are_being_found_frees_none_of_them(watched):
-    """A node that does not exist makes the library throw, once it has found the others."""
-    source = """
-        import sys
-        from memvigil._holders.census import CensusTaker
-        from memvigil._native import native
-
-        kept = [bytearray(2**20)]
-        taker = CensusTaker(native, "host", 1024, 0)
-        taker.advance(0, float("inf"))
-        nodes, before = [heavy[1] for heavy in native.heavy(taker._walk)], sys.getrefcount(kept)
-        found = native.find(taker._walk, None, [*nodes, 2**30])
-        print(id(kept) in [one[0][0] for one in found])
-        del found
-        print(sys.getrefcount(kept) - before)
-    """
-    outcome = watched.python(source, env={"PYTHONMALLOC": "debug"})
-    assert (outcome.status, outcome.stdout) == (0, "True\n0\n"), outcome.stderr
 
 
 def test_what_is_freed_or_replaced_during_a_census_is_never_read():
