@@ -15,7 +15,11 @@ class Mount(contextlib.AbstractContextManager):
         self.path, self.behind = path, behind or path.with_name(path.name + "-behind")
         self.behind.mkdir(exist_ok=True)
         self.path.mkdir()
-        self._server = subprocess.Popen(["bindfs", "-f", "--no-allow-other", self.behind, self.path])
+        # One that is behind another must read every request, and not only the first.
+        threads = ["--multithreaded"] if behind else []
+        self._server = subprocess.Popen(
+            ["bindfs", "-f", "--no-allow-other", *threads, self.behind, self.path]
+        )
         wait_for(lambda: os.path.ismount(self.path) or self._server.poll() is not None)
         assert os.path.ismount(self.path), "bindfs needs /dev/fuse"
 

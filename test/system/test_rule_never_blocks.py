@@ -225,7 +225,7 @@ def test_later_workers_keep_off_a_disk_that_would_not_let_them_end(tmp_path, mou
     (script := tmp_path / "job.py").write_text(PRELUDE + textwrap.dedent(source))
     with (
         Mount(tmp_path / "outer", behind=mount.path) as outer,
-        Job(tmp_path, mount, [sys.executable, script], outer.path / "run") as job,
+        Job(tmp_path, mount, [sys.executable, script], outer.path) as job,
     ):
         job.hang_mount()
         job.says("the workers have ended")
@@ -240,6 +240,19 @@ def test_a_process_without_steps_ends_at_once(tmp_path, mount):
     """
     with python_job(tmp_path, mount, source, "run directory") as job:
         assert job.finish().status == 7
+
+
+def test_a_thread_that_hangs_is_waited_for_once_when_threads_step_aside(tmp_path, mount):
+    """As they do for unshare(), and for a fork from Python 3.12 on."""
+    source = """
+        train(130)
+        hang()
+        train(100)
+        for _ in range(100):
+            assert ctypes.CDLL(None).unshare(0) == 0
+    """
+    with python_job(tmp_path, mount, source, "run directory") as job:
+        assert job.finish().status == 0
 
 
 @pytest.mark.parametrize(("work", "status"), [("leak", 3), ("int", 0)])
