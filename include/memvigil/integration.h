@@ -63,7 +63,7 @@ MEMVIGIL_API int memvigil_set_holder(const char* finding_id, const char* holder,
                                      const char* leak_class);
 
 /* For memvigil's own Python package, on a thread that holds the GIL: a new reference to the module through
- * which it searches for holders. NULL, with no exception set, if this interpreter cannot be read. */
+ * which it hooks and searches. NULL, with no exception set, if this interpreter cannot be read. */
 MEMVIGIL_API void* memvigil_search_module(void);
 
 /* Gives the number and the text of a notebook's cell, whose code was compiled under the name `path`. */

@@ -57,13 +57,11 @@ absl::Status check_target(int pid) {
   return absl::OkStatus();
 }
 
-// It runs between two bytecodes of the job's main thread, so it only starts another, and binds no name.
+// The library runs it on a new thread.
 std::string python_for_hooks() {
   const std::string script = absl::BytesToHexString((python_boot_path() / "attached.py").string());
-  return cat(
-      R"py(__import__("builtins").exec("import _thread, os; __file__ = os.fsdecode(bytes.fromhex(')py",
-      script,
-      R"py(')); _thread.start_new_thread(exec, (os.read(d := os.open(__file__, 0), 65536), globals())); os.close(d)", {}))py");
+  return cat("import os\n__file__ = os.fsdecode(bytes.fromhex('", script,
+             "'))\nwith open(__file__) as script: source = script.read()\nexec(source)");
 }
 
 absl::Status leave_instructions(const std::string& link, const EnvironmentChanges& changes) {

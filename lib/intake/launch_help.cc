@@ -13,7 +13,12 @@
 #pragma GCC visibility push(default)
 extern "C" {
 [[gnu::weak]] int Py_AddPendingCall(int (*call)(void*), void* argument);
-[[gnu::weak]] int PyRun_SimpleString(const char* code);
+[[gnu::weak]] void Py_DecRef(void* object);
+[[gnu::weak]] void* PyDict_GetItemString(void* dict, const char* key);
+[[gnu::weak]] void PyErr_Clear();
+[[gnu::weak]] void* PyEval_GetBuiltins();
+[[gnu::weak]] void* PyImport_AddModule(const char* name);
+[[gnu::weak]] void* PyObject_CallMethod(void* object, const char* name, const char* format, ...);
 }
 #pragma GCC visibility pop
 
@@ -58,11 +63,16 @@ bool take_attach_settings(std::string_view library_path) {
 
 void import_python_hooks_soon(std::string_view library_path) {
   const auto code = read_file(cat(library_path, kAttachPythonSuffix));
-  if (!code || Py_AddPendingCall == nullptr || PyRun_SimpleString == nullptr || !python_frames_readable())
-    return;
+  if (!code || !python_frames_readable()) return;
+  // The job's thread runs no bytecode for this, so no exception of the job's can arise in it.
   const auto run = [](void* text) {
-    PyRun_SimpleString(static_cast<const std::string*>(text)->c_str());
-    return 0;  // a failure has been printed, and must raise nothing in the job
+    void* threads = PyImport_AddModule("_thread");
+    void* execute = PyDict_GetItemString(PyEval_GetBuiltins(), "exec");
+    if (threads != nullptr && execute != nullptr)
+      Py_DecRef(PyObject_CallMethod(threads, "start_new_thread", "O(s{})", execute,
+                                    static_cast<const std::string*>(text)->c_str()));
+    PyErr_Clear();
+    return 0;
   };
   Py_AddPendingCall(run, new std::string(*code));
 }

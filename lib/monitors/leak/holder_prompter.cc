@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "intake/main_thread_errand.h"
 #include "monitors/leak/search_module.h"
+#include "monitors/python/shield.h"
 #include "runtime/process_state.h"
 #include "stack/source_text.h"
 
@@ -46,7 +47,7 @@ void end_prompts_with_the_interpreter() {
   api.Py_DecRef(capsule);
 }
 
-// Runs on Python's main thread, with the GIL. An exception, such as KeyboardInterrupt, is the job's.
+// Runs on Python's main thread, with the GIL.
 int run_holder_search(void* /*unused*/) {
   using python::api;
   static constinit python::Object module = nullptr;
@@ -56,12 +57,12 @@ int run_holder_search(void* /*unused*/) {
   if (module == nullptr) return 0;
   end_prompts_with_the_interpreter();
   python::Object search = api.PySys_GetObject("_memvigil_search");
-  python::Object result = search == nullptr ? api.Py_BuildValue("") : python::call_unobserved(search, module);
-  search_goes_on = result == nullptr || api.PyObject_IsTrue(result) == 1;
+  python::Object result = search == nullptr ? python::none() : python::call_shielded(search, module);
+  search_goes_on = api.PyObject_IsTrue(result) == 1;
   leave_errand(nullptr);
   prompt_is_queued = false;
   api.Py_DecRef(result);
-  return result == nullptr ? -1 : 0;
+  return 0;
 }
 
 // Before 3.13, a call that another thread has queued waits until the main thread next takes the GIL, which a

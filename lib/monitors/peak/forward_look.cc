@@ -22,7 +22,7 @@ int run_forward_look(void* /*unused*/) {
   if (!python_frames_readable()) return 0;
   if (!is_bound) guarded([] { is_bound = python::bind(); });
   python::Object look = is_bound ? api.PySys_GetObject("_memvigil_look") : nullptr;
-  if (look != nullptr) api.Py_DecRef(python::call_unobserved(look, nullptr));
+  if (look != nullptr) api.Py_DecRef(python::call_shielded(look, nullptr));
   return 0;
 }
 

@@ -15,7 +15,7 @@ Object call_shielded(Object function, Object on_fault, const Object* arguments, 
                      Object keywords = nullptr);
 
 // The same, for one argument or none.
-inline Object call_unobserved(Object function, Object argument) {
+inline Object call_shielded(Object function, Object argument) {
   return call_shielded(function, nullptr, &argument, argument != nullptr ? 1 : 0);
 }
 
