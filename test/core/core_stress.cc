@@ -50,7 +50,7 @@ void churn_until(const std::atomic<bool>& done) {
 }  // namespace memvigil
 
 int main() {
-  memvigil::on_library_load({});
+  memvigil::on_library_load({}, true, nullptr);
   static std::atomic<int> leaks = 0;
   memvigil_on_finding([](const memvigil_finding_t* finding,
                          void*) { leaks += std::string_view(finding->kind) == "leak" ? 1 : 0; },
