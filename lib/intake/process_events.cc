@@ -29,12 +29,16 @@
 #include "stack/trace.h"
 #include "track/sampler.h"
 
+extern "C" [[gnu::weak, gnu::visibility("default")]] int Py_AddPendingCall(int (*call)(void*),
+                                                                           void* argument);
+
 namespace memvigil {
 namespace {
 
 struct ForkInProgress {
   bool was_inside;
   bool child_needs_watching;
+  bool has_paused_threads;
 };
 
 __thread ForkInProgress fork_in_progress __attribute__((tls_model("initial-exec")));
@@ -69,23 +73,40 @@ bool fork_would_warn() {
 // No lock is held across a fork, so none can meet another handler's in the wrong order. The child checks
 // instead whether a lock was held, and then starts afresh.
 void before_fork() {
-  fork_in_progress = {inside_memvigil, false};
+  fork_in_progress = {inside_memvigil, false, false};
   guarded([] {
     step_clock().prepare_fork();
     fork_in_progress.child_needs_watching =
         step_clock().state().is_training() || (settings().stall_after && intake_listener().is_watching());
-    if (ServiceThread::running_count() > 0 &&
-        (forks_without_threads || (!fork_in_progress.child_needs_watching && fork_would_warn())))
-      intake_listener().pause_threads();  // until the next sample or step
+    if (ServiceThread::running_count() > 0 && (forks_without_threads || fork_would_warn()))
+      fork_in_progress.has_paused_threads =
+          intake_listener().pause_threads();  // until the next sample or step
   });
   // Other handlers may allocate in the child before ours has run.
   inside_memvigil = true;
   close_loader_gate();
 }
 
+constexpr int kMostResumeTries = 10'000;
+constinit std::atomic<uint64_t> forked_at = 0;
+constinit std::atomic<int> resume_tries_left = 0;
+
+// Python may run the job's fork handlers before it counts threads. It has done both once os.fork() returns.
+int resume_threads_after_fork(void* /*unused*/) {
+  const bool has_returned = hash_python_trace(calling_python_thread()) == forked_at;
+  if (has_returned || --resume_tries_left < 0 || Py_AddPendingCall(resume_threads_after_fork, nullptr) != 0)
+    guarded([] { request_threads(Threads::kOne); });
+  return 0;
+}
+
 void after_fork_in_parent() {
   open_loader_gate();
   inside_memvigil = fork_in_progress.was_inside;
+  // A trainer may now wait for ever for its child, and allocate no more.
+  if (!fork_in_progress.has_paused_threads || !fork_in_progress.child_needs_watching) return;
+  forked_at = hash_python_trace(calling_python_thread());
+  resume_tries_left = kMostResumeTries;
+  if (forked_at != 0) Py_AddPendingCall(resume_threads_after_fork, nullptr);
 }
 
 // After pthread_exit() in main(), the process may end on a thread of ours, which needs the job's descriptors.

@@ -175,6 +175,25 @@ def test_a_job_can_fork_and_end_while_its_threads_are_in_hooks(watched, python):
     run(watched, FRAMEWORK + source, python)
 
 
+@each_python
+def test_a_trainer_with_one_thread_gets_no_warning_of_threads_at_a_fork_and_stays_watched(watched, python):
+    source = """
+        import logging, warnings  # logging runs Python after each fork
+        import memvigil
+
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            for _ in range(10):
+                memvigil.step()
+                if (child := os.fork()) == 0:
+                    os._exit(0)
+                os.waitpid(child, 0)
+                assert len(os.listdir("/proc/self/task")) > 1
+        assert not caught, caught[0]
+    """
+    run(watched, source, python)
+
+
 @pytest.mark.parametrize("python", pythons()[:2], ids=lambda path: Path(path).parts[-3])
 def test_another_thread_sees_no_reference_and_no_setting_of_the_search(watched, python):
     source = """
