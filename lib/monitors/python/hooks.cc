@@ -71,9 +71,19 @@ Object make_callable_type() {
   return api.PyType_FromSpec(&spec);
 }
 
+// Kept by the interpreter, since a program that embeds Python may end it and start another.
+Object callable_type() {
+  constexpr const char* kKey = "memvigil.Callable";
+  Object state = api.PyInterpreterState_GetDict(api.PyInterpreterState_Main());
+  if (Object type = state != nullptr ? api.PyDict_GetItemString(state, kKey) : nullptr) return type;
+  set_compiler_switch(nullptr);
+  Object type = make_callable_type();
+  if (type != nullptr && state != nullptr && api.PyDict_SetItemString(state, kKey, type) != 0) return nullptr;
+  return type;
+}
+
 Object make_callable(const Callable& callable) {
-  static constinit std::atomic<Object> type = nullptr;
-  if (type == nullptr) type = make_callable_type();
+  Object type = callable_type();
   Object object = type != nullptr ? api.PyType_GenericAlloc(type, 0) : nullptr;
   if (object != nullptr)
     callable_in(object) = {callable.call, keep(callable.target), keep(callable.list),
