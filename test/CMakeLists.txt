@@ -26,5 +26,6 @@ target_link_libraries(core_stress PRIVATE room_agent pthread)
 add_test(NAME core_stress COMMAND core_stress)
 set_tests_properties(core_stress PROPERTIES ENVIRONMENT MEMVIGIL_DIR=${CMAKE_CURRENT_BINARY_DIR}/core_stress_run)
 
-add_library(heap_walk_only MODULE EXCLUDE_FROM_ALL core/heap_walk_only.cc)
+add_library(heap_walk_only MODULE core/heap_walk_only.cc)
 target_link_libraries(heap_walk_only PRIVATE room_agent)
+target_link_options(heap_walk_only PRIVATE LINKER:--exclude-libs,ALL,--gc-sections)

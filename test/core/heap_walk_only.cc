@@ -1,6 +1,6 @@
-// The heap walk with no allocator hooks, which cannot run under a sanitizer.
+// The heap walk with no allocator hooks, for tests within their own process, and under a sanitizer.
 #include "monitors/leak/search_module.h"
 
-extern "C" [[gnu::visibility("default")]] void* sanitized_module() {
+extern "C" [[gnu::visibility("default")]] void* heap_walk_module() {
   return memvigil::python::make_search_module();
 }

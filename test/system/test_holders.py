@@ -8,7 +8,6 @@ import gc
 import itertools
 import logging
 import math
-import os
 import queue
 import random
 import re
@@ -22,7 +21,7 @@ import zlib
 import numpy as np
 import pytest
 import torch
-from harness import LIBRARY, ROOT
+from harness import BUILD, ROOT
 
 KIB = 1024
 STEPS = 40
@@ -37,9 +36,9 @@ def holders():
     from memvigil._holders import buffers, census, growth, inquiry, masking, owners, wording
     from memvigil._holders import source as sources
 
-    sanitized = os.environ.get("MEMVIGIL_SANITIZED_WALK")  # by scripts/sanitize
-    door = ("sanitized_module" if sanitized else "memvigil_search_module", ctypes.CDLL(sanitized or LIBRARY))
-    native = ctypes.PYFUNCTYPE(ctypes.py_object)(door)()
+    # Not the whole library, which would take this process for the job that starts the other tests' jobs.
+    library = ctypes.CDLL(BUILD / "lib/libheap_walk_only.so")
+    native = ctypes.PYFUNCTYPE(ctypes.py_object)(("heap_walk_module", library))()
 
     yield
     for name in [name for name in sys.modules if name.partition(".")[0] == "memvigil"]:

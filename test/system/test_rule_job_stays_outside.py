@@ -88,6 +88,12 @@ def test_no_exception_of_the_jobs_is_lost_and_no_step(watched, python):
             time.sleep(0.001)
             ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(main), ctypes.py_object(Timeout))
 
+    def train_with_limit(start):  # in 3.13.0, a loop's last jump lies outside a `try` around it
+        end = time.monotonic() + 30
+        start()
+        while time.monotonic() < end:
+            update(lambda: ran.append(None))
+
     hook()
     turn, main = threading.Lock(), threading.get_ident()
     turn.acquire()
@@ -96,11 +102,8 @@ def test_no_exception_of_the_jobs_is_lost_and_no_step(watched, python):
     sys.setswitchinterval(0.0001)
     ran = []
     for start in [by_signal, by_thread] * 100:
-        end = time.monotonic() + 30
         try:
-            start()
-            while time.monotonic() < end:
-                update(lambda: ran.append(None))
+            train_with_limit(start)
             raise AssertionError(f"lost {start.__name__}")
         except Timeout:
             pass
