@@ -119,11 +119,12 @@ std::vector<std::string> list_directory(const std::string& path, size_t enough) 
   return names;
 }
 
-bool copy_safely(void* to, const void* from, size_t size) {
+bool copy_safely(void* to, const void* from, size_t size, int own_thread) {
   const iovec local{to, size};
   const iovec remote{const_cast<void*>(from), size};
   // By the thread, since the pid names no memory once the main thread has ended.
-  return process_vm_readv(own_tid(), &local, 1, &remote, 1, 0) == static_cast<ssize_t>(size);
+  return process_vm_readv(own_thread != 0 ? own_thread : own_tid(), &local, 1, &remote, 1, 0) ==
+         static_cast<ssize_t>(size);
 }
 
 bool write_all(int descriptor, std::string_view text) {

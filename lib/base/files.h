@@ -38,7 +38,8 @@ std::string read_link(const std::string& path);
 std::vector<std::string> list_directory(const std::string& path, size_t enough = SIZE_MAX);
 
 // Reads this process's own memory through the kernel, so that a bad address fails and does not crash.
-bool copy_safely(void* to, const void* from, size_t size);
+// A caller that makes many copies can give its thread's id, which saves a system call each time.
+bool copy_safely(void* to, const void* from, size_t size, int own_thread = 0);
 
 // These return false with errno set.
 bool write_all(int descriptor, std::string_view text);

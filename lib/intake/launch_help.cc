@@ -12,7 +12,6 @@
 
 #pragma GCC visibility push(default)
 extern "C" {
-[[gnu::weak]] int Py_AddPendingCall(int (*call)(void*), void* argument);
 [[gnu::weak]] void Py_DecRef(void* object);
 [[gnu::weak]] void* PyDict_GetItemString(void* dict, const char* key);
 [[gnu::weak]] void PyErr_Clear();

@@ -29,9 +29,6 @@
 #include "stack/trace.h"
 #include "track/sampler.h"
 
-extern "C" [[gnu::weak, gnu::visibility("default")]] int Py_AddPendingCall(int (*call)(void*),
-                                                                           void* argument);
-
 namespace memvigil {
 namespace {
 

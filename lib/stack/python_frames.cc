@@ -8,6 +8,7 @@
 
 #include "base/files.h"
 #include "base/hash.h"
+#include "base/thread_id.h"
 #include "stack/python_layout.h"
 
 // Bound by the loader where the process has an interpreter, and null elsewhere. None needs the GIL.
@@ -60,7 +61,7 @@ class ObjectViewer {
 
   const char* view(const char* object, size_t size) {
     if (direct_ || object == nullptr) return object;
-    return copy_safely(copy_.data(), object, size) ? copy_.data() : nullptr;
+    return copy_safely(copy_.data(), object, size, own_thread()) ? copy_.data() : nullptr;
   }
 
   const char* pointer_at(const char* object, size_t offset) {
@@ -74,9 +75,32 @@ class ObjectViewer {
     return copy_safely(copy.data(), start, size) ? copy : std::string();
   }
 
+  pid_t own_thread() { return thread_ != 0 ? thread_ : thread_ = own_tid(); }
+
  private:
   bool direct_;
+  pid_t thread_ = 0;
   std::array<char, 176> copy_;
+};
+
+// Shows another thread's frames. From 3.11 on, its callers' lie just below each, so one read brings several.
+class FrameViewer {
+ public:
+  const char* view(const char* frame, size_t size, pid_t own_thread) {
+    constexpr uintptr_t kSmallestPage = 4096;
+    const auto address = std::bit_cast<uintptr_t>(frame);
+    if (address > UINTPTR_MAX - size) return nullptr;  // a stale frame may hold anything
+    if (address < start_ || address + size > end_) {
+      end_ = address + size;
+      start_ = std::max(address & ~(kSmallestPage - 1), end_ - std::min(end_, copy_.size()));
+      if (!copy_safely(copy_.data(), std::bit_cast<const char*>(start_), end_ - start_, own_thread)) end_ = 0;
+    }
+    return end_ != 0 ? &copy_[address - start_] : nullptr;
+  }
+
+ private:
+  uintptr_t start_ = 0, end_ = 0;
+  std::array<char, 1024> copy_;
 };
 
 struct RawFrame {
@@ -140,9 +164,11 @@ void walk_frames(PythonThread thread, Visit visit, MarkEntry mark_entry) {
   if (Py_IsInitialized() == 0) return;
   if (layout->cframe_frame >= 0) next = viewer.pointer_at(next, layout->cframe_frame);
 
+  FrameViewer frames;
   const size_t frame_size = std::max<size_t>(layout->frame_position + 8, layout->frame_entry + 1);
   for (size_t depth = 0; depth < kMaxPythonDepth && Py_IsInitialized() != 0; ++depth) {
-    const char* frame = viewer.view(next, frame_size);
+    const char* frame =
+        thread.is_caller || next == nullptr ? next : frames.view(next, frame_size, viewer.own_thread());
     if (frame == nullptr) return;
     next = field<const char*>(frame, layout->frame_back);
     constexpr char kOwnedByNativeCode = 3;

@@ -6,6 +6,10 @@
 #include <unordered_map>
 #include <vector>
 
+// Needs no GIL. Null in a process that has no interpreter.
+extern "C" [[gnu::weak, gnu::visibility("default")]] int Py_AddPendingCall(int (*function)(void*),
+                                                                           void* argument);
+
 // Reads CPython's frames without the GIL.
 namespace memvigil {
 

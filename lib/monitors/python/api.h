@@ -6,11 +6,8 @@
 #include <functional>
 #include <memory>
 
+#include "stack/python_frames.h"
 #include "stack/python_layout.h"
-
-// Needs no GIL and no bind(). Null in a process that has no interpreter.
-extern "C" [[gnu::weak, gnu::visibility("default")]] int Py_AddPendingCall(int (*function)(void*),
-                                                                           void* argument);
 
 // The interpreter that this process runs, bound late: an embedding program may load it long after memvigil.
 namespace memvigil::python {
