@@ -97,11 +97,7 @@ class _OptimizerSteps:
 
     def _goes_on_with_step(self, optimizer: Any) -> bool:
         """ZeRO calls step() for each part of the weights, and shows the optimizer only that part."""
-        part = 0
-        for group in objects.groups_of(optimizer):
-            if weights := objects.weights_of(group, 1):
-                part = address(weights[0])
-                break
+        part = objects.address_of_first_weight(optimizer)
         is_same_step = self.passes.since_step == 0 and address(optimizer) == self._latest
         self.passes.since_step = 0
         if is_same_step and part not in self._parts and len(self._parts) < _MOST_PARTS:

@@ -14,9 +14,12 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from .._holders.classes import definitions, wraps_tensors
+from .._native import native
 from .._passive import address, attribute, entry, fields, items_of
 
 _MOST_MODULES = 20_000
+_FIRST = list.__getitem__, 0
+_FIRST_WEIGHT = native.fields, (dict.get, "param_groups"), _FIRST, (dict.get, "params"), _FIRST, address
 _NUMBER_FORMATS = {"torch.float32": "f", "torch.float64": "d", "torch.int32": "i", "torch.int64": "q"}
 
 
@@ -47,6 +50,12 @@ def groups_of(optimizer: Any) -> tuple[Any, ...]:
 
 def weights_of(group: Any, most: int = _MOST_MODULES) -> tuple[Any, ...]:
     return items_of(entry(group, "params"), most)
+
+
+def address_of_first_weight(optimizer: Any) -> int:
+    """0 if it has none. This runs at every step, so the usual case is one native call."""
+    found: int | None = native.read(optimizer, _FIRST_WEIGHT)
+    return found or next((address(one) for group in groups_of(optimizer) for one in weights_of(group, 1)), 0)
 
 
 def is_tensor(value: object) -> bool:
