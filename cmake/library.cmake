@@ -54,3 +54,6 @@ set_target_properties(memvigil PROPERTIES LINK_DEPENDS "${export_list};${loosen}
 
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib/memvigil/python)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/bindings/python/memvigil ${PROJECT_BINARY_DIR}/lib/memvigil/python/memvigil SYMBOLIC)
+if(NOT PROJECT_BINARY_DIR STREQUAL PROJECT_SOURCE_DIR)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include SYMBOLIC)
+endif()
