@@ -123,10 +123,9 @@ def files_in(folder):
 
 
 def with_statements(template):
-    keep = "kept.append(bytearray(b'x' * (1 << 20) * ({} > 0)))"
+    keep = "kept.append(bytearray(b'x' * (1 << 24) * ({} > 0)))"  # so large that it is always sampled
     lines = [line.replace("KEEP", keep.format(100 + place)) for place, line in enumerate(STATEMENTS)]
-    loop = ["for _ in range(16):  # often enough to be sampled", *lines, "time.sleep(0.01)"]
-    return template.replace("STATEMENTS", "\n    ".join(loop))
+    return template.replace("STATEMENTS", "\n".join(lines))
 
 
 def quotes_each_statement(text):
