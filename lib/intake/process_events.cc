@@ -1,6 +1,7 @@
 #include "intake/process_events.h"
 
 #include <pthread.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -59,12 +60,26 @@ void finish_at_exit(int code, void* /*unused*/) {
   if (status != code) std::exit(status);  // NOLINT(concurrency-mt-unsafe)
 }
 
+// As the kernel counts them, with no file opened. 0 if unknown.
+int count_threads() {
+  struct stat tasks {};
+  return stat("/proc/self/task", &tasks) == 0 ? static_cast<int>(tasks.st_nlink) - 2 : 0;
+}
+
+// A thread that has been joined is counted until it next gets a processor, and has finished ending.
+void wait_until_only_thread() {
+  constexpr int kMostWaits = 2000;
+  for (int waits = 0; waits < kMostWaits && ServiceThread::running_count() == 0 && count_threads() > 1;
+       ++waits)
+    usleep(100);
+}
+
 // From 3.12 on, Python warns of a fork in a process with threads. Ours should not be the cause.
 bool fork_would_warn() {
   const std::string version = python_version();
   const auto numbers = split(version, ".");
   return numbers.size() > 1 && parse_integer(numbers[1]) >= 12 &&
-         read_own_memory().threads == ServiceThread::running_count() + 1;
+         count_threads() == ServiceThread::running_count() + 1;
 }
 
 // No lock is held across a fork, so none can meet another handler's in the wrong order. The child checks
@@ -75,9 +90,11 @@ void before_fork() {
     step_clock().prepare_fork();
     fork_in_progress.child_needs_watching =
         step_clock().state().is_training() || (settings().stall_after && intake_listener().is_watching());
-    if (ServiceThread::running_count() > 0 && (forks_without_threads || fork_would_warn()))
-      fork_in_progress.has_paused_threads =
-          intake_listener().pause_threads();  // until the next sample or step
+    if (ServiceThread::running_count() == 0) return;
+    const bool would_warn = fork_would_warn();
+    if (!would_warn && !forks_without_threads) return;
+    fork_in_progress.has_paused_threads = intake_listener().pause_threads();  // until the next sample or step
+    if (would_warn) wait_until_only_thread();
   });
   // Other handlers may allocate in the child before ours has run.
   inside_memvigil = true;
@@ -91,19 +108,22 @@ constinit std::atomic<int> resume_tries_left = 0;
 // Python may run the job's fork handlers before it counts threads. It has done both once os.fork() returns.
 int resume_threads_after_fork(void* /*unused*/) {
   const bool has_returned = hash_python_trace(calling_python_thread()) == forked_at;
-  if (has_returned || --resume_tries_left < 0 || Py_AddPendingCall(resume_threads_after_fork, nullptr) != 0)
-    guarded([] { request_threads(Threads::kOne); });
+  if (!has_returned && --resume_tries_left >= 0 && Py_AddPendingCall(resume_threads_after_fork, nullptr) == 0)
+    return 0;
+  let_allocations_start_threads(true);
+  // A trainer may now wait for ever for its child, and allocate no more.
+  if (fork_in_progress.child_needs_watching) guarded([] { request_threads(Threads::kOne); });
   return 0;
 }
 
 void after_fork_in_parent() {
   open_loader_gate();
   inside_memvigil = fork_in_progress.was_inside;
-  // A trainer may now wait for ever for its child, and allocate no more.
-  if (!fork_in_progress.has_paused_threads || !fork_in_progress.child_needs_watching) return;
+  if (!fork_in_progress.has_paused_threads) return;
   forked_at = hash_python_trace(calling_python_thread());
   resume_tries_left = kMostResumeTries;
-  if (forked_at != 0) Py_AddPendingCall(resume_threads_after_fork, nullptr);
+  if (forked_at != 0 && own_tid() == getpid() && Py_AddPendingCall(resume_threads_after_fork, nullptr) == 0)
+    let_allocations_start_threads(false);
 }
 
 // After pthread_exit() in main(), the process may end on a thread of ours, which needs the job's descriptors.
@@ -119,6 +139,7 @@ void prepare_for_end_of_main_thread() {
 
 void after_fork_in_child() {
   ForkReset::run_all();
+  let_allocations_start_threads(true);
   inside_memvigil = fork_in_progress.was_inside;
   guarded([] {
     make_calling_thread_the_training_thread();

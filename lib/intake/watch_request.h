@@ -13,4 +13,7 @@ void request_threads(Threads least);
 // it.
 void request_threads_from_allocator(Threads least, const StackSample& stack);
 
+// Off while Python counts the threads after a fork, for which it allocates.
+void let_allocations_start_threads(bool is_allowed);
+
 }  // namespace memvigil

@@ -17,12 +17,15 @@ namespace memvigil {
 namespace {
 
 constinit Mutex service_mutex;
+// Taken first, and held while a thread is joined. The other is not, since that thread may yet start another.
+constinit Mutex pause_mutex;
 constinit ServiceThread* first_service = nullptr;
 constinit std::atomic<int> services_running = 0;
 __thread bool is_service __attribute__((tls_model("initial-exec"))) = false;
 
 [[gnu::init_priority(ForkReset::kPriority)]] const ForkReset services_reset([] {
   service_mutex.reset_after_fork();
+  pause_mutex.reset_after_fork();
   first_service = nullptr;
   services_running = 0;
   is_service = false;  // a callback may fork
@@ -88,6 +91,7 @@ bool ServiceThread::start() {
 }
 
 bool ServiceThread::replace() {
+  const std::lock_guard no_pause(pause_mutex);
   const std::lock_guard lock(service_mutex);
   if (!running_) return false;
   const pthread_t hung = thread_;
@@ -104,7 +108,8 @@ bool ServiceThread::replace() {
 
 void ServiceThread::pause_all() {
   const ScopedSignalBlock signals_blocked;
-  const std::lock_guard lock(service_mutex);
+  const std::lock_guard pause(pause_mutex);
+  std::unique_lock lock(service_mutex);
   for (ServiceThread* service = first_service; service != nullptr; service = service->next_) {
     if (!service->running_ || service->is_calling_thread() || service->missed_pause_) continue;
     service->stopping_ = true;
@@ -112,7 +117,10 @@ void ServiceThread::pause_all() {
     timespec deadline{};
     clock_gettime(CLOCK_REALTIME, &deadline);
     deadline.tv_sec += 1;
-    if (pthread_timedjoin_np(service->thread_, nullptr, &deadline) != 0) {
+    lock.unlock();
+    const bool has_ended = pthread_timedjoin_np(service->thread_, nullptr, &deadline) == 0;
+    lock.lock();
+    if (!has_ended) {
       service->missed_pause_ = true;
       if (service->stopping_.exchange(false)) continue;
       pthread_join(service->thread_, nullptr);  // it saw the request after all
@@ -123,6 +131,7 @@ void ServiceThread::pause_all() {
 }
 
 bool ServiceThread::resume_all() {
+  const std::lock_guard no_pause(pause_mutex);
   const std::lock_guard lock(service_mutex);
   for (ServiceThread* service = first_service; service != nullptr; service = service->next_) {
     if (!service->running_ && !service->launch()) return false;

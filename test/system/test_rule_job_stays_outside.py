@@ -186,7 +186,7 @@ def test_a_trainer_with_one_thread_gets_no_warning_of_threads_at_a_fork_and_stay
 
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            for _ in range(10):
+            for _ in range(500):  # so that the allocation with which Python counts threads is sampled
                 memvigil.step()
                 if (child := os.fork()) == 0:
                     os._exit(0)
