@@ -25,7 +25,7 @@ target_link_libraries(memvigil PRIVATE room_agent ${CMAKE_DL_LIBS} pthread)
 target_compile_options(memvigil PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O2 -fno-builtin-malloc -fno-builtin-free>)
 set_source_files_properties(hooks/confinement.cc hooks/heap.cc hooks/items.cc hooks/operators.cc
                             hooks/programs.cc hooks/standing_aside.cc hooks/device/cpu_tensors.cc hooks/device/optimizers.cc
-                            hooks/abort.cc
+                            hooks/abort.cc hooks/children.cc
                             PROPERTIES COMPILE_OPTIONS -fno-exceptions
                             SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_options(memvigil PRIVATE -fuse-ld=bfd -static-libstdc++ -static-libgcc

@@ -36,6 +36,10 @@
   X(execvp, int, const char*, char* const*)                                                       \
   X(posix_spawn, int, pid_t*, const char*, const void*, const void*, char* const*, char* const*)  \
   X(posix_spawnp, int, pid_t*, const char*, const void*, const void*, char* const*, char* const*) \
+  X(kill, int, pid_t, int)                                                                        \
+  X(killpg, int, pid_t, int)                                                                      \
+  X(waitpid, pid_t, pid_t, int*, int)                                                             \
+  X(wait4, pid_t, pid_t, int*, int, void*)                                                        \
   X(abort, void, void)                                                                            \
   X(_exit, void, int)
 

@@ -78,7 +78,13 @@ const void* dynamic_table(const link_map* module, ElfW(Sxword) tag) {
   const ElfW(Addr) address = dynamic_value(module, tag);
   if (address == 0) return nullptr;
   // The loader relocates some entries in place, and leaves others as offsets.
-  return std::bit_cast<const void*>(address < module->l_addr ? address + module->l_addr : address);
+  // gVisor's vDSO is linked at a very high address, so the right one is that nearer to the dynamic section.
+  const auto distance = [&](ElfW(Addr) candidate) {
+    const auto section = std::bit_cast<ElfW(Addr)>(module->l_ld);
+    return candidate > section ? candidate - section : section - candidate;
+  };
+  const ElfW(Addr) moved = address + module->l_addr;
+  return std::bit_cast<const void*>(distance(moved) < distance(address) ? moved : address);
 }
 
 bool text_begins_with(const char* text, const char* start) {

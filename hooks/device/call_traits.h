@@ -58,7 +58,7 @@ template <typename... Parameters>
 constexpr size_t packed_size(cuda::Result (*)(Parameters...)) {
   size_t size = 0;
   ((size = aligned(size, alignof(Parameters)) + sizeof(Parameters)), ...);
-  return aligned(size, std::max({alignof(Parameters)...}));
+  return aligned(size, std::max({size_t{1}, alignof(Parameters)...}));
 }
 
 template <typename... Parameters>

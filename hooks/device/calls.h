@@ -6,6 +6,7 @@
 #include "device/cuda_abi.h"
 #include "device/refusal.h"
 #include "model/domain.h"
+#include "track/device_calls.h"
 #include "track/device_ledger.h"
 
 // What each hooked call means for the ledger. The runtime's, the driver's and CUPTI's view of a call share
@@ -180,6 +181,25 @@ struct ReleasePrimary {
 struct ResetPrimary {
   static void done(Tick began, int ordinal);
 };
+
+// These mean nothing for the ledger, but may wait for the device. A launch does once the queue is full.
+template <typename... Parameters>
+struct Blocking {
+  using Definition = cuda::Result (*)(Parameters...);
+  static cuda::Result wrap(Definition definition, Parameters... arguments) {
+    enter_device_call();
+    const cuda::Result result = definition(arguments...);
+    leave_device_call();
+    return result;
+  }
+};
+
+using BlocksOnHandle = Blocking<cuda::Handle>;
+template <typename... Stream>
+using Copy = Blocking<cuda::Address, cuda::Address, size_t, Stream...>;
+using LaunchKernel = Blocking<cuda::Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
+                              unsigned, cuda::Handle, cuda::Address, cuda::Address>;
+using LaunchKernelEx = Blocking<cuda::Address, cuda::Handle, cuda::Address, cuda::Address>;
 
 // cuGetProcAddress has no meaning for the ledger. See hooked.cc.
 template <typename... Status>

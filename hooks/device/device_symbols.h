@@ -47,9 +47,30 @@
   X(cuDevicePrimaryCtxRelease, ReleasePrimary, 1, cuDevicePrimaryCtxRelease, 7000, 387) \
   X(cuDevicePrimaryCtxRelease_v2, ReleasePrimary, 1, cuDevicePrimaryCtxRelease, 11000, 544) \
   X(cuDevicePrimaryCtxReset, ResetPrimary, 1, cuDevicePrimaryCtxReset, 7000, 389) \
-  X(cuDevicePrimaryCtxReset_v2, ResetPrimary, 1, cuDevicePrimaryCtxReset, 11000, 545)
+  X(cuDevicePrimaryCtxReset_v2, ResetPrimary, 1, cuDevicePrimaryCtxReset, 11000, 545) \
+  X(cuCtxSynchronize, Blocking<>, 0, cuCtxSynchronize, 2000, 0) \
+  X(cuCtxSynchronize_v2, BlocksOnHandle, 1, cuCtxSynchronize, 13000, 0) \
+  X(cuStreamSynchronize, BlocksOnHandle, 1, cuStreamSynchronize, 2000, 0) \
+  X(cuStreamSynchronize_ptsz, BlocksOnHandle, 1, cuStreamSynchronize, 2000, 0) \
+  X(cuEventSynchronize, BlocksOnHandle, 1, cuEventSynchronize, 2000, 0) \
+  X(cuMemcpy, Copy<>, 3, cuMemcpy, 4000, 0) \
+  X(cuMemcpy_ptds, Copy<>, 3, cuMemcpy, 4000, 0) \
+  X(cuMemcpyAsync, Copy<cuda::Handle>, 4, cuMemcpyAsync, 4000, 0) \
+  X(cuMemcpyAsync_ptsz, Copy<cuda::Handle>, 4, cuMemcpyAsync, 4000, 0) \
+  X(cuMemcpyHtoD_v2, Copy<>, 3, cuMemcpyHtoD, 3020, 0) \
+  X(cuMemcpyHtoD_v2_ptds, Copy<>, 3, cuMemcpyHtoD, 3020, 0) \
+  X(cuMemcpyHtoDAsync_v2, Copy<cuda::Handle>, 4, cuMemcpyHtoDAsync, 3020, 0) \
+  X(cuMemcpyHtoDAsync_v2_ptsz, Copy<cuda::Handle>, 4, cuMemcpyHtoDAsync, 3020, 0) \
+  X(cuMemcpyDtoH_v2, Copy<>, 3, cuMemcpyDtoH, 3020, 0) \
+  X(cuMemcpyDtoH_v2_ptds, Copy<>, 3, cuMemcpyDtoH, 3020, 0) \
+  X(cuMemcpyDtoHAsync_v2, Copy<cuda::Handle>, 4, cuMemcpyDtoHAsync, 3020, 0) \
+  X(cuMemcpyDtoHAsync_v2_ptsz, Copy<cuda::Handle>, 4, cuMemcpyDtoHAsync, 3020, 0) \
+  X(cuLaunchKernel, LaunchKernel, 11, cuLaunchKernel, 4000, 0) \
+  X(cuLaunchKernel_ptsz, LaunchKernel, 11, cuLaunchKernel, 4000, 0) \
+  X(cuLaunchKernelEx, LaunchKernelEx, 4, cuLaunchKernelEx, 11060, 0) \
+  X(cuLaunchKernelEx_ptsz, LaunchKernelEx, 4, cuLaunchKernelEx, 11060, 0)
 
-// The runtime's other allocators, such as cudaMalloc3D, are seen when they reach the driver.
+// The runtime's copies, launches and other allocators, such as cudaMalloc3D, are seen when they reach the driver.
 #define MEMVIGIL_RUNTIME_SYMBOLS(X) \
   X(cudaMalloc, Alloc, 2) \
   X(cudaMallocPitch, AllocPitch<>, 4) \
@@ -63,6 +84,10 @@
   X(cudaFreeAsync_ptsz, Free<cuda::Handle>, 2) \
   X(cudaMallocHost, AllocPinned<>, 2) \
   X(cudaHostAlloc, AllocPinned<unsigned>, 3) \
+  X(cudaDeviceSynchronize, Blocking<>, 0) \
+  X(cudaStreamSynchronize, BlocksOnHandle, 1) \
+  X(cudaStreamSynchronize_ptsz, BlocksOnHandle, 1) \
+  X(cudaEventSynchronize, BlocksOnHandle, 1) \
   X(cudaFreeHost, Free<>, 1)
 
 // c10::reportMemoryUsageToProfiler, and both spellings of c10::reportOutOfMemoryToProfiler.

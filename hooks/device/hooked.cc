@@ -56,7 +56,8 @@ template <typename Call, typename... Arguments>
 cuda::Result call_definition(Layer layer, FunctionOf<Call> definition, Arguments... arguments) {
   const bool hide = kMapsHostMemory<Call> && layer == Layer::kDriver;
   const bool was_inside = std::exchange(inside_memvigil, inside_memvigil || hide);
-  const cuda::Result result = definition(arguments...);
+  // A free waits for the device, and so may the others.
+  const cuda::Result result = Blocking<Arguments...>::wrap(definition, arguments...);
   inside_memvigil = was_inside;
   return result;
 }
@@ -150,9 +151,8 @@ std::optional<Symbol> symbol_looked_up(const char* name, int version, uint64_t f
   std::optional<Symbol> match;
   for (const Lookup& lookup : kLookups) {
     if (lookup.name != name || version < lookup.first_version) continue;
-    if (flags == cuda::kPerThreadLookup || !std::string_view(name_of(lookup.symbol)).ends_with("_ptsz")) {
-      match = lookup.symbol;
-    }
+    const bool is_per_thread = std::string_view(name_of(lookup.symbol)).find("_pt") != std::string_view::npos;
+    if (flags == cuda::kPerThreadLookup || !is_per_thread) match = lookup.symbol;
   }
   return match;
 }
@@ -169,16 +169,21 @@ void* hook_for(Symbol symbol, void* definition) {
 bool export_forwards_to(Symbol symbol, void* definition) { return claim(target_of(symbol, 0), definition); }
 
 // clang-format off
+#define MEMVIGIL_PARAMETERS_0(H)
 #define MEMVIGIL_PARAMETERS_1(H) H::Parameter<0> a
 #define MEMVIGIL_PARAMETERS_2(H) MEMVIGIL_PARAMETERS_1(H), H::Parameter<1> b
 #define MEMVIGIL_PARAMETERS_3(H) MEMVIGIL_PARAMETERS_2(H), H::Parameter<2> c
 #define MEMVIGIL_PARAMETERS_4(H) MEMVIGIL_PARAMETERS_3(H), H::Parameter<3> d
 #define MEMVIGIL_PARAMETERS_5(H) MEMVIGIL_PARAMETERS_4(H), H::Parameter<4> e
+#define MEMVIGIL_PARAMETERS_11(H) MEMVIGIL_PARAMETERS_5(H), H::Parameter<5> f, H::Parameter<6> g, \
+  H::Parameter<7> h, H::Parameter<8> i, H::Parameter<9> j, H::Parameter<10> k
+#define MEMVIGIL_ARGUMENTS_0
 #define MEMVIGIL_ARGUMENTS_1 a
 #define MEMVIGIL_ARGUMENTS_2 a, b
 #define MEMVIGIL_ARGUMENTS_3 a, b, c
 #define MEMVIGIL_ARGUMENTS_4 a, b, c, d
 #define MEMVIGIL_ARGUMENTS_5 a, b, c, d, e
+#define MEMVIGIL_ARGUMENTS_11 a, b, c, d, e, f, g, h, i, j, k
 #define MEMVIGIL_EXPORT(symbol, Call, arity, ...)                                         \
   using symbol##Hooks = Hooks<Symbol::symbol, Call>;                                      \
   extern "C" __attribute__((visibility("default"))) symbol##Hooks::Result symbol(         \

@@ -40,6 +40,13 @@ MEMVIGIL_API void memvigil_source_arm(void);
 /* Gives this process's place among those that train together. It overrides the variable RANK. */
 MEMVIGIL_API void memvigil_set_rank(int rank, int world_size);
 
+/* Says whether another thread may take the GIL and call sys._memvigil_collectives(). Call it with 0, and
+ * without the GIL, before the interpreter ends. */
+MEMVIGIL_API void memvigil_offer_collectives(int are_readable);
+
+/* What that function has read: an array of logs, as in a run file's "standstill". */
+MEMVIGIL_API void memvigil_post_collectives(const char* json);
+
 /* Says that the job has imported a module that is known to cause stalls, such as "torch_xla". */
 MEMVIGIL_API void memvigil_note_import(const char* module);
 

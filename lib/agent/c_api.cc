@@ -8,6 +8,7 @@
 #include "agent/watcher.h"
 #include "base/named_sources.h"
 #include "base/text.h"
+#include "intake/collective_board.h"
 #include "intake/object_sampling.h"
 #include "intake/process_events.h"
 #include "memvigil/integration.h"
@@ -190,6 +191,14 @@ void memvigil_disarm(void) {
 
 void memvigil_set_rank(int rank, int world_size) {
   guarded([&] { step_clock().set_rank(rank, world_size); });
+}
+
+void memvigil_offer_collectives(int are_readable) {
+  guarded([&] { set_collectives_readable(are_readable != 0); });
+}
+
+void memvigil_post_collectives(const char* json) {
+  if (json != nullptr) guarded([&] { post_collectives(json); });
 }
 
 void memvigil_note_import(const char* module) {

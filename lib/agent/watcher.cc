@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "intake/py310_exit_workaround.h"
+#include "intake/signal_events.h"
 #include "probe/identity.h"
 #include "runtime/process_state.h"
 #include "runtime/scoped_signal_block.h"
@@ -278,7 +279,7 @@ int Watcher::finish(int exit_code, bool is_orderly) {
     context_.exit_code = exit_code;
     catch_up(false);
     conclude();
-    if (exit_code == 0) stalls_.end_with_the_job();
+    stalls_.end_with_the_job(exit_code);
     RunWriter& writer = outputs_.writer;
     // A worker's status is for its parent's eyes, which would take it for a crash.
     if (is_orderly && exit_code == 0 && !is_worker(writer.record()) && fails_at_exit(outputs_)) {
@@ -286,8 +287,8 @@ int Watcher::finish(int exit_code, bool is_orderly) {
       outputs_.release_due(INFINITY);
       outputs_.console.warn(cat("exiting with status ", kExitFinding, ", as MEMVIGIL_FAIL_ON asks"));
     }
-    const bool left_a_trace =
-        writer.has_written() || !writer.queue().is_idle() || !outputs_.findings.all().empty();
+    const bool left_a_trace = writer.has_written() || !writer.queue().is_idle() ||
+                              !outputs_.findings.all().empty() || has_seen_a_violent_death();
     if (!left_a_trace) return;
     writer.encoder().set_ending({.exit_code = exit_code & 0xff});
     outputs_.release_due(INFINITY);

@@ -86,7 +86,7 @@ class Watcher {
   HolderPrompter holders_{context_, growth_};
   LimitMonitor limit_{context_, peak_reader_};
   RequestMonitor requests_{context_, peak_reader_};
-  StallMonitor stalls_{context_};
+  StallMonitor stalls_{context_, outputs_.console.queue()};
   SamplerSteering steering_{context_};
   Recorder recorder_{context_, outputs_, peak_reader_};
   DeviceMonitor devices_{context_, requests_, peak_reader_};

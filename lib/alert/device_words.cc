@@ -1,5 +1,7 @@
 #include "alert/device_words.h"
 
+#include <algorithm>
+
 #include "alert/cures/device_cures.h"
 #include "alert/request_words.h"
 #include "alert/wording.h"
@@ -18,6 +20,38 @@ std::string describe_neighbours(const DeviceShortage& shortage, int64_t others) 
   std::string text = cat("a neighbour: other processes hold ", amount(others), " of the GPU");
   const auto& largest = shortage.usage.neighbour;
   return largest ? cat(text, ", pid ", largest->pid, " the most (", amount(largest->bytes), ')') : text;
+}
+
+std::string describe_sibling(const DeviceSibling& sibling) {
+  const std::string name = sibling.rank     ? cat("rank ", *sibling.rank)
+                           : sibling.trains ? "the trainer"
+                                            : "another of its processes";
+  const std::string who = cat(name, " (pid ", sibling.pid, ") holds ", amount(sibling.held));
+  return sibling.releasable < sibling.held / 20
+             ? who
+             : cat(who, ", with ", amount(sibling.releasable), " of idle cache");
+}
+
+std::string describe_siblings(const std::vector<DeviceSibling>& siblings) {
+  constexpr size_t kMostNamed = 2;
+  std::string text = "the job shares this GPU: ";
+  for (size_t index = 0; index < std::min(siblings.size(), kMostNamed); ++index)
+    text += cat(index > 0 ? "; " : "", describe_sibling(siblings[index]));
+  return siblings.size() > kMostNamed ? cat(text, "; and ", siblings.size() - kMostNamed, " more") : text;
+}
+
+DeviceEvidence evidence_of(const DeviceShortage& shortage, const ShortageVerdict& verdict) {
+  DeviceEvidence evidence{verdict.cause, shortage.allocator == "PyTorch" ? kCudaAllocatorSetting : "",
+                          shortage.usage.context.has_value()};
+  if (verdict.cause != ShortageCause::kSibling) return evidence;
+  const DeviceSibling& idlest = *std::ranges::max_element(shortage.siblings, {}, &DeviceSibling::releasable);
+  // More requests will follow this one, so the cache must be most of what that process has.
+  if (idlest.releasable + shortage.free.value_or(0) >= static_cast<int64_t>(shortage.requested) &&
+      idlest.releasable >= idlest.held / 2)
+    evidence.idle_sibling = idlest;
+  const DeviceSibling& largest = shortage.siblings.front();
+  evidence.ranks_share_gpu = shortage.rank && largest.rank && largest.rank != shortage.rank;
+  return evidence;
 }
 
 std::string describe_cause(const DeviceShortage& shortage, const ShortageVerdict& verdict) {
@@ -42,6 +76,8 @@ std::string describe_cause(const DeviceShortage& shortage, const ShortageVerdict
                  amount(shortage.usage.host), " of it on the host");
     case ShortageCause::kNeighbour:
       return describe_neighbours(shortage, verdict.others);
+    case ShortageCause::kSibling:
+      return describe_siblings(shortage.siblings);
     case ShortageCause::kCapped:
       return "probably a cap on this process or pool: the device itself has room";
     case ShortageCause::kFull:
@@ -72,9 +108,7 @@ void word_shortage(Finding& finding, const Limit& limit, const DeviceShortage& s
   if (limit.bytes > 0) {
     finding.notes.push_back({"cause", describe_cause(shortage, verdict)});
     finding.notes.push_back({"usage", describe_usage(shortage)});
-    const DeviceEvidence evidence{verdict.cause, shortage.allocator == "PyTorch" ? kCudaAllocatorSetting : "",
-                                  shortage.usage.context.has_value()};
-    if (finding.kind != Kind::kOversized) prescribe(finding, device_cures(), evidence);
+    if (finding.kind != Kind::kOversized) prescribe(finding, device_cures(), evidence_of(shortage, verdict));
   }
   add_largest_sites(finding, sites);
 }

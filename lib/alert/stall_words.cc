@@ -7,6 +7,7 @@
 #include <csignal>
 #include <map>
 
+#include "alert/collective_words.h"
 #include "alert/cures/limit_cures.h"
 #include "alert/cures/stall_cures.h"
 #include "alert/ranks.h"
@@ -30,6 +31,8 @@ std::string stall_state(const StallAccount& account, Wait wait) {
     case Activity::kWorking:
       return wait == Wait::kRunning ? "busy all along, so perhaps in an endless loop"
                                     : cat(describe_wait(wait), " while others are busy");
+    case Activity::kLooping:
+      return "busy, going round the same lines";
     case Activity::kSpinning:
       return may_spin(wait) ? cat("spinning, ", describe_wait(wait))
                             : "spinning in one call, which probably waits for the device";
@@ -44,8 +47,7 @@ std::string describe_step_time(double seconds) {
                        : format_seconds(seconds);
 }
 
-std::string stall_message(const StallAccount& account, const ProcessView& own) {
-  const std::string state = stall_state(account, own.threads.front().wait);
+std::string stall_message(const StallAccount& account, const ProcessView& own, const std::string& state) {
   if (!account.expects_steps)
     return cat("no progress for ", format_seconds(account.stall.lasted_seconds), ": ", state);
   const std::string quiet =
@@ -69,7 +71,8 @@ std::string describe_child(const Descendant& child) { return cat("pid ", child.p
 std::string describe_death(const Descendant& child) {
   const int status = child.wait_status;
   if (!WIFSIGNALED(status)) return cat("exited with status ", WEXITSTATUS(status));
-  return WTERMSIG(status) == SIGKILL ? "was killed by SIGKILL" : cat("died of signal ", WTERMSIG(status));
+  return WTERMSIG(status) == SIGKILL ? "was killed by SIGKILL"
+                                     : cat("died of ", signal_name(WTERMSIG(status)));
 }
 
 class StallNotes {
@@ -96,6 +99,7 @@ class StallNotes {
 };
 
 void add_awaited_ranks(const Awaited& awaited, StallNotes& notes) {
+  if (awaited.shortfall) notes.add("call", describe_shortfall(*awaited.shortfall));
   std::map<std::string, std::set<int>> by_place;
   for (const ProcessView* other : awaited.absent_ranks) {
     by_place[cat(whereabouts(other->threads.front()), ", after step ", other->steps)].insert(*other->rank);
@@ -108,8 +112,10 @@ void add_awaited_ranks(const Awaited& awaited, StallNotes& notes) {
     notes.add("waits", cat("perhaps for ", describe_ranks(awaited.silent_ranks),
                            ", from which no answer came: gone, stopped, or using another run directory"));
   }
-  if (!awaited.waiting_ranks.empty())
-    notes.add("holds", cat("up ", describe_ranks(awaited.waiting_ranks), ", in a collective"));
+  if (awaited.first_waiting != nullptr) {
+    notes.add("holds", cat("up ", describe_ranks(awaited.waiting_ranks), ", ",
+                           whereabouts(awaited.first_waiting->threads.front())));
+  }
 }
 
 void add_awaited_children(const Awaited& awaited, Wait wait, StallNotes& notes) {
@@ -120,10 +126,10 @@ void add_awaited_children(const Awaited& awaited, Wait wait, StallNotes& notes) 
   notes.add_waits(awaited.stopped_children, [&](const Descendant* child) {
     return cat(likely, describe_child(*child), ", which is stopped");
   });
-  notes.add_waits(awaited.stuck_children, [&](const ProcessView* child) {
-    return cat(likely, describe_view(*child), ", ", whereabouts(child->threads.front()));
+  notes.add_waits(awaited.tasks, [&](const TaskView& task) {
+    return cat(likely, describe_view(*task.process), ", ", whereabouts(*task.thread));
   });
-  if (wait != Wait::kJoin && wait != Wait::kPipe && wait != Wait::kPoll) return;
+  if ((wait != Wait::kJoin && wait != Wait::kPipe && wait != Wait::kPoll) || !awaited.tasks.empty()) return;
   notes.add_waits(awaited.other_children, [](const Descendant* child) {
     return cat("perhaps for ", describe_child(*child), ", which is idle too");
   });
@@ -186,36 +192,115 @@ void place_finding(const ThreadView& thread, Finding& finding) {
   finding.blame = blame_of(finding.stack);
 }
 
+// The same in each process that tells of a wait for this one, and in its own alert.
+std::string incident_at(const ProcessView& process, const ThreadView& thread) {
+  const Frame place = blame_of(thread.stack).value_or(Frame());
+  return cat(base_name(place.file), ':', place.line, " after step ", process.steps);
+}
+
+std::string incident_of(const StallScene& scene, const Awaited& awaited) {
+  if (awaited.disagreement) return describe_disagreement(*awaited.disagreement);
+  if (!awaited.waiting_ranks.empty()) return incident_at(scene.own, scene.own.threads.front());
+  if (awaited.absent_ranks.empty()) return "";
+  // Ranks that wait for each other agree on the lowest of them.
+  const ProcessView* first = awaited.absent_ranks.front();
+  if (may_spin(first->threads.front().wait) && scene.own.rank < first->rank) first = &scene.own;
+  return incident_at(*first, first->threads.front());
+}
+
+// Launchers and a framework's own services have no part in it.
+void add_other_threads(const StallScene& scene, const ThreadView& shown, Finding& finding) {
+  std::vector<const ProcessView*> processes{&scene.own};
+  for (const ProcessView& other : scene.others) {
+    const auto runs_user_code = [](const ThreadView& thread) {
+      return std::ranges::any_of(job_frames(thread.stack), &Frame::user);
+    };
+    const bool is_launcher =
+        scene.own.rank && (!other.rank || other.pid == scene.own.ppid) && other.steps == 0 &&
+        (other.pid == scene.own.ppid || std::ranges::count(scene.others, other.pid, &ProcessView::ppid) > 0);
+    if (!is_launcher && (other.rank || other.steps > 0 || other.role == ProcessRole::kLoaderWorker ||
+                         std::ranges::any_of(other.threads, runs_user_code)))
+      processes.push_back(&other);
+  }
+  finding.threads = group_threads(processes, &shown);
+  finding.threads.resize(std::min(finding.threads.size(), kMostGroups));
+  for (ThreadGroup& group : finding.threads) group.stack.resize(std::min(group.stack.size(), kMostFrames));
+}
+
+// The trainer only waits for its next task, so the alert is about the task that has not ended.
+void word_still_job(const StallAccount& account, const StallScene& scene, const Awaited& awaited,
+                    Finding& finding) {
+  const TaskView& first = awaited.tasks.front();
+  place_finding(*first.thread, finding);
+  finding.message = stall_message(account, scene.own,
+                                  cat("the whole job is still, and ", describe_view(*first.process),
+                                      " is inside a task, ", describe_wait(first.thread->wait)));
+  finding.incident = incident_at(*first.process, *first.thread);
+  StallNotes notes(finding);
+  notes.add("from", cat("the script, in ", describe_view(*account.script), ", is ",
+                        whereabouts(account.script->threads.front())));
+  notes.add_waits(std::vector(awaited.tasks.begin() + 1, awaited.tasks.end()), [](const TaskView& task) {
+    return cat("inside a task too: ", describe_view(*task.process), ", ", whereabouts(*task.thread));
+  });
+  if (is_stranded_by_fork(*first.process)) add_harm_of_fork(*first.process, notes);
+  notes.prescribe_cure();
+  finding.threads = group_threads({first.process}, first.thread);
+  std::erase_if(finding.threads, [](const ThreadGroup& group) { return group.stack.empty(); });
+}
+
+void add_ranks(const Awaited& awaited, Finding& finding, StallNotes& notes) {
+  if (!awaited.disagreement) return add_awaited_ranks(awaited, notes);
+  add_disagreement(*awaited.disagreement, finding, notes.evidence);
+  finding.blame = blame_of(finding.stack);
+}
+
 }  // namespace
 
 void word_stall(const StallAccount& account, const StallScene& scene, const Awaited& awaited,
                 Finding& finding) {
+  if (account.script != nullptr) return word_still_job(account, scene, awaited, finding);
   const ThreadView& training_thread = scene.own.threads.front();
   place_finding(training_thread, finding);
-  finding.message = stall_message(account, scene.own);
+  finding.message = stall_message(account, scene.own,
+                                  awaited.disagreement ? describe_disagreement(*awaited.disagreement)
+                                                       : stall_state(account, training_thread.wait));
+  std::set<int> absent;
+  for (const ProcessView* rank : awaited.absent_ranks) absent.insert(rank->rank.value_or(0));
+  if (!absent.empty() && !awaited.disagreement)
+    finding.message += cat("; it waits for ", describe_ranks(absent));
+  finding.incident = incident_of(scene, awaited);
 
   StallNotes notes(finding);
-  add_awaited_ranks(awaited, notes);
+  if (account.loop) notes.add("loop", cat("at ", describe_frame(*account.loop), ": ", account.loop->source));
+  add_ranks(awaited, finding, notes);
   add_awaited_children(awaited, training_thread.wait, notes);
   add_lock_holders(scene.own, notes);
   if (awaited.is_alone)
     notes.add("waits", "for no one: no other thread or child of the job's is left to wake it");
   const auto heir = std::ranges::find_if(
-      awaited.stuck_children, [](const ProcessView* child) { return is_stranded_by_fork(*child); });
-  if (heir != awaited.stuck_children.end()) add_harm_of_fork(**heir, notes);
+      awaited.tasks, [](const TaskView& task) { return is_stranded_by_fork(*task.process); });
+  if (heir != awaited.tasks.end()) add_harm_of_fork(*heir->process, notes);
   if (is_stranded_by_fork(scene.own)) add_harm_of_fork(scene.own, notes);
   add_clues(account, training_thread.wait, notes);
   notes.prescribe_cure();
+  // Where the calls are known, where each rank has come to rest only distracts.
+  if (!awaited.disagreement) add_other_threads(scene, training_thread, finding);
+}
 
-  std::vector<const ProcessView*> processes{&scene.own};
-  for (const ProcessView& other : scene.others) processes.push_back(&other);
-  finding.threads = group_threads(processes, &training_thread);
-  finding.threads.resize(std::min(finding.threads.size(), kMostGroups));
-  for (ThreadGroup& group : finding.threads) group.stack.resize(std::min(group.stack.size(), kMostFrames));
+void word_failed_collective(const StallScene& scene, const Awaited& awaited, Finding& finding) {
+  place_finding(scene.own.threads.front(), finding);
+  finding.message =
+      cat(awaited.disagreement ? describe_disagreement(*awaited.disagreement) : "a collective did not end",
+          ", and the job failed ",
+          scene.own.steps > 0 ? cat("after step ", scene.own.steps) : "before its first step");
+  StallNotes notes(finding);
+  add_ranks(awaited, finding, notes);
+  notes.prescribe_cure();
 }
 
 void word_awaited(const std::string& waiter, const ProcessView& own, Finding& finding) {
   place_finding(own.threads.front(), finding);
+  finding.incident = incident_at(own, own.threads.front());
   finding.message =
       cat(waiter, " has stalled on this process, which is ", describe_wait(own.threads.front().wait));
   StallNotes notes(finding);

@@ -26,6 +26,8 @@ struct StallAccount {
   std::optional<double> usual_step_seconds;
   StallClues clues;
   bool expects_steps = true;
+  std::optional<Frame> loop;            // that it goes round
+  const ProcessView* script = nullptr;  // where a trainer is between tasks: the process that hands them out
 };
 
 // Each fills in the words, stack and blame of a finding.
@@ -33,6 +35,9 @@ void word_stall(const StallAccount& account, const StallScene& scene, const Awai
                 Finding& finding);
 // For a process that a stalled one waits for.
 void word_awaited(const std::string& waiter, const ProcessView& own, Finding& finding);
+
+// For a rank that failed in a collective before the patience ran out.
+void word_failed_collective(const StallScene& scene, const Awaited& awaited, Finding& finding);
 
 std::string describe_cleared_stall(double seconds);
 

@@ -108,7 +108,10 @@ std::vector<ThreadGroup> group_threads(const std::vector<const ProcessView*>& pr
     const ThreadView& first = *members.front().thread;
     groups.push_back({describe_members(members), std::ssize(members), first.wait, first.stack});
   }
-  std::ranges::stable_sort(groups, std::greater(), interest_in);
+  // What few threads do is more telling than what all do.
+  std::ranges::stable_sort(groups, {}, [](const ThreadGroup& group) {
+    return std::pair(-interest_in(group), group.stack.empty() ? 0 : group.count);
+  });
   return groups;
 }
 
@@ -123,11 +126,15 @@ std::string describe_frameless(const std::vector<ThreadGroup>& groups) {
   return count == 0 ? "" : cat(count, count == 1 ? " thread" : " threads", " without frames: ", waits);
 }
 
-std::vector<Note> summarize_threads(const std::vector<ThreadGroup>& groups) {
-  constexpr int64_t kShownGroups = 8;
+std::vector<Note> summarize_threads(const std::vector<ThreadGroup>& groups, const Stack& shown) {
+  constexpr int64_t kShownGroups = 3;
   std::vector<Note> notes;
   int64_t with_frames = 0;
   for (const ThreadGroup& group : groups) {
+    if (!shown.empty() && std::ranges::equal(group.stack, shown, is_same_place)) {
+      notes.push_back({"also", cat(group.who, ": ", describe_wait(group.wait), ", at the same place")});
+      continue;
+    }
     if (group.stack.empty() || ++with_frames > kShownGroups) continue;
     notes.push_back({"also", cat(group.who, ": ", describe_wait(group.wait))});
     for (const std::string& line : leading_frames(group.stack)) notes.push_back({"", cat("  ", line)});

@@ -20,8 +20,9 @@ std::string describe_view(const ProcessView& process);
 std::vector<ThreadGroup> group_threads(const std::vector<const ProcessView*>& processes,
                                        const ThreadView* without = nullptr);
 
-// A few lines for each of the first groups, and one for all that have no frames.
-std::vector<Note> summarize_threads(const std::vector<ThreadGroup>& groups);
+// A few lines for each of the first groups, and one for all that have no frames. A stack that has been
+// `shown` is not repeated.
+std::vector<Note> summarize_threads(const std::vector<ThreadGroup>& groups, const Stack& shown);
 
 // "14 threads without frames: 12 waiting to be woken, 2 polling". Empty if there are none.
 std::string describe_frameless(const std::vector<ThreadGroup>& groups);

@@ -86,7 +86,8 @@ std::string describe_details(const Finding& finding) {
   add_stack(out, finding);
   if (!finding.holder.empty()) add_detail(out, "held", cat("by ", finding.holder));
   for (const Note& note : finding.notes) add_detail(out, note.label, note.text);
-  for (const Note& note : summarize_threads(finding.threads)) add_detail(out, note.label, note.text);
+  for (const Note& note : summarize_threads(finding.threads, finding.stack))
+    add_detail(out, note.label, note.text);
   if (finding.active) add_detail(out, "left", finding.left);
   add_detail(out, "try", finding.advice);
   return out;

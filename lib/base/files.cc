@@ -123,8 +123,11 @@ bool copy_safely(void* to, const void* from, size_t size, int own_thread) {
   const iovec local{to, size};
   const iovec remote{const_cast<void*>(from), size};
   // By the thread, since the pid names no memory once the main thread has ended.
-  return process_vm_readv(own_thread != 0 ? own_thread : own_tid(), &local, 1, &remote, 1, 0) ==
-         static_cast<ssize_t>(size);
+  const ssize_t copied = process_vm_readv(own_thread != 0 ? own_thread : own_tid(), &local, 1, &remote, 1, 0);
+  if (copied >= 0 || errno != ENOSYS || !has_own_descriptors()) return copied == static_cast<ssize_t>(size);
+  // An older gVisor lacks that call.
+  const File memory("/proc/self/mem", O_RDONLY);
+  return pread(memory.descriptor(), to, size, reinterpret_cast<off_t>(from)) == static_cast<ssize_t>(size);
 }
 
 bool write_all(int descriptor, std::string_view text) {

@@ -41,24 +41,35 @@ std::vector<const ProcessView*> other_ranks(const StallScene& scene) {
 void find_ranks(const StallScene& scene, Awaited& awaited) {
   const ThreadView& own = training_thread_of(scene.own);
   const auto ranks = other_ranks(scene);
+  std::vector<const ProcessView*> all = ranks;
+  all.insert(std::ranges::lower_bound(all, scene.own.rank, {}, &ProcessView::rank), &scene.own);
+  awaited.disagreement = find_disagreement(all);
+  if (!awaited.disagreement) awaited.shortfall = find_shortfall(scene.own, all);
   // With NCCL, a rank shows that it waits only at its next sync with the device.
-  const bool waits_for_ranks = may_spin(own.wait);
+  const bool waits_for_ranks = may_spin(own.wait) || (awaited.shortfall && may_be_signal(own.wait));
   for (int rank = 0; waits_for_ranks && scene.all_were_read && rank < scene.world_size; ++rank) {
     if (rank != scene.own.rank) awaited.silent_ranks.insert(rank);
   }
   for (const ProcessView* other : ranks) {
     awaited.silent_ranks.erase(*other->rank);
     const ThreadView& training_thread = training_thread_of(*other);
-    const bool is_with_us = may_spin(training_thread.wait) &&
-                            is_same_stack(training_thread.stack, own.stack) &&
-                            other->steps >= scene.own.steps;
-    if (waits_for_ranks && !is_with_us) awaited.absent_ranks.push_back(other);
-    if (!waits_for_ranks && may_spin(training_thread.wait)) awaited.waiting_ranks.insert(*other->rank);
+    const bool is_alike = may_spin(training_thread.wait) && is_same_stack(training_thread.stack, own.stack) &&
+                          other->steps >= scene.own.steps;
+    const bool has_called = awaited.shortfall && awaited.shortfall->waiting.ranks.contains(*other->rank);
+    const bool lacks = awaited.shortfall && awaited.shortfall->lacking.contains(*other->rank);
+    if (waits_for_ranks && (lacks || (!is_alike && !has_called))) awaited.absent_ranks.push_back(other);
+    if (waits_for_ranks || !may_spin(training_thread.wait)) continue;
+    if (awaited.waiting_ranks.empty()) awaited.first_waiting = other;
+    awaited.waiting_ranks.insert(*other->rank);
   }
+  // Beside a rank that waits for no other, those in other collectives are only held up too.
+  const auto is_held_up = [](const ProcessView* rank) { return may_spin(training_thread_of(*rank).wait); };
+  if (!std::ranges::all_of(awaited.absent_ranks, is_held_up)) std::erase_if(awaited.absent_ranks, is_held_up);
 }
 
 void find_children(const StallScene& scene, Awaited& awaited) {
-  const bool waits_for_loader = training_thread_of(scene.own).wait == Wait::kLoader;
+  const Wait wait = training_thread_of(scene.own).wait;
+  const bool waits_for_loader = wait == Wait::kLoader;
   for (const Descendant& child : scene.descendants) {
     const auto view = std::ranges::find_if(scene.others, [&](const ProcessView& other) {
       return other.pid == child.pid && other.host == scene.own.host;
@@ -70,9 +81,17 @@ void find_children(const StallScene& scene, Awaited& awaited) {
     } else if (view == scene.others.end()) {
       if (!waits_for_loader) awaited.other_children.push_back(&child);
     } else if (is_loader_worker(*view) == waits_for_loader &&
+               (waits_for_loader || view->steps > 0 || is_stranded_by_fork(*view) ||
+                is_in_script(training_thread_of(*view))) &&
                (runs_user_code(training_thread_of(*view)) || is_in_fetch(*view))) {
-      awaited.stuck_children.push_back(&*view);
+      awaited.tasks.push_back({&*view, &training_thread_of(*view)});
     }
+  }
+  if (waits_for_loader || wait == Wait::kSleep) return;
+  for (const TaskView& task : find_tasks(scene.others)) {
+    const bool is_rank = task.process->rank && scene.own.rank && task.process->rank != scene.own.rank;
+    if (!is_rank && std::ranges::count(awaited.tasks, task.process, &TaskView::process) == 0)
+      awaited.tasks.push_back(task);
   }
 }
 
@@ -116,7 +135,8 @@ bool is_stranded_by_fork(const ProcessView& process) {
   const ThreadView& thread = training_thread_of(process);
   // Any process may end a wait of multiprocessing's.
   const bool is_shared = !thread.stack.empty() && contains(thread.stack.front().file, "/multiprocessing/");
-  if (!process.forked || is_shared) return false;
+  // One that has taken steps has what it needs.
+  if (!process.forked || is_shared || process.steps > 0) return false;
   if (thread.wait == Wait::kLock) return has_one_live_thread(process);
   // Another library may have started its pool anew, which then waits for work.
   return thread.wait == Wait::kSignal &&
@@ -131,10 +151,12 @@ Awaited find_awaited(const StallScene& scene) {
   if (scene.own.rank) find_ranks(scene, awaited);
   if (!may_spin(wait) && wait != Wait::kRunning && wait != Wait::kLock && wait != Wait::kDisk)
     find_children(scene, awaited);
+  // Another process may wake it, if the job has any.
+  const bool has_others = !scene.others.empty();
   const bool has_live_child =
       std::ranges::any_of(scene.descendants, [](const Descendant& child) { return child.state != 'Z'; });
   awaited.is_alone = (wait == Wait::kSignal || wait == Wait::kLock) && !scene.own.rank && !scene.own.forked &&
-                     !has_live_child && training_thread_of(scene.own).lock_holder == 0 &&
+                     !has_live_child && !has_others && training_thread_of(scene.own).lock_holder == 0 &&
                      has_one_live_thread(scene.own);
   return awaited;
 }

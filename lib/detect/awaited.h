@@ -3,6 +3,8 @@
 #include <set>
 #include <vector>
 
+#include "detect/disagreement.h"
+#include "detect/remote_tasks.h"
 #include "model/threads.h"
 
 namespace memvigil {
@@ -21,7 +23,10 @@ struct Awaited {
   std::vector<const ProcessView*> absent_ranks;  // not in the collective
   std::set<int> silent_ranks;                    // dead, stopped, or writing to another directory
   std::set<int> waiting_ranks;                   // in a collective, which this process is not
-  std::vector<const ProcessView*> stuck_children;
+  const ProcessView* first_waiting = nullptr;
+  std::optional<Disagreement> disagreement;
+  std::optional<Shortfall> shortfall;
+  std::vector<TaskView> tasks;  // a loader's workers count as in one while they fetch
   std::vector<const Descendant*> dead_children;
   std::vector<const Descendant*> stopped_children;
   std::vector<const Descendant*> other_children;  // which did not answer

@@ -10,8 +10,9 @@ namespace memvigil {
 
 enum class LoopPosition : uint8_t {
   kOutside,
-  kUncertain,  // it may be either, or it is in an endless loop that trains now and then
-  kOuterLoop,  // in a loop around the training loop, such as that over epochs
+  kUncertain,     // it may be either, or it is in an endless loop that trains now and then
+  kBetweenTasks,  // in a process that takes its steps when another asks it to
+  kOuterLoop,     // in a loop around the training loop, such as that over epochs
   kTrainingLoop,
 };
 

@@ -52,6 +52,15 @@ PythonLoopIndex::Block block_opened_by(std::string_view code) {
                                                             : PythonLoopIndex::Block::kWhile;
 }
 
+std::string_view first_word(const PythonLoopIndex::Statement& statement) {
+  return std::string_view(statement.code).substr(0, statement.code.find_first_of(" \t(:"));
+}
+
+bool is_conditional(const PythonLoopIndex::Statement& statement) {
+  const std::string_view word = first_word(statement);
+  return word == "if" || word == "elif" || word == "else" || word == "except";
+}
+
 }  // namespace
 
 PythonLoopIndex::PythonLoopIndex(std::string_view source) {
@@ -82,10 +91,41 @@ const PythonLoopIndex::Statement* PythonLoopIndex::statement_at(int line) const 
 std::vector<const PythonLoopIndex::Statement*> PythonLoopIndex::loops_around(int line) const {
   std::vector<const Statement*> loops;
   for (const Statement* at = statement_at(line); at != nullptr && at->block != Block::kScope;
-       at = at->parent < 0 ? nullptr : &statements_[at->parent]) {
+       at = parent_of(at)) {
     if (at->block != Block::kOther) loops.push_back(at);
   }
   return loops;
+}
+
+std::vector<PythonLoopIndex::Arm> PythonLoopIndex::branches_to(int line) const {
+  std::vector<Arm> arms;
+  const Statement* own = statement_at(line);
+  for (const Statement* at = own; at != nullptr && at->block != Block::kScope; at = parent_of(at)) {
+    // A call on the line of a test is a part of it, unless the block is on that line too.
+    if (!is_conditional(*at) || (at == own && at->code.ends_with(':')) || contains(at->code, "__name__"))
+      continue;
+    const Statement* test = at;
+    while (first_word(*at) == "else" && test > statements_.data() &&
+           (test == at || test->indent > at->indent))
+      --test;
+    arms.push_back({test, test != at});
+  }
+  return arms;
+}
+
+std::vector<const PythonLoopIndex::Statement*> PythonLoopIndex::exits_around(int line) const {
+  const std::vector<const Statement*> loops = loops_around(line);
+  std::vector<const Statement*> tests;
+  for (const Statement& statement : statements_) {
+    const std::string_view last_word =
+        std::string_view(statement.code).substr(statement.code.find_last_of(" :") + 1);
+    if (last_word != "continue" && last_word != "break") continue;
+    const auto own_loops = loops_around(statement.line);
+    const auto arms = branches_to(statement.line);
+    if (!own_loops.empty() && !arms.empty() && std::ranges::count(loops, own_loops.front()) > 0)
+      tests.push_back(arms.front().test);
+  }
+  return tests;
 }
 
 }  // namespace memvigil

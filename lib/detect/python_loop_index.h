@@ -28,8 +28,20 @@ class PythonLoopIndex {
   // Within its function, innermost first. A loop's own line counts as inside it.
   std::vector<const Statement*> loops_around(int line) const;
 
+  struct Arm {
+    const Statement* test;
+    bool is_else;
+  };
+  // The conditions and handlers that it lies under, likewise.
+  std::vector<Arm> branches_to(int line) const;
+  // The conditions of each `continue` and `break` in the loops around it.
+  std::vector<const Statement*> exits_around(int line) const;
+
  private:
   void add(Statement statement);
+  const Statement* parent_of(const Statement* statement) const {
+    return statement->parent < 0 ? nullptr : &statements_[statement->parent];
+  }
 
   std::vector<Statement> statements_;
 };

@@ -21,8 +21,9 @@ constexpr int kFewestIdleSamples = 3;
 constexpr size_t kMostStacksWaitedIn = 256;
 
 const Patience* patience_in(const ActivitySample& sample, Activity activity, LoopPosition position) {
-  // With NCCL, a rank waits for the others at its next sync with the device.
-  const Wait wait = sample.is_rank && sample.wait == Wait::kDeviceSync ? Wait::kCollective : sample.wait;
+  const bool may_await_device =
+      sample.runs_ahead && may_be_signal(sample.wait) && position >= LoopPosition::kOuterLoop;
+  const Wait wait = may_await_device ? Wait::kDeviceSync : sample.wait;
   return stall_rules::rule_for(wait, activity, position, sample.side_work).patience;
 }
 
@@ -38,7 +39,8 @@ void StallDetector::note_steps(int64_t taken, double seconds) {
     const double step = (seconds - stepped_at_) / static_cast<double>(taken - taken_);
     const double usual = usual_step_.value_or(step);
     usual_step_ = usual + (std::min(step, usual * kStepSmoothing) - usual) / kStepSmoothing;
-    if (!spell_.stall) longest_idle_ = std::max(longest_idle_, spell_.longest_idle);
+    // A hang that was put right after hours must not hide the next.
+    longest_idle_ = std::max(longest_idle_, std::min(spell_.longest_idle, 2 * stall_rules::kHalfTimeout));
   }
   taken_ = taken;
   stepped_at_ = seconds;
@@ -47,7 +49,14 @@ void StallDetector::note_steps(int64_t taken, double seconds) {
 
 void StallDetector::note_milestone(double seconds) {
   worked_at_ = seconds;
+  still_samples_ = 0;
   restart(seconds);
+}
+
+void StallDetector::excuse(double now, double seconds) {
+  spell_.stall.reset();
+  spell_.excused_until = now + seconds;
+  spell_.seconds_left = seconds;
 }
 
 void StallDetector::restart(double seconds) {
@@ -100,10 +109,11 @@ bool StallDetector::holds_up_ranks_rightly(const ActivitySample& sample) const {
 void StallDetector::judge(const ActivitySample& sample, Activity activity) {
   const double quiet = sample.seconds - spell_.began;
   const bool is_at_rest = activity == Activity::kIdle || activity == Activity::kSpinning;
-  const double lasted = is_at_rest                       ? sample.seconds - spell_.idle_since
-                        : activity == Activity::kWorking ? quiet
-                                                         : spell_.thrashing_seconds;
-  spell_.seconds_left = patience_in(sample, activity, sample.position)->seconds(pace()) - lasted;
+  const double lasted = is_at_rest                         ? sample.seconds - spell_.idle_since
+                        : activity == Activity::kThrashing ? spell_.thrashing_seconds
+                                                           : quiet;
+  spell_.seconds_left = std::max(patience_in(sample, activity, sample.position)->seconds(pace()) - lasted,
+                                 spell_.excused_until - sample.seconds);
   if (spell_.seconds_left <= 0 && (!is_at_rest || spell_.idle_samples >= kFewestIdleSamples))
     spell_.stall = {activity, quiet, lasted};
 }
@@ -112,6 +122,7 @@ void StallDetector::observe(const ActivitySample& sample) {
   const double elapsed = sample.seconds - std::exchange(spell_.sampled_at, sample.seconds);
   const bool own_progress = shows_progress(sample);
   if (own_progress || holds_up_ranks_rightly(sample)) worked_at_ = sample.seconds;
+  still_samples_ = own_progress ? 0 : still_samples_ + 1;
   // A loop that polls is now and then caught on its way round.
   const bool is_telling = sample.wait != Wait::kRunning || sample.computing;
   if (!could_stall(sample)) {
@@ -127,14 +138,17 @@ void StallDetector::observe(const ActivitySample& sample) {
   spell_.idle_samples = progress ? 0 : spell_.idle_samples + (is_telling ? 1 : 0);
   if (!spell_.stall) {
     const Activity at_rest = sample.computing ? Activity::kSpinning : Activity::kIdle;
-    if (is_telling)
-      judge(sample, sample.thrashing ? Activity::kThrashing : progress ? Activity::kWorking : at_rest);
+    // An evaluation may take what it needs, and so may whatever a loop polls for.
+    const bool loops = sample.goes_round && sample.computing && !sample.side_work && !sample.ranks_working &&
+                       (progress || sample.wait == Wait::kRunning);
+    const Activity otherwise = loops ? Activity::kLooping : progress ? Activity::kWorking : at_rest;
+    if (is_telling) judge(sample, sample.thrashing ? Activity::kThrashing : otherwise);
     return;
   }
   const bool is_over =
       spell_.stall->activity == Activity::kThrashing
           ? spell_.thrashing_seconds == 0 && progress
-          : spell_.stall->activity != Activity::kWorking && spell_.working_samples > kHeartbeatSamples;
+          : spell_.stall->activity < Activity::kWorking && spell_.working_samples > kHeartbeatSamples;
   if (is_over) restart(sample.seconds);
 }
 

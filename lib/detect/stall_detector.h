@@ -16,7 +16,10 @@ struct ActivitySample {
   bool side_work = false;  // an evaluation or a checkpoint
   bool on_gpu = false;
   bool is_rank = false;
-  bool is_armed = true;  // a process that is not is sampled only for the sake of others
+  bool runs_ahead =
+      false;  // its steps are only queued on a device, which it then waits for like anything else
+  bool goes_round = false;  // the same lines
+  bool is_armed = true;     // a process that is not is sampled only for the sake of others
 
   bool computing = false;          // it uses the CPU, or would if it got one
   bool producing = false;          // it allocates, reads or writes
@@ -46,12 +49,16 @@ class StallDetector {
   // Does nothing to a stall that has been found: waking up does not cure it.
   void note_suspension(double seconds);
   void observe(const ActivitySample& sample);
+  // Other processes account for the wait. Takes back a stall, and finds none for so long.
+  void excuse(double now, double seconds);
 
   const std::optional<Stall>& stall() const { return spell_.stall; }
   // Until a stall, if nothing changes.
   double seconds_left() const { return spell_.seconds_left; }
   // When it last did something that other ranks may be waiting for.
   double worked_at() const { return worked_at_; }
+  // It has shown no progress of its own for some samples.
+  bool stands_still() const { return still_samples_ >= 2; }
   double quiet_since() const { return spell_.began; }
   double patience() const;
   double sample_interval() const;
@@ -70,6 +77,7 @@ class StallDetector {
     int idle_samples = 0;
     std::set<uint64_t> stacks_waited_in;
     double seconds_left = INFINITY;
+    double excused_until = 0;
     std::optional<Stall> stall;
   };
 
@@ -77,17 +85,18 @@ class StallDetector {
   bool shows_progress(const ActivitySample& sample);
   bool holds_up_ranks_rightly(const ActivitySample& sample) const;
   void judge(const ActivitySample& sample, Activity activity);
-  Pace pace() const { return {patience(), stall_after_.has_value(), usual_step_.value_or(0)}; }
+  Pace pace() const { return {patience(), stall_after_.has_value(), usual_step_.value_or(0), longest_idle_}; }
 
   std::optional<double> stall_after_;
   int64_t taken_ = 0;
   double stepped_at_ = 0;
   std::optional<double> usual_step_;
-  double longest_idle_ = 0;  // of the spells that ended by themselves
+  double longest_idle_ = 0;  // of the spells that ended in a step
 
   Spell spell_;
   double worked_at_ = -INFINITY;
   int samples_since_helpers_ = 0;
+  int still_samples_ = 0;
   uint64_t stack_hash_ = 0;
   double moved_at_ = 0;
 };

@@ -12,15 +12,18 @@
 // How long a job may go without a step. The table in docs/stalls.md is made from this one.
 namespace memvigil {
 
-enum class Activity : uint8_t { kIdle, kSpinning, kWorking, kThrashing };
+enum class Activity : uint8_t { kIdle, kSpinning, kWorking, kThrashing, kLooping };
 
 // In seconds.
 struct Pace {
   double patience = 0;  // P
   bool is_given = false;
   double usual_step = 0;
+  double longest_idle = 0;  // that the job has come back from
 
-  double given_or(double seconds) const { return is_given ? patience : std::max(seconds, 3 * usual_step); }
+  double given_or(double seconds) const {
+    return is_given ? patience : std::max({seconds, 3 * usual_step, 1.5 * longest_idle});
+  }
 };
 
 struct Patience {
@@ -30,19 +33,18 @@ struct Patience {
 
 namespace stall_rules {
 
-// Half of the ten minutes that PyTorch gives NCCL. Ranks on other hosts may be busy, and out of sight.
-inline constexpr double kHalfTimeout = 300;
+// Told within half of the ten minutes that PyTorch gives NCCL. No sooner, since ranks on other hosts may be
+// busy and out of sight, and a device may have many steps queued.
+inline constexpr double kHalfTimeout = 285;
 
 inline constexpr Patience kNever{"never", [](const Pace&) -> double { return INFINITY; }};
 inline constexpr Patience kUsual{"P", [](const Pace& pace) { return pace.patience; }};
 inline constexpr Patience kForStorage{"5 P", [](const Pace& pace) { return 5 * pace.patience; }};
 inline constexpr Patience kForWork{"30 P", [](const Pace& pace) { return 30 * pace.patience; }};
-inline constexpr Patience kForRanks{"P if given, else 5 min",
-                                    [](const Pace& pace) { return pace.given_or(kHalfTimeout); }};
-inline constexpr Patience kForDevice{"P, by default at most 5 min", [](const Pace& pace) {
-                                       return pace.given_or(std::min(pace.patience, kHalfTimeout));
-                                     }};
-inline constexpr Patience kForOneCall{"5 min, or P if given and longer", [](const Pace& pace) {
+inline constexpr Patience kForLoops{"9 P", [](const Pace& pace) { return 9 * pace.patience; }};
+inline constexpr Patience kForDevices{"P if given, else just under 5 min",
+                                      [](const Pace& pace) { return pace.given_or(kHalfTimeout); }};
+inline constexpr Patience kForOneCall{"just under 5 min, or P if given and longer", [](const Pace& pace) {
                                         return std::max(kHalfTimeout, pace.given_or(0));
                                       }};
 
@@ -74,10 +76,10 @@ inline constexpr std::array kRules{
     Rule{&kUsual, kAnyWait, Activity::kThrashing},
     Rule{&kNever, kRankWaits | set_of(kDeviceSync), Activity::kWorking},  // no fault of this process's
     Rule{&kNever, kAnyWait, Activity::kWorking, {}, true},
+    Rule{&kForLoops, kAnyWait, Activity::kLooping},
     Rule{&kForWork, kAnyWait, Activity::kWorking, LoopPosition::kTrainingLoop},
     Rule{&kNever, kAnyWait, Activity::kWorking},
-    Rule{&kForRanks, kRankWaits},
-    Rule{&kForDevice, set_of(kDeviceSync)},
+    Rule{&kForDevices, kRankWaits | set_of(kDeviceSync)},
     Rule{&kForOneCall, kAnyWait, Activity::kSpinning},
     Rule{&kForStorage, set_of(kDisk)},
     Rule{&kForStorage, set_of(kSleep, kSocket, kPoll, kJoin), {}, {}, true},

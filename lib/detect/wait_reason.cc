@@ -32,10 +32,6 @@ std::optional<Wait> reason_by_name(std::string_view text) {
                       "syncglobaldevices("})) {
     return Wait::kCollective;
   }
-  if (mentions(name, {".synchronize(", "streamsynchronize(", "devicesynchronize(", "eventsynchronize(",
-                      "ctxsynchronize("})) {
-    return Wait::kDeviceSync;
-  }
   return std::nullopt;
 }
 
@@ -60,7 +56,7 @@ std::optional<Wait> reason_in_library(const Frame& frame, Wait kernel, WaitSetti
   }
   // A backward pass waits for its gradients to be reduced.
   const bool in_backward = name == "_engine_run_backward" || frame.file.ends_with("/parallel/distributed.py");
-  if (setting.is_rank && in_backward && kernel == Wait::kSignal) return Wait::kCollective;
+  if (setting.is_rank && in_backward && may_be_signal(kernel)) return Wait::kCollective;
   return std::nullopt;
 }
 
@@ -77,18 +73,11 @@ std::optional<Wait> reason_by_loop(const PythonLoopIndex& index, int line, WaitS
 // For the innermost Python frame, whose statement has called native code.
 std::optional<Wait> reason_by_code(std::string_view code, Wait kernel, WaitSetting setting) {
   if (const auto reason = reason_by_name(code)) return reason;
-  if (kernel != Wait::kRunning && kernel != Wait::kSignal) return std::nullopt;
+  if (kernel != Wait::kRunning && !may_be_signal(kernel)) return std::nullopt;
   if (setting.is_rank && contains(code, ".wait(")) return Wait::kCollective;
-  if (setting.on_gpu && mentions(code, {".item(", ".cpu(", ".tolist(", ".cuda(", "block_until_ready("}))
-    return Wait::kDeviceSync;
   // To the kernel, a Python lock is a semaphore like any other.
-  if (kernel == Wait::kSignal && (code.starts_with("with ") || contains(code, ".acquire(")))
-    return Wait::kLock;
+  if (may_be_signal(kernel) && (code.starts_with("with ") || contains(code, ".acquire("))) return Wait::kLock;
   return std::nullopt;
-}
-
-bool is_signalling_module(std::string_view file) {
-  return mentions(file, {"/threading.py", "/queue.py", "/queues.py", "/concurrent/futures/"});
 }
 
 std::optional<Wait> reason_in_python(const Stack& stack, Wait kernel, const LoopIndexes& indexes,
@@ -97,9 +86,9 @@ std::optional<Wait> reason_in_python(const Stack& stack, Wait kernel, const Loop
   if (inner == stack.end()) return std::nullopt;
   if (inner->file.ends_with("/multiprocessing/synchronize.py")) {
     const bool is_lock = inner->function == "__enter__" && inner + 1 != stack.end() && inner[1].user;
-    return is_lock && kernel == Wait::kSignal ? std::optional(Wait::kLock) : std::nullopt;
+    return is_lock && may_be_signal(kernel) ? std::optional(Wait::kLock) : std::nullopt;
   }
-  if (is_signalling_module(inner->file)) return std::nullopt;
+  if (is_in_signalling_module(*inner)) return std::nullopt;
   if (const auto index = indexes.find(inner->file); index != indexes.end()) {
     if (const auto reason = reason_by_loop(index->second, inner->line, setting)) return reason;
     const PythonLoopIndex::Statement* statement = index->second.statement_at(inner->line);
@@ -115,6 +104,11 @@ Wait reason_for(Wait kernel, const Stack& stack, const LoopIndexes& indexes, Wai
   if (kernel == Wait::kInput || kernel == Wait::kServing || kernel == Wait::kStopped) return kernel;
   // At a breakpoint in VS Code or PyCharm, whose debugger may lie anywhere and pass for the user's code.
   if (std::ranges::count(stack, "do_wait_suspend", &Frame::function) > 0) return Wait::kInput;
+  // The hooks on the driver tell this one, and the stack only whether it is a collective's.
+  if (kernel == Wait::kDeviceSync) {
+    const Wait further = reason_for(Wait::kRunning, stack, indexes, setting);
+    return is_for_ranks(further) ? further : kernel;
+  }
   std::optional<Wait> reason;
   for (const Frame& frame : stack) {
     if (frame.user && frame.language == Language::kPython) break;
@@ -124,6 +118,10 @@ Wait reason_for(Wait kernel, const Stack& stack, const LoopIndexes& indexes, Wai
     if (frame.user) break;
   }
   return reason ? *reason : reason_in_python(stack, kernel, indexes, setting).value_or(kernel);
+}
+
+bool is_in_signalling_module(const Frame& frame) {
+  return mentions(frame.file, {"/threading.py", "/queue.py", "/queues.py", "/concurrent/futures/"});
 }
 
 bool names_side_work(std::string_view name) {

@@ -13,6 +13,9 @@ struct WaitSetting {
 // Tells from a thread's stack what the wait that the kernel shows is for.
 Wait reason_for(Wait kernel, const Stack& stack, const LoopIndexes& indexes, WaitSetting setting);
 
+// Python's own queues, events and futures.
+bool is_in_signalling_module(const Frame& frame);
+
 // Whether the name of a function or a phase speaks of evaluating or saving.
 bool names_side_work(std::string_view name);
 

@@ -117,6 +117,7 @@ bool Explainer::take_match(const Rule& rule, std::string_view line, int64_t numb
   auto failure = rule.read(line);
   if (!failure) return false;
   Burst& burst = take_failure(rule.subject, std::move(*failure), number, rank);
+  if (rule.subject == Subject::kCollectiveTimeout) burst.watchdogs.take(line, rank);
   if (is_xla(rule.subject)) listing_burst_ = &burst;
   const bool is_exception = contains(line, "Error") || contains(line, "OutOfResources");
   const auto traceback = is_exception ? tracebacks_.extract(rank) : decltype(tracebacks_)::node_type();
@@ -188,6 +189,7 @@ bool Explainer::found_failure() const {
 std::string Explainer::tell(const Burst& burst, const Style& style) {
   Failure failure = burst.failure;
   burst.listing.describe(failure);
+  burst.watchdogs.describe(failure);
   Finding finding{.blame = burst.blame, .notes = failure.notes};
   if (burst.earlier_bursts > 0) {
     finding.notes.push_back({"seen", cat("at ", format_count(burst.earlier_bursts), " earlier ",
@@ -219,8 +221,11 @@ std::string Explainer::explanation(const Style& style) const {
       text += "The kernel kills for memory without a word in the job's log. Try: dmesg | memvigil explain\n";
   }
   for (const Burst* burst : told) text += cat(text.empty() ? "" : "\n", tell(*burst, style));
-  if (found_failure())
+  if (told.size() == 1 && is_told(Subject::kCollectiveTimeout)) {
+    text += "\nTo see from which line each rank made its call: memvigil run -- COMMAND\n";
+  } else if (found_failure()) {
     text += "\nTo see which lines are to blame, and whether they leak: memvigil run -- COMMAND\n";
+  }
   return strays.empty() ? text : cat(text, '\n', strays);
 }
 

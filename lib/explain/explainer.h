@@ -11,6 +11,7 @@
 #include "explain/log_lines.h"
 #include "explain/rule.h"
 #include "explain/stray_lines.h"
+#include "explain/watchdog_lines.h"
 #include "explain/xla_listing.h"
 #include "report/style.h"
 
@@ -40,6 +41,7 @@ class Explainer {
   struct Burst {
     Failure failure;
     XlaListing listing;
+    WatchdogLines watchdogs;
     std::optional<Frame> blame;
     Rank rank;
     std::set<int> ranks;

@@ -53,6 +53,7 @@ enum class Subject : uint8_t {
   kXlaRuntime,
   kXlaHbm,
   kXlaOnChip,
+  kCollectiveTimeout,
 };
 
 // What one line says. A line that only adds detail to another has no message.

@@ -1,5 +1,6 @@
 // Frameworks and servers that manage memory themselves, and have their own settings for it.
 #include "explain/rule.h"
+#include "explain/watchdog_lines.h"
 
 namespace memvigil {
 namespace {
@@ -47,6 +48,7 @@ constexpr Story kTensorRt{"GPU ran out of memory in TensorRT",
                           "the workspace limit, and the optimization profile's largest shapes"};
 constexpr Story kRapids{"GPU ran out of memory in RAPIDS (RMM)", "",
                         "the pool's maximum size, if it has one"};
+constexpr Story kWatchdog{"a collective timed out"};
 constexpr Story kPaddle{"GPU ran out of memory in PaddlePaddle"};
 
 constexpr auto kFrameworkRules = std::to_array<Rule>({
@@ -71,6 +73,7 @@ constexpr auto kFrameworkRules = std::to_array<Rule>({
     {"Error Code 2: OutOfMemory", Subject::kLibraryPool, &kTensorRt, "", "Requested size was "},
     {"std::bad_alloc: out_of_memory", Subject::kLibraryPool, &kRapids, "", "failed to allocate "},
     {"Out of memory error on GPU ", Subject::kLibraryPool, &kPaddle, "", "Cannot allocate "},
+    {WatchdogLines::kPhrase, Subject::kCollectiveTimeout, &kWatchdog, "timing out"},
 });
 
 }  // namespace

@@ -16,6 +16,7 @@
 #include "intake/child_environment.h"
 #include "intake/fork_events.h"
 #include "intake/launch_help.h"
+#include "intake/signal_events.h"
 #include "intake/watch_request.h"
 #include "probe/identity.h"
 #include "probe/proc.h"
@@ -46,6 +47,9 @@ void warn_if_blind() {
 bool has_own_watcher() { return intake_listener().is_watching() && owns_process_state(); }
 
 void finish_at_exit(int code, void* /*unused*/) {
+  // A pool's parent may be too small to be watched, and is the only one to know how its workers ended.
+  if (has_seen_a_violent_death() && python_interpreter_address() != 0 && owns_process_state())
+    guarded(begin_watching);
   const int status = has_own_watcher() ? intake_listener().on_exit(code) : code;
   // glibc goes on with the handlers that are left, and ends with the new status.
   if (status != code) std::exit(status);  // NOLINT(concurrency-mt-unsafe)

@@ -25,6 +25,15 @@ struct DeviceUser {
   bool operator==(const DeviceUser&) const = default;
 };
 
+// Another process of the same job on the same GPU.
+struct DeviceSibling {
+  int pid = 0;
+  std::optional<int> rank;
+  bool trains = false;
+  int64_t held = 0;
+  int64_t releasable = 0;  // of that, cache that it could give back
+};
+
 // A whole GPU, with every process on it.
 struct DeviceReading {
   int64_t total_bytes = 0;  // 0 where the GPU has no memory of its own
@@ -75,6 +84,8 @@ struct DeviceShortage {
   std::optional<Frame> growing;
   std::string allocator;    // the framework whose cache it is, if known
   bool needs_more = false;  // a forward pass has gone beyond every earlier step, and is not yet over
+  std::optional<int> rank;
+  std::vector<DeviceSibling> siblings;  // the largest first
 };
 
 enum class ShortageCause : uint8_t {
@@ -83,6 +94,7 @@ enum class ShortageCause : uint8_t {
   kFragmentation,
   kPrivatePools,
   kNeighbour,
+  kSibling,
   kHostMemory,
   kCapped,
   kFull

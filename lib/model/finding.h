@@ -90,6 +90,7 @@ struct Finding {
   std::string advice;
   std::vector<Note> notes;
   std::vector<ThreadGroup> threads;  // in a stall, what all the others are doing
+  std::string incident;  // where processes tell of one fault from different lines: what they share
 
   bool is_note() const { return severity == Severity::kNote; }
   bool is_active_alert() const { return active && !is_note(); }

@@ -65,6 +65,9 @@ struct OomKills {
   bool operator==(const OomKills&) const = default;
 };
 
+// The source of a limit at which Ray kills its workers.
+inline constexpr const char* kRayLimit = "Ray memory threshold";
+
 // Among the limits, beside the domains.
 inline constexpr const char* kJavaHeapLimit = "java_heap";
 
@@ -83,6 +86,7 @@ struct Progress {
   std::optional<int64_t> planned_steps;  // the number of the last step
   std::map<std::string, int64_t> kept;   // by domain: what, by the verdict, the job's steps have left behind
   ProcessRole role = ProcessRole::kMain;
+  std::map<std::string, std::string> gpus;  // by domain, their UUIDs
 
   bool operator==(const Progress&) const = default;
 };
@@ -92,8 +96,25 @@ struct Ending {
   std::optional<int> exit_code;
   std::optional<int> signal;
   std::map<std::string, int64_t> oom_kills;  // each counter of the run, as the launcher read it afterwards
+  std::optional<int> asked_by;               // SIGTERM or SIGINT, if that reached the launcher first
 
   bool operator==(const Ending&) const = default;
+};
+
+// A signal that this process sent to end another, or that it saw a child die of.
+struct SignalEvent {
+  int pid = 0;  // negative for a process group
+  int signal = 0;
+  bool is_sent = false;
+  double seconds = 0;  // since this process began
+};
+
+// A trainer that owes a step, and does nothing.
+struct Standstill {
+  ProcessView view;         // with its training thread alone
+  double since = 0;         // its last step, in seconds since the process began
+  bool is_overdue = false;  // as opposed to a rank that others may merely be waiting for
+  int world_size = 0;
 };
 
 // All that one run file holds.
@@ -106,6 +127,8 @@ struct ProcessRecord {
   std::optional<Ending> ending;
   std::string fault;        // why memvigil stopped watching, if it did
   std::vector<Peak> peaks;  // of the host and of each device
+  std::optional<Standstill> standstill;
+  std::vector<SignalEvent> signals;  // the latest
 };
 
 inline bool is_worker(const ProcessRecord& process) { return is_worker(process.progress.role); }
@@ -114,6 +137,11 @@ inline bool is_worker(const ProcessRecord& process) { return is_worker(process.p
 inline double last_sign_of_life(const ProcessRecord& process) {
   return process.identity.started + process.progress.seconds;
 }
+
+// A crash or a kill, as opposed to a request to end.
+bool is_violent(int signal);
+// "SIGSEGV"
+std::string signal_name(int signal);
 
 bool has_active_alert(const ProcessRecord& process, const std::vector<std::string>& kinds);
 

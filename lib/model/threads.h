@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "model/collectives.h"
 #include "model/process_role.h"
 #include "model/site.h"
 
@@ -40,6 +41,16 @@ constexpr std::string_view name_of(Wait wait) { return kWaitNames[static_cast<si
 constexpr bool is_for_ranks(Wait wait) { return wait == Wait::kCollective || wait == Wait::kRendezvous; }
 // Such a wait may burn a whole core, and get nowhere.
 constexpr bool may_spin(Wait wait) { return is_for_ranks(wait) || wait == Wait::kDeviceSync; }
+// gVisor does not say what a thread waits for.
+constexpr bool may_be_signal(Wait wait) { return wait == Wait::kSignal || wait == Wait::kUnknown; }
+
+// In a process that runs the user's functions for another.
+enum class Task : uint8_t {
+  kNone,
+  kPolling,  // asleep in an endless loop, which may be its way of idling
+  kInside,
+};
+inline constexpr std::array<std::string_view, 3> kTaskNames{"none", "polling", "inside"};
 
 struct ThreadView {
   int tid = 0;
@@ -47,6 +58,8 @@ struct ThreadView {
   Wait wait = Wait::kUnknown;
   int lock_holder = 0;  // the thread that holds the mutex it waits for, where that is known
   Stack stack;
+  Task task = Task::kNone;
+  double still_seconds = 0;  // of a task: since it was first seen to be at that point
 };
 
 // The threads of one process at one moment.
@@ -61,6 +74,9 @@ struct ProcessView {
   std::optional<double> seconds_since_step;
   std::vector<ThreadView> threads;  // first the one that takes the steps, or else the main one
   ProcessRole role = ProcessRole::kMain;
+  std::optional<double> idle_seconds;  // since it last computed, if it ever has
+  std::optional<bool> in_training_loop;
+  std::vector<CollectiveLog> collectives;  // of a rank that stands still
 };
 
 // Threads that wait in the same way and in the same place, in however many processes.

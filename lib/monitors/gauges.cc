@@ -27,6 +27,7 @@ Gauges::Gauges(std::optional<int64_t> limit, bool is_forked)
     : limit_(limit),
       is_forked_(is_forked),
       is_in_slurm_job_(read_initial_variable(getpid(), "SLURM_JOB_ID").has_value()),
+      ray_threshold_(read_ray_threshold()),
       cgroups_(find_own_memory_cgroups()),
       memory_(read_own_memory()),
       marks_(memory_) {}
@@ -82,6 +83,7 @@ void Gauges::read_budgets() {
     oom_kills_.reset();
   }
   auto host = read_host_budgets(cgroups_, memory_, limit_, tree_.others_bytes());
+  if (ray_threshold_) add_ray_threshold(host, cgroups_, *ray_threshold_);
   add_throttling_budgets(host, cgroups_, memory_);
   if (is_in_slurm_job_ && add_slurm_request(host, memory_, tree_.others_bytes())) tree_.span_slurm_step();
   budgets_[Domain::host()] = budgets_[Domain::pinned()] = budgets_[Domain::shm()] = host;

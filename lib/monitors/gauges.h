@@ -54,6 +54,7 @@ class Gauges {
   std::optional<int64_t> limit_;
   bool is_forked_;
   bool is_in_slurm_job_;
+  std::optional<double> ray_threshold_;
   std::vector<MemoryCgroup> cgroups_;
   std::string memberships_;
   ProcessMemory memory_;

@@ -33,7 +33,10 @@ struct MonitorContext {
 
   // For the recorder.
   std::map<std::string, int64_t> extra_series;  // figures had by other means, such as "device:0.reserved"
-  bool wants_record = false;                    // a monitor needs the run file written in this round
+  std::map<std::string, std::string> gpus;      // as in Progress
+  std::optional<Standstill> standstill;
+  bool standstill_has_changed = false;
+  bool wants_record = false;  // a monitor needs the run file written in this round
 
   const Verdict& verdict(Domain domain) const { return verdict_on(verdicts, domain); }
   // One that is raised now.

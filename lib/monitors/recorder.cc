@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "intake/block_tracking.h"
 #include "intake/java_events.h"
+#include "intake/signal_events.h"
 #include "track/tracker.h"
 
 namespace memvigil {
@@ -113,6 +114,7 @@ Progress Recorder::progress() const {
   Progress progress = progress_so_far(context_.steps, context_.now, context_.gauges.memory());
   progress.bytes.insert(context_.extra_series.begin(), context_.extra_series.end());
   progress.oom_kills = context_.gauges.read_oom_kills();
+  progress.gpus = context_.gpus;
   progress.headroom = context_.gauges.fatal_headroom();
   for (const auto& [domain, verdict] : context_.verdicts) {
     if (!domain.counts_items()) progress.kept[domain.name()] = std::llround(verdict.kept);
@@ -153,7 +155,14 @@ void Recorder::record_peaks(bool at_exit) {
   if (auto peaks = peaks_.read_if_changed(at_exit)) outputs_.writer.encoder().set_peaks(std::move(*peaks));
 }
 
+void Recorder::record_events() {
+  if (std::exchange(context_.standstill_has_changed, false))
+    outputs_.writer.encoder().set_standstill(context_.standstill);
+  for (const SignalEvent& event : take_signal_events()) outputs_.writer.encoder().add_signal(event);
+}
+
 void Recorder::record_end() {
+  record_events();
   record_peaks(true);
   close_point();
   outputs_.writer.encoder().set_progress(progress());
@@ -171,6 +180,7 @@ void Recorder::record(bool force_sites) {
   if (budget) set_burst_alarm(high, budget->headroom());
   record_sites(now, force_sites);
   record_peaks(false);
+  record_events();
   outputs_.writer.encoder().set_progress(std::move(now));
   outputs_.writer.commit();
 }

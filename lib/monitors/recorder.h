@@ -32,6 +32,7 @@ class Recorder : public Monitor {
 
  private:
   void add_new_highs(const Progress& progress);
+  void record_events();
   void record_peaks(bool at_exit);
   void record_sites(const Progress& progress, bool force);
 

@@ -42,8 +42,12 @@ class PeerChannel {
   PeerUpdate exchange(double now, const LocalStatus& status);
   void answer(ProcessView view);
 
-  // Joins a request that is fresh, or else makes one at the next exchange.
-  void request_stacks(double now) { wants_request_ = !has_fresh_request(now); }
+  // Joins a request that is fresh and came after `since`, or else makes one at the next exchange.
+  void request_stacks(double now, double since) {
+    if (request_seen_at_ < since) request_seen_at_ = -INFINITY;
+    wants_request_ = !has_fresh_request(now);
+  }
+  bool has_fresh_request(double now) const;
   // Whether there is a fresh request that the others have had so long to answer.
   bool request_is_older_than(double seconds, double now) const;
   void fetch_answers(const std::vector<Descendant>& descendants);
@@ -59,7 +63,6 @@ class PeerChannel {
   };
 
   PeerUpdate run_poll(const Poll& poll);
-  bool has_fresh_request(double now) const;
 
   const PeerContext context_;
   const std::string name_;

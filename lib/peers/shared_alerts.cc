@@ -33,7 +33,7 @@ struct SharedAlerts::Alert {
 
   std::string text_for(const std::set<int>& ranks) const {
     Finding shown = finding;
-    if (!ranks.empty())
+    if (!ranks.empty() && finding.incident.empty())
       shown.notes.push_back({"on", cat(describe_ranks(ranks), " so far; the report lists them all")});
     return describe_alert(shown, process);
   }
@@ -45,8 +45,8 @@ SharedAlerts::SharedAlerts(PeerContext context, std::function<void(std::string)>
 bool SharedAlerts::offer(const Finding& finding, const std::string& process, ProcessRole role, double now) {
   const Identity& identity = context_.identity;
   const bool worker = identity.forked || is_worker(role);
-  if (identity.job.empty() && !worker) return false;
-  const std::string likeness = likeness_of(finding);
+  if (identity.job.empty() && !worker && finding.incident.empty()) return false;
+  const std::string likeness = finding.incident.empty() ? likeness_of(finding) : finding.incident;
   const std::string topic = cat(identity.job.empty() ? identity.run_id : identity.job, ' ', likeness, ' ',
                                 ++occurrences_[likeness]);
   // The workers of a later epoch belong to the run of their parent.

@@ -88,12 +88,23 @@ std::string machine_id() {
                      16);
 }
 
-std::string new_run_file_name(const Identity& identity) {
-  std::string host = identity.host;
+static std::string start_of_file_names(std::string host) {
   std::ranges::replace_if(
       host, [](char letter) { return letter == '/' || letter == ' '; }, '_');
-  return cat(host, '-', identity.pid, '-', hexadecimal(mix(getpid(), monotonic_nanoseconds()) >> 32),
-             run_tag(identity.run_id));
+  return host + '-';
+}
+
+std::string new_run_file_name(const Identity& identity) {
+  return cat(start_of_file_names(identity.host), identity.pid, '-',
+             hexadecimal(mix(getpid(), monotonic_nanoseconds()) >> 32), run_tag(identity.run_id));
+}
+
+std::optional<int> pid_in_run_file_name(std::string_view name, const std::string& host) {
+  const std::string start = start_of_file_names(host);
+  if (!name.starts_with(start)) return std::nullopt;
+  name.remove_prefix(start.size());
+  const auto pid = parse_integer(name.substr(0, name.find('-')));
+  return pid > 0 && pid <= INT32_MAX ? std::optional(static_cast<int>(*pid)) : std::nullopt;
 }
 
 }  // namespace memvigil

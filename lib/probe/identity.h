@@ -35,5 +35,7 @@ std::string machine_id();
 
 // Unique even when a process calls exec, which keeps its pid and start time.
 std::string new_run_file_name(const Identity& identity);
+// Nothing if the file is not of that host.
+std::optional<int> pid_in_run_file_name(std::string_view name, const std::string& host);
 
 }  // namespace memvigil

@@ -2,8 +2,11 @@
 
 #include <sys/resource.h>
 #include <sys/statfs.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <charconv>
+#include <cmath>
 #include <utility>
 
 #include "base/files.h"
@@ -87,6 +90,28 @@ bool add_slurm_request(std::vector<Budget>& budgets, const ProcessMemory& memory
   return true;
 }
 
+// For the node's memory Ray takes the limit at the top of the cgroups that it sees, or else the RAM.
+void add_ray_threshold(std::vector<Budget>& budgets, const std::vector<MemoryCgroup>& cgroups,
+                       double threshold) {
+  const auto ram = std::ranges::find(budgets, Sharers::kMachine, &Budget::sharers);
+  if (ram == budgets.end()) return;
+  Budget node = *ram;
+  if (const auto limit = cgroups.empty() ? std::nullopt : cgroups.back().limit();
+      limit && *limit < node.limit.bytes)
+    node = {{*limit}, cgroups.back().usage().value_or(node.used), node.own, Sharers::kGroup};
+  node.limit = {std::llround(static_cast<double>(node.limit.bytes) * threshold), kRayLimit};
+  budgets.push_back(std::move(node));
+}
+
+std::optional<double> read_ray_threshold() {
+  const auto variable = [](const char* name) { return read_initial_variable(getpid(), name); };
+  if (!variable("RAY_RAYLET_PID") || variable("RAY_memory_monitor_refresh_ms") == "0") return std::nullopt;
+  const std::string text = variable("RAY_memory_usage_threshold").value_or("");
+  double threshold = 0.95;
+  std::from_chars(text.data(), text.data() + text.size(), threshold);
+  return threshold > 0 && threshold < 1 ? std::optional(threshold) : std::nullopt;
+}
+
 void update_own_use(Budget& budget, const ProcessMemory& before, const ProcessMemory& now) {
   int64_t own = now.resident + now.shared;
   budget.surge = now.most_mapped > before.most_mapped ? now.most_mapped - now.mapped : 0;
@@ -101,6 +126,8 @@ void update_own_use(Budget& budget, const ProcessMemory& before, const ProcessMe
 std::optional<Budget> read_shm_budget() {
   struct statfs shm {};
   if (statfs("/dev/shm", &shm) != 0 || shm.f_blocks == 0) return std::nullopt;
+  // For no limit Linux gives 0, and gVisor nearly 2^63.
+  if (static_cast<double>(shm.f_blocks) * static_cast<double>(shm.f_bsize) > 0x1p56) return std::nullopt;
   const auto bytes = [&](uint64_t blocks) { return static_cast<int64_t>(blocks) * shm.f_bsize; };
   return Budget{
       {bytes(shm.f_blocks), "/dev/shm size"}, bytes(shm.f_blocks - shm.f_bavail), 0, Sharers::kFileSystem};

@@ -24,6 +24,11 @@ void add_throttling_budgets(std::vector<Budget>& budgets, const std::vector<Memo
 // For a Slurm job that no cgroup confines, and no --limit. Returns whether there is one.
 bool add_slurm_request(std::vector<Budget>& budgets, const ProcessMemory& memory, int64_t others);
 
+// In a worker of Ray's: the share of the node's memory at which Ray kills workers.
+std::optional<double> read_ray_threshold();
+void add_ray_threshold(std::vector<Budget>& budgets, const std::vector<MemoryCgroup>& cgroups,
+                       double threshold);
+
 // Brings one of those up to date with this process's use, and notes a new high that came and went.
 void update_own_use(Budget& budget, const ProcessMemory& before, const ProcessMemory& now);
 

@@ -90,15 +90,6 @@ class Nvml {
   bool ready_ = false;
 };
 
-std::string uuid_text(const DeviceUuid& uuid) {
-  std::string text;
-  for (size_t index = 0; index < uuid.size(); ++index) {
-    if (index == 4 || index == 6 || index == 8 || index == 10) text += '-';
-    text += hexadecimal(0x100 + uuid[index]).substr(1);
-  }
-  return text;
-}
-
 void add_users(const Nvml& nvml, void* gpu, const char* function, std::vector<DeviceUser>& users) {
   std::vector<NvmlProcess> processes(32);
   auto count = static_cast<unsigned>(processes.size());
@@ -127,6 +118,15 @@ void* handle_of(const Nvml& nvml, const DeviceUuid& uuid) {
 }
 
 }  // namespace
+
+std::string uuid_text(const DeviceUuid& uuid) {
+  std::string text;
+  for (size_t index = 0; index < uuid.size(); ++index) {
+    if (index == 4 || index == 6 || index == 8 || index == 10) text += '-';
+    text += hexadecimal(0x100 + uuid[index]).substr(1);
+  }
+  return text;
+}
 
 std::optional<DeviceReading> read_nvml(const DeviceUuid& uuid) {
   // A child that was forked during a reading that hung finds the lock held for ever.

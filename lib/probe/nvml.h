@@ -11,4 +11,7 @@ namespace memvigil {
 // use of NVML shares. It creates no CUDA context.
 std::optional<DeviceReading> read_nvml(const DeviceUuid& uuid);
 
+// As NVML writes it, without its prefix.
+std::string uuid_text(const DeviceUuid& uuid);
+
 }  // namespace memvigil

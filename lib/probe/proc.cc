@@ -71,6 +71,12 @@ std::optional<ProcessStat> read_stat_in(const std::string& directory) {
   ProcessStat stat{text.substr(name_start, name_end - name_start), fields[0][0], static_cast<int>(number(1)),
                    number(19)};
   stat.forked = (number(6) & kForkedNoExec) != 0;
+  // gVisor shows no flags. A fork has its parent's program and words, unless it has renamed itself.
+  if (number(6) == 0 && stat.ppid > 0) {
+    const std::string parent = cat("/proc/", stat.ppid);
+    stat.forked = read_link(directory + "/exe") == read_link(parent + "/exe") &&
+                  read_file(directory + "/cmdline") == read_file(parent + "/cmdline");
+  }
   stat.reaped_cpu_ticks = number(13) + number(14);
   stat.terminal = number(4);
   stat.major_faults = number(9);

@@ -79,7 +79,12 @@ void ProcessTree::measure_overlap(int pid, Member& member, double now) {
   const bool forked = is_fork_of_a_member(pid, member);
   const ProcessMemory& memory = member.memory;
   if (members_.size() == 1 || (!forked && memory.shared < 4 * kMiB)) return;
-  const auto sharing = read_page_sharing(cat("/proc/", pid), memory.mapped).value_or(PageSharing());
+  // Where sharing cannot be measured, as under gVisor, a fork's own is what it has gained.
+  if (!member.first_resident)
+    member.first_resident = std::min(memory.resident, forked ? members_.at(member.ppid).memory.resident : 0);
+  const auto sharing =
+      read_page_sharing(cat("/proc/", pid), memory.mapped)
+          .value_or(PageSharing{std::max<int64_t>(memory.resident - *member.first_resident, 0)});
   member.counted_elsewhere =
       std::max<int64_t>(memory.shared - sharing.own_part_of_shm.value_or(memory.shared), 0);
   if (forked) member.counted_elsewhere += memory.resident - std::min(sharing.private_bytes, memory.resident);

@@ -38,6 +38,7 @@ class ProcessTree {
     ProcessMemory memory;
     int64_t counted_elsewhere = 0;
     std::optional<int64_t> first_bytes;
+    std::optional<int64_t> first_resident;
     std::optional<double> measured_at;
 
     int64_t mapped() const { return memory.resident + memory.shared; }

@@ -52,6 +52,8 @@ struct MethodDefinition {
   X(Object, PyFunction_GetDefaults, Object)                             \
   X(Object, PyFunction_GetKwDefaults, Object)                           \
   X(Object, PyFunction_GetModule, Object)                               \
+  X(int, PyGILState_Ensure, void)                                       \
+  X(void, PyGILState_Release, int)                                      \
   X(Object, PyImport_GetModuleDict, void)                               \
   X(void*, PyInterpreterState_Get, void)                                \
   X(Object, PyInterpreterState_GetDict, void*)                          \

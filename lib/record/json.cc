@@ -226,6 +226,7 @@ void list_fields(Fields& fields, Finding& finding) {
   list_forecast(fields, finding);
   fields("peak", finding.peak, kOmitted);
   fields("threads", finding.threads, kOmitted);
+  fields("incident", finding.incident, kOmitted);
   if (fields.reading()) mask_again(finding);
 }
 
@@ -269,12 +270,46 @@ void list_fields(Fields& fields, Progress& progress) {
   fields("dropped", progress.dropped);
   fields("headroom", progress.headroom, kOmitted);
   fields("oom_kills", progress.oom_kills, kOmitted);
+  fields("gpus", progress.gpus, kOmitted);
 }
 
 void list_fields(Fields& fields, Ending& ending) {
   fields("exit_code", ending.exit_code);
   fields("signal", ending.signal);
   fields("oom_kills", ending.oom_kills, kOmitted);
+  fields("asked_by", ending.asked_by, kOmitted);
+}
+
+void list_fields(Fields& fields, SignalEvent& event) {
+  fields("pid", event.pid);
+  fields("signal", event.signal);
+  fields("sent", event.is_sent);
+  fields.rounded("seconds", event.seconds);
+}
+
+static void list_fields(Fields& fields, Branch& branch) {
+  fields("test", branch.test);
+  fields("else", branch.is_else, kOmitted);
+}
+
+static void list_fields(Fields& fields, CollectiveCall& call) {
+  fields("operation", call.operation);
+  fields("elements", call.elements);
+  fields("type", call.type);
+  fields("stack", call.stack);
+  fields("direct", call.is_direct, kOmitted);
+  fields("branches", call.branches, kOmitted);
+  fields("exits", call.exits, kOmitted);
+}
+
+void list_fields(Fields& fields, CollectiveLog& log) {
+  fields("group", log.group);
+  fields("is_default", log.is_default);
+  fields("ranks", log.ranks, kOmitted);
+  fields("last", log.last);
+  fields("unfinished", log.unfinished);
+  fields("sequence", log.sequence);
+  fields("calls", log.calls);
 }
 
 void list_fields(Fields& fields, ThreadGroup& group) {
@@ -290,6 +325,8 @@ static void list_fields(Fields& fields, ThreadView& thread) {
   fields.named("wait", thread.wait, kWaitNames);
   fields("lock_holder", thread.lock_holder);
   fields("stack", thread.stack);
+  fields.named("task", thread.task, kTaskNames);
+  fields.rounded("still_seconds", thread.still_seconds, kOmitted);
 }
 
 void list_fields(Fields& fields, ProcessView& view) {
@@ -303,6 +340,16 @@ void list_fields(Fields& fields, ProcessView& view) {
   fields("steps", view.steps);
   fields("seconds_since_step", view.seconds_since_step);
   fields("threads", view.threads);
+  fields.rounded("idle_seconds", view.idle_seconds, kOmitted);
+  fields("in_training_loop", view.in_training_loop, kOmitted);
+  fields("collectives", view.collectives, kOmitted);
+}
+
+void list_fields(Fields& fields, Standstill& standstill) {
+  fields("process", standstill.view);
+  fields.rounded("since", standstill.since);
+  fields("overdue", standstill.is_overdue);
+  fields("world_size", standstill.world_size);
 }
 
 Json public_json(const Finding& finding, const Identity& identity) {

@@ -26,6 +26,9 @@ void list_fields(Fields& fields, Progress& progress);
 void list_fields(Fields& fields, Ending& ending);
 void list_fields(Fields& fields, ThreadGroup& group);
 void list_fields(Fields& fields, ProcessView& view);
+void list_fields(Fields& fields, CollectiveLog& log);
+void list_fields(Fields& fields, Standstill& standstill);
+void list_fields(Fields& fields, SignalEvent& event);
 
 void to_json(Json& json, const Domain& domain);
 void from_json(const Json& json, Domain& domain);

@@ -47,6 +47,8 @@ class RunFileEncoder {
   void set_sites(std::vector<Site> sites);
   void set_peaks(std::vector<Peak> peaks);
   void put_finding(const Finding& finding);  // new, or replacing the one with its id
+  void set_standstill(std::optional<Standstill> standstill);
+  void add_signal(const SignalEvent& event);
   void set_fault(const std::string& fault);
   void set_ending(const Ending& ending);
 

@@ -77,6 +77,11 @@ class RecordFolder {
       put_finding(line.get<Finding>());
     } else if (type == "peaks") {
       record_.peaks = line.at("peaks").get<std::vector<Peak>>();
+    } else if (type == "standstill") {
+      record_.standstill = line.get<Standstill>();
+      if (record_.standstill->view.threads.empty()) record_.standstill.reset();
+    } else if (type == "signal") {
+      record_.signals.push_back(line.get<SignalEvent>());
     } else if (type == "fault") {
       record_.fault = line.at("message").get<std::string>();
     } else if (type == "end") {

@@ -12,6 +12,7 @@ namespace memvigil {
 namespace {
 
 constexpr size_t kAppendLimit = 128 * kKiB;
+constexpr size_t kMostSignals = 256;
 
 std::string record_line(const char* type, Json fields) {
   fields["type"] = type;
@@ -34,6 +35,10 @@ uint64_t hash_names(const Stack& stack) {
 
 std::string peaks_line(const std::vector<Peak>& peaks) { return record_line("peaks", {{"peaks", peaks}}); }
 
+std::string standstill_line(const std::optional<Standstill>& standstill) {
+  return record_line("standstill", standstill ? Json(*standstill) : Json::object());
+}
+
 }  // namespace
 
 std::string encode_fault(const std::string& fault) { return record_line("fault", {{"message", fault}}); }
@@ -47,6 +52,8 @@ std::string encode_run_file(const ProcessRecord& record) {
   if (!record.peaks.empty()) text += peaks_line(record.peaks);
   for (const Site& site : record.sites) text += record_line("site", site);
   for (const HistoryPoint& point : record.history.points()) text += record_line("point", point);
+  if (record.standstill) text += standstill_line(record.standstill);
+  for (const SignalEvent& event : record.signals) text += record_line("signal", event);
   if (!record.fault.empty()) text += encode_fault(record.fault);
   if (record.ending) text += record_line("end", *record.ending);
   return text;
@@ -98,6 +105,19 @@ void RunFileEncoder::put_finding(const Finding& finding) {
     *known = finding;
   }
   pending_ += record_line("finding", finding);
+}
+
+void RunFileEncoder::set_standstill(std::optional<Standstill> standstill) {
+  const std::lock_guard lock(record_mutex_);
+  record_.standstill = std::move(standstill);
+  pending_ += standstill_line(record_.standstill);
+}
+
+void RunFileEncoder::add_signal(const SignalEvent& event) {
+  const std::lock_guard lock(record_mutex_);
+  if (record_.signals.size() == kMostSignals) record_.signals.erase(record_.signals.begin());
+  record_.signals.push_back(event);
+  pending_ += record_line("signal", event);
 }
 
 void RunFileEncoder::set_fault(const std::string& fault) {

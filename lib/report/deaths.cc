@@ -1,8 +1,10 @@
 #include "report/deaths.h"
 
 #include <algorithm>
-#include <array>
 #include <csignal>
+
+#include "report/signals.h"
+#include "verdict/outcome.h"
 
 namespace memvigil {
 namespace {
@@ -12,9 +14,8 @@ constexpr double kLongestGapBeforeKill = 5;
 constexpr double kSilenceOfTheDead = 120;
 constexpr double kRankWriteInterval = 1.1;  // when it is steady
 
-bool is_violent(std::optional<int> signal) {
-  return std::ranges::count(std::array{SIGKILL, SIGBUS, SIGABRT}, signal.value_or(0)) > 0;
-}
+// The shell or the scheduler tells of a crash of the job's own command. These may be for memory.
+bool may_be_for_memory(int signal) { return signal == SIGKILL || signal == SIGBUS || signal == SIGABRT; }
 
 int64_t recorded_bytes(const ProcessRecord& process, const std::string& series) {
   const auto found = process.progress.bytes.find(series);
@@ -24,12 +25,16 @@ int64_t recorded_bytes(const ProcessRecord& process, const std::string& series) 
 class KillAnalyzer {
  public:
   KillAnalyzer(const std::vector<ProcessRecord>& processes, const HostProbe& host_probe)
-      : processes_(processes), host_probe_(host_probe) {
+      : processes_(processes), host_probe_(host_probe), fates_(find_fates(processes)) {
     for (size_t index = 0; index < processes.size(); ++index) {
       const ProcessRecord& process = processes[index];
       first_of_host_.try_emplace(process.identity.host, &process);
       by_pid_[{process.identity.host, process.identity.pid}] = &process;
-      if (process.ending ? is_violent(process.ending->signal) : has_vanished(process))
+      const int signal = fates_[index].died_of.value_or(0);
+      const bool is_news = process.identity.from_launcher ? may_be_for_memory(signal) : is_violent(signal);
+      // A parent may clean up after a child that the kernel has killed.
+      if ((process.ending ? is_news : has_vanished(process)) &&
+          (!was_stopped(index) || was_running_out(process, Domain::host())))
         suspects_.push_back(index);
     }
     // The kernel picks the largest, and a death that was seen outranks one that is inferred.
@@ -46,14 +51,70 @@ class KillAnalyzer {
       const ProcessRecord& process = processes_[index];
       Death death{index, process.ending ? process.ending->signal : std::nullopt};
       weigh_counter(death);
-      if (death.signal || death.oom_kills > 0) deaths.push_back(death);
+      death.is_rays_doing = death.oom_kills == 0 && was_killed_by_ray(index);
+      if ((death.signal && !was_stopped(index) && !has_only_followed(death)) || death.oom_kills > 0 ||
+          death.is_rays_doing)
+        deaths.push_back(death);
     }
     // Once one is killed its peers are torn down, which is no news.
     if (deaths.empty()) add_unexplained(deaths);
+    std::ranges::stable_sort(deaths, {}, [&](const Death& death) { return fates_[death.process].at; });
     return deaths;
   }
 
  private:
+  // Whoever kills the job's own command from within does it as a user would.
+  bool was_stopped(size_t index) const {
+    return fates_[index].sender != nullptr && !processes_[index].identity.from_launcher;
+  }
+
+  // Ray's monitor looks four times a second, so a worker that it kills was last seen at the threshold or
+  // close.
+  bool was_killed_by_ray(size_t index) const {
+    const ProcessRecord& process = processes_[index];
+    const auto headroom = process.progress.headroom.find(Domain::host().name());
+    if (headroom == process.progress.headroom.end() || headroom->second.limit.source != kRayLimit ||
+        fates_[index].died_of.value_or(SIGKILL) != SIGKILL)
+      return false;
+    const bool is_by_parent = fates_[index].sent == SIGKILL && fates_[index].sender == parent_of(process);
+    return was_running_out(process, Domain::host()) &&
+           (is_by_parent ? !is_stopping(*fates_[index].sender, fates_[index].at)
+                         : fates_[index].sender == nullptr &&
+                               headroom->second.bytes <= headroom->second.limit.bytes / 20);
+  }
+
+  // Whether it had itself been told to end by about then.
+  bool is_stopping(const ProcessRecord& process, double time) const {
+    return std::ranges::any_of(processes_, [&](const ProcessRecord& other) {
+      return std::ranges::any_of(other.signals, [&](const SignalEvent& event) {
+        return event.is_sent && event.pid == process.identity.pid &&
+               other.identity.host == process.identity.host &&
+               other.identity.started + event.seconds <= time + kRankWriteInterval;
+      });
+    });
+  }
+
+  // A rank aborts when a collective fails, which the end of any other rank brings about.
+  bool has_only_followed(const Death& death) const {
+    const ProcessRecord& victim = processes_[death.process];
+    if (death.signal != SIGABRT || !victim.identity.rank || is_worker(victim)) return false;
+    if (std::ranges::any_of(processes_,
+                            [](const ProcessRecord& one) { return has_active_alert(one, {"stall"}); }))
+      return !victim.identity.from_launcher;
+    for (size_t index = 0; index < processes_.size(); ++index) {
+      const ProcessRecord& other = processes_[index];
+      const Fate& fate = fates_[index];
+      const bool is_peer =
+          other.identity.rank && other.identity.rank != victim.identity.rank && !is_worker(other);
+      const bool is_earlier =
+          fate.died_of.value_or(SIGABRT) != SIGABRT
+              ? last_sign_of_life(other) < fates_[death.process].at
+              : std::pair(fate.at, index) < std::pair(fates_[death.process].at, death.process);
+      if (is_peer && ended_badly(other) && fate.sender == nullptr && is_earlier) return true;
+    }
+    return false;
+  }
+
   bool has_vanished(const ProcessRecord& process) const {
     if (process.identity.folded > 0 || !process.progress.oom_kills) return false;
     const auto alive = host_probe_.is_alive(process);
@@ -127,11 +188,12 @@ class KillAnalyzer {
   void add_unexplained(std::vector<Death>& deaths) {
     for (const size_t index : suspects_) {
       const ProcessRecord& process = processes_[index];
+      if (process.ending || was_stopped(index)) continue;
       const auto& root_ending = root_of(process).ending;
       Death death{index};
       // A shell passes on its command's signal as 128 + N.
       const int root_code = root_ending ? root_ending->exit_code.value_or(0) : 0;
-      if (is_violent(root_code - 128)) death.signal = root_code - 128;
+      if (may_be_for_memory(root_code - 128)) death.signal = root_code - 128;
       const bool is_own_fault = was_running_out(process, Domain::shm()) && root_code != 0;
       const bool leads = process.progress.steps > 0 || &root_of(process) == &process;
       const bool is_suspect =
@@ -164,6 +226,7 @@ class KillAnalyzer {
 
   const std::vector<ProcessRecord>& processes_;
   const HostProbe& host_probe_;
+  const std::vector<Fate> fates_;
   std::map<std::pair<std::string_view, int>, const ProcessRecord*> by_pid_;
   std::map<std::string_view, const ProcessRecord*> first_of_host_;
   std::vector<size_t> suspects_;

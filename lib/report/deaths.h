@@ -27,8 +27,10 @@ struct Death {
   std::optional<int> signal;
   int64_t oom_kills = 0;  // by which the kernel's counter rose, if one of them was this death
   bool counter_stood_still = false;
+  bool is_rays_doing = false;
 };
 
+// In the order in which they died. Those that the job itself ended, or that only followed, are left out.
 std::vector<Death> find_deaths(const std::vector<ProcessRecord>& processes, const HostProbe& host_probe);
 
 // Whether its last record has it close to the end of this domain's memory, or asking for more than was left.

@@ -66,13 +66,18 @@ std::string odd_by_rate(const FindingGroup& group) {
              format_fixed(rates.back() / median, 1), " times as fast as the median rank");
 }
 
+// It names the odd rank itself, whichever ranks have raised it.
+bool tells_of_calls(const Finding& finding) {
+  return std::ranges::count(finding.notes, "call", &Note::label) > 0;
+}
+
 // The few ranks that have the finding, or the few that lack it.
 std::string odd_by_presence(const FindingGroup& group, const std::set<int>& all_ranks) {
   std::set<int> lacking;
   std::ranges::set_difference(all_ranks, group.ranks, std::inserter(lacking, lacking.end()));
   // One process speaks for each host, so a forecast on few ranks is no oddity.
   if (lacking.empty() || group.ranks.empty() || group.worst().kind == Kind::kOomForecast ||
-      group.worst().kind == Kind::kOverLimit)
+      group.worst().kind == Kind::kOverLimit || tells_of_calls(group.worst()))
     return "";
   const bool stall = group.worst().kind == Kind::kStall;
   const size_t few = std::max<size_t>(all_ranks.size() / 4, 1);
@@ -95,6 +100,8 @@ bool is_part_of(const Finding& part, const Finding& whole) {
                             (part.domain.is_device() && whole.domain.is_device());
   if (!whole.is_active_alert() || !part.active || !shares_limit) return false;
   switch (part.kind) {
+    case Kind::kStall:
+      return !part.incident.empty() && part.incident == whole.incident;
     case Kind::kKilled:
       return is_fatal;
     case Kind::kOversized:
@@ -159,8 +166,12 @@ std::vector<FindingGroup> group_findings(const std::vector<ProcessSummary>& summ
   std::vector<FindingGroup> groups;
   for (auto& [key, group] : by_key) {
     std::ranges::stable_sort(group.members, std::greater(), [](const FindingGroup::Member& member) {
+      // Of deaths that nothing explains, the first counts.
+      const bool is_bare_death =
+          member.finding->kind == Kind::kKilled && !member.finding->blame && !member.finding->leak_class;
       return std::tuple(member.finding->is_active_alert(), member.finding->active, !member.finding->is_note(),
-                        rate_of(*member.finding), member.finding->bytes);
+                        is_bare_death ? -last_sign_of_life(*member.process) : 0, rate_of(*member.finding),
+                        member.finding->bytes);
     });
     group.who = who_has(group);
     const std::string by_presence = odd_by_presence(group, all_ranks);

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "report/job_peak.h"
+#include "report/signals.h"
 #include "report/words.h"
 
 namespace memvigil {
@@ -98,7 +99,22 @@ std::string Overview::extent() const {
 }
 
 std::string Overview::ending() const {
-  return describe_ending(outcome.failed != nullptr ? *outcome.failed : run.processes.front());
+  const ProcessRecord& top = outcome.failed != nullptr ? *outcome.failed : run.processes.front();
+  const std::vector<Fate> fates = find_fates(run.processes);
+  std::optional<size_t> first;
+  for (size_t index = 0; outcome.failed != nullptr && index < fates.size(); ++index) {
+    const ProcessRecord& process = run.processes[index];
+    if (process.identity.rank && !is_worker(process) && ended_badly(process) &&
+        fates[index].sender == nullptr &&
+        (!first || last_sign_of_life(process) < last_sign_of_life(run.processes[*first])))
+      first = index;
+  }
+  // Where a finding tells the cause, the order of the exits would only distract.
+  if (!first || &run.processes[*first] == &top || outcome.grade == Outcome::Grade::kFindings)
+    return describe_ending(top);
+  const ProcessRecord& rank = run.processes[*first];
+  return cat(describe_ending(top), "; the first to end was rank ", rank.identity.rank.value_or(0), ": ",
+             describe_ending(rank));
 }
 
 std::string Overview::started() const { return iso_time(run.processes.front().identity.started); }

@@ -5,12 +5,15 @@
 
 #include "alert/cures/limit_cures.h"
 #include "alert/peak_words.h"
+#include "alert/ranks.h"
 #include "alert/request_words.h"
 #include "alert/wording.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "detect/anatomy.h"
+#include "report/failed_collectives.h"
 #include "report/job_peak.h"
+#include "report/signals.h"
 #include "report/words.h"
 #include "verdict/outcome.h"
 
@@ -59,7 +62,7 @@ bool met_hidden_limit(const ProcessRecord& process) {
 std::string manner_of_death(const Death& death) {
   if (!death.signal) return "a signal or a crash ended the process";
   if (death.signal == SIGABRT) return "the process aborted";
-  return death.signal == SIGBUS ? "SIGBUS ended the process" : "SIGKILL ended the process";
+  return cat(signal_name(*death.signal), " ended the process");
 }
 
 // The message, and the evidence for it. Returns whether memory was the cause, or likely so.
@@ -76,6 +79,12 @@ bool word_verdict(Finding& finding, const ProcessRecord& process, const Death& d
     why(cat("oom_kill rose by ", death.oom_kills, " in ", process.progress.oom_kills->counter));
     if (met_hidden_limit(process))
       why("RAM had room, so a cgroup outside the container may have a limit, which --limit can name");
+    return true;
+  }
+  if (death.is_rays_doing) {
+    finding.message =
+        cat("Ray killed the process", when, ": host memory reached ", limit_text(process, Domain::host()));
+    why("Ray kills workers once the node's memory passes RAY_memory_usage_threshold");
     return true;
   }
   if (death.signal.value_or(SIGBUS) == SIGBUS && was_running_out(process, Domain::shm())) {
@@ -219,7 +228,8 @@ Finding post_mortem_of(const Run& run, const ProcessRecord& process, const Death
       return finding;
     }
   }
-  add_last_record(finding, process);
+  if (for_memory || death.signal.value_or(SIGKILL) == SIGKILL) add_last_record(finding, process);
+  if (!for_memory) return finding;
   const Processes growers =
       ran_out ? growers_among(sharers, finding.domain, static_cast<int64_t>(finding.bytes)) : Processes();
   if (!explain_by_leak(finding, growers)) add_change_of_floor(finding, process);
@@ -237,12 +247,44 @@ Finding post_mortem_of(const Run& run, const ProcessRecord& process, const Death
   return finding;
 }
 
+// One line for the ranks and trainers that ended after it.
+void add_aftermath(Finding& finding, const std::vector<ProcessRecord>& processes, size_t victim) {
+  const std::vector<Fate> fates = find_fates(processes);
+  struct Party {
+    std::set<int> ranks;
+    int64_t others = 0;
+  };
+  std::map<std::string, Party> parties;
+  for (size_t index = 0; index < processes.size(); ++index) {
+    const ProcessRecord& process = processes[index];
+    const bool is_peer = (process.identity.rank && !is_worker(process)) ||
+                         (process.identity.ppid == processes[victim].identity.ppid &&
+                          process.identity.host == processes[victim].identity.host);
+    const bool was_stopped = fates[index].sender != nullptr;
+    if (index == victim || !is_peer || fates[index].at < last_sign_of_life(processes[victim]) - 2 ||
+        !(was_stopped || ended_badly(process)))
+      continue;
+    Party& party = parties[was_stopped ? cat(" stopped by the job, with ", signal_name(fates[index].sent))
+                                       : " failed too"];
+    process.identity.rank && !is_worker(process) ? void(party.ranks.insert(*process.identity.rank))
+                                                 : void(++party.others);
+  }
+  std::string text;
+  for (const auto& [end, party] : parties) {
+    text +=
+        cat(text.empty() ? "" : "; ",
+            party.ranks.empty() ? counted(party.others, "other process", "es") : describe_ranks(party.ranks),
+            end);
+  }
+  if (!text.empty()) finding.notes.push_back({"then", text});
+}
+
 }  // namespace
 
 void add_post_mortems(Run& run, const HostProbe& host_probe) {
-  std::vector<Death> deaths = find_deaths(run.processes, host_probe);
-  std::ranges::stable_sort(
-      deaths, {}, [&](const Death& death) { return last_sign_of_life(run.processes[death.process]); });
+  add_reaped_endings(run.processes);
+  add_failed_collective(run.processes);
+  const std::vector<Death> deaths = find_deaths(run.processes, host_probe);
   const auto known_victims =
       std::ranges::count_if(deaths, [](const Death& death) { return death.oom_kills > 0; });
   const ProcessRecord* first_victim = nullptr;
@@ -258,6 +300,7 @@ void add_post_mortems(Run& run, const HostProbe& host_probe) {
           {"first",
            cat("the kernel chose ", describe_process(first_victim->identity, first_victim->progress.label))});
     }
+    if (&death == deaths.data()) add_aftermath(finding, run.processes, death.process);
     process.findings.push_back(std::move(finding));
   }
   // A process knows only its own parts.

@@ -163,6 +163,7 @@ void SiteTable::add(const Charge& charge) { apply(charge, 1); }
 void SiteTable::remove(const Charge& charge) { apply(charge, -1); }
 
 void SiteTable::apply(const Charge& charge, int sign) {
+  ++changes_;
   shift_domain(lines_[sites_[charge.site].line].domain, sign * charge.weight, apply_to_line(charge, sign),
                false);
 }

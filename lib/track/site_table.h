@@ -42,6 +42,7 @@ class SiteTable {
  public:
   // Charge the site before the next call, which may otherwise recycle it.
   SiteHandle find_site(const StackSample& stack, Domain domain, Origin origin);
+  uint64_t changes() const { return changes_; }  // counts the samples, and their frees
   void add(const Charge& charge);
   void remove(const Charge& charge);
   // For an allocator that knows its total exactly: the total moves by itself, and sites get shares of it.
@@ -155,6 +156,7 @@ class SiteTable {
   Slots<LineSlot> lines_;
   std::vector<uint32_t> large_lines_;
   uint64_t period_ = 1;
+  uint64_t changes_ = 0;
   std::array<Level, Domain::kCount> domains_;
   std::array<int64_t, Domain::kCount> peaks_{};
   std::array<bool, Domain::kCount> domain_seen_{true};

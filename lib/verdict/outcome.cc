@@ -25,25 +25,33 @@ std::vector<const ProcessRecord*> top_processes(const std::vector<ProcessRecord>
 }
 
 // A job that hangs is often ended before the patience for a stall is spent. Zero if it stepped to the last.
-double overdue_seconds(const ProcessRecord& process) {
+double overdue_seconds(const ProcessRecord& process, bool was_asked_to_end) {
   constexpr double kOverdueSteps = 10;
   constexpr double kLeastOverdueSeconds = 10;
   const std::vector<HistoryPoint>& points = process.history.points();
-  if (points.empty() || points.back().step <= 0 || (process.ending && !process.ending->signal)) return 0;
+  if (points.empty() || points.back().step <= 0) return 0;
+  // One that exits on being asked to has stood still, and not been at work on something else.
+  const bool stood_still = was_asked_to_end && process.standstill && process.standstill->is_overdue;
+  if (process.ending && !process.ending->signal && !stood_still) return 0;
   const auto first = std::ranges::find_if(points, [](const HistoryPoint& point) { return point.step > 0; });
   const auto last = std::ranges::find(points, points.back().step, &HistoryPoint::step);
   const double usual = last->step > first->step
                            ? (last->seconds - first->seconds) / static_cast<double>(last->step - first->step)
                            : last->seconds;
   const double quiet = process.progress.seconds - last->seconds;
-  return quiet > std::max(kOverdueSteps * usual, kLeastOverdueSeconds) ? quiet : 0;
+  const bool had_stalled = stood_still && std::ranges::any_of(process.findings, [&](const Finding& finding) {
+                             return finding.kind == Kind::kStall && finding.seconds >= last->seconds;
+                           });
+  return had_stalled || quiet > std::max(kOverdueSteps * usual, kLeastOverdueSeconds) ? quiet : 0;
 }
 
 }  // namespace
 
 Outcome outcome_of(const std::vector<ProcessRecord>& processes) {
   Outcome outcome;
+  bool was_asked_to_end = false;
   for (const ProcessRecord* top : top_processes(processes)) {
+    was_asked_to_end = was_asked_to_end || (top->ending && top->ending->asked_by);
     if (outcome.failed == nullptr && ended_badly(*top)) outcome.failed = top;
     outcome.is_over = outcome.is_over && top->ending;
   }
@@ -53,9 +61,9 @@ Outcome outcome_of(const std::vector<ProcessRecord>& processes) {
     has_alert = has_alert || std::ranges::any_of(process.findings, &Finding::is_active_alert);
     if (!process.fault.empty() && std::ranges::count(outcome.gaps, process.fault) == 0)
       outcome.gaps.push_back(process.fault);
-    if (!is_worker(process)) overdue = std::max(overdue, overdue_seconds(process));
+    if (!is_worker(process)) overdue = std::max(overdue, overdue_seconds(process, was_asked_to_end));
   }
-  if (!has_alert && outcome.failed != nullptr && overdue > 0)
+  if (!has_alert && (outcome.failed != nullptr || was_asked_to_end) && overdue > 0)
     outcome.gaps.push_back(
         cat("it took no step in its last ", format_seconds(overdue), ", and may have hung"));
   using enum Outcome::Grade;

@@ -10,6 +10,7 @@ from pathlib import Path
 BUILD = Path(sys.argv[1] if len(sys.argv) > 1 else "build").resolve()
 CASES = (
     ("driver", "cudaMalloc and cudaFree", 5000),
+    ("sync", "cudaStreamSynchronize", 50),
     ("steady", "cached tensor, steady job", 100),
     ("growing", "cached tensor, every size leaking", 100),
 )

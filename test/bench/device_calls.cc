@@ -1,5 +1,5 @@
 // Times pairs of device allocations and frees, and prints nanoseconds a pair. device.py runs it bare and
-// watched. Usage: device_calls driver|steady|growing
+// watched. Usage: device_calls driver|sync|steady|growing
 
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
@@ -50,6 +50,14 @@ double time_driver() {
   });
 }
 
+// It passes the hooks of both the runtime and the driver.
+double time_sync() {
+  constexpr int kCalls = 100'000;
+  return median_nanoseconds(15, kCalls, [] {
+    for (int index = 0; index < kCalls; ++index) cudaStreamSynchronize(nullptr);
+  });
+}
+
 // In a growing job, every size keeps setting records.
 double time_tensors(bool growing) {
   constexpr int kPairs = 2000;
@@ -94,5 +102,7 @@ double time_tensors(bool growing) {
 int main(int /*count*/, char** arguments) {
   const std::string mode = arguments[1];
   cudaFree(nullptr);
-  std::printf("%.0f\n", mode == "driver" ? time_driver() : time_tensors(mode == "growing"));
+  std::printf("%.0f\n", mode == "driver" ? time_driver()
+                        : mode == "sync" ? time_sync()
+                                         : time_tensors(mode == "growing"));
 }

@@ -2,32 +2,21 @@
 # cured flags: --stall-after 20
 # env: GLOO_SOCKET_IFNAME=lo
 # hangs: yes
-"""Rank 1 gets one batch fewer than rank 0, and goes on to the last broadcast alone."""
-
-import multiprocessing
-import os
-import sys
+"""The ranks go through their metrics in different orders."""
 
 import torch
 import torch.distributed as dist
 from _advice import advised
+from _ranks import run_ranks
 
 
-def train(rank):
-    dist.init_process_group("gloo", init_method=f"file://{os.getcwd()}/meeting", rank=rank, world_size=2)
-    model = torch.nn.Linear(8, 1, bias=False)
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
-    for batch in torch.randn(60 if advised("as many batches") else 61, 16, 8)[rank::2]:
-        model(batch).square().mean().backward()
-        dist.all_reduce(model.weight.grad)
-        optimizer.step()
-    dist.broadcast(model.weight.data, 0)
-    dist.destroy_process_group()
+def train(rank, update):
+    metrics = [lambda: dist.all_reduce(torch.ones(3)), lambda: dist.broadcast(torch.ones(5), 0)]
+    for step in range(30):
+        update(torch.randn(16, 8))
+        is_reversed = rank == 1 and step == 20 and not advised("same order")
+        for gather in metrics[::-1] if is_reversed else metrics:
+            gather()
 
 
-ranks = [multiprocessing.get_context("fork").Process(target=train, args=(rank,)) for rank in range(2)]
-for process in ranks:
-    process.start()
-for process in ranks:
-    process.join()
-sys.exit(any(process.exitcode for process in ranks))
+run_ranks(train)

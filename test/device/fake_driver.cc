@@ -5,15 +5,19 @@
                                      // name
 #include <cuda.h>
 #include <cupti_driver_cbid.h>
+#include <fcntl.h>
 #include <generated_cuda_meta.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
+#include <csignal>
 #include <cstdlib>
 #include <fstream>
 #include <map>
 #include <mutex>
+#include <numeric>
 #include <set>
 #include <utility>
 
@@ -114,9 +118,52 @@ size_t host_bytes() {
   return (resident - of_files) * getpagesize();
 }
 
+struct Sharer {
+  std::atomic<int> pid;
+  std::atomic<size_t> taken[kFakeGpus];
+};
+
+// Null if the GPUs are not shared.
+Sharer* sharers() {
+  static Sharer* const table = []() -> Sharer* {
+    const char* path = std::getenv("FAKE_GPU_SHARED");
+    if (path == nullptr) return nullptr;
+    const int file = open(path, O_RDWR | O_CREAT, 0600);
+    if (ftruncate(file, sizeof(Sharer) * kFakeSharers) != 0) std::abort();
+    void* mapped = mmap(nullptr, sizeof(Sharer) * kFakeSharers, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    close(file);
+    return static_cast<Sharer*>(mapped);
+  }();
+  return table;
+}
+
+void tell_sharers() {
+  for (int index = 0; sharers() != nullptr && index < kFakeSharers; ++index) {
+    Sharer& sharer = sharers()[index];
+    if (int holder = 0; !sharer.pid.compare_exchange_strong(holder, getpid()) && holder != getpid()) continue;
+    for (int gpu = 0; gpu < kFakeGpus; ++gpu) sharer.taken[gpu] = driver.taken[gpu_of(gpu)];
+    return;
+  }
+}
+
+size_t taken_by_sharers(int gpu) {
+  int pids[kFakeSharers];
+  size_t bytes[kFakeSharers];
+  return std::accumulate(bytes, bytes + fakeSharers(gpu, pids, bytes), size_t{0});
+}
+
+std::atomic<bool> device_is_held = false;
+
+CUresult wait_for_device() {
+  while (device_is_held) {
+  }
+  return CUDA_SUCCESS;
+}
+
 size_t free_on(int device) {
-  const size_t taken =
-      driver.taken[device] + fakeNeighbourBytes(gpu_of(device)) + (is_unified() ? host_bytes() : 0);
+  const size_t taken = driver.taken[device] + fakeNeighbourBytes(gpu_of(device)) +
+                       (device != kHost ? taken_by_sharers(gpu_of(device)) : 0) +
+                       (is_unified() ? host_bytes() : 0);
   return fakeCapacity() - std::min(fakeCapacity(), taken);
 }
 
@@ -301,7 +348,9 @@ template <typename Body>
 CUresult locked(Body body) {
   const std::lock_guard lock(driver.mutex);
   if (in_tracer) ++driver.violations;
-  return driver.initialised ? body() : CUDA_ERROR_NOT_INITIALIZED;
+  const CUresult result = driver.initialised ? body() : CUDA_ERROR_NOT_INITIALIZED;
+  tell_sharers();
+  return result;
 }
 
 template <typename Parameters, typename Body>
@@ -342,6 +391,19 @@ int fakeViolations() { return driver.violations; }
 void fakeSetTracer(void (*tracer)(const FakeCall&)) { driver.tracer = tracer; }
 int fakeDeviceOf(CUcontext context) { return context->device; }
 
+void fakeHoldDevice(int is_held) { device_is_held = is_held != 0; }
+
+int fakeSharers(int gpu, int* pids, size_t* bytes) {
+  int count = 0;
+  for (int index = 0; sharers() != nullptr && index < kFakeSharers; ++index) {
+    const int pid = sharers()[index].pid;
+    if (pid == 0 || pid == getpid() || kill(pid, 0) != 0) continue;
+    pids[count] = pid;
+    bytes[count++] = sharers()[index].taken[gpu];
+  }
+  return count;
+}
+
 size_t fakeResidentManagedBytes(int gpu) {
   const std::lock_guard lock(driver.mutex);
   return resident_managed(gpu_of(gpu));
@@ -366,6 +428,15 @@ CUresult cuInit(unsigned /*flags*/) { return answer(&driver.initialised, true); 
 CUresult cuDriverGetVersion(int* version) { return answer(version, 13020); }
 CUresult cuGetExportTable(const void** /*table*/, const CUuuid* /*id*/) { return CUDA_ERROR_NOT_SUPPORTED; }
 CUresult cuGetErrorString(CUresult /*error*/, const char** text) { return answer(text, "an error of the fake driver"); }
+
+CUresult cuCtxSynchronize() { return wait_for_device(); }
+CUresult cuStreamSynchronize(CUstream) { return wait_for_device(); }
+CUresult cuEventSynchronize(CUevent) { return wait_for_device(); }
+CUresult cuMemcpyDtoH_v2(void*, CUdeviceptr, size_t) { return wait_for_device(); }
+// It checks that the arguments on the stack arrive.
+CUresult cuLaunchKernel(CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned z, unsigned shared, CUstream, void**, void** extra) {
+  return z == 1 && shared == 0 && extra == nullptr ? wait_for_device() : CUDA_ERROR_INVALID_VALUE;
+}
 
 PLAIN(cuDeviceGetCount, (int* count), return answer(count, kFakeGpus))
 PLAIN(cuDeviceGet, (CUdevice* device, int ordinal), return answer(device, ordinal))

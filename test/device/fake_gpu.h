@@ -4,13 +4,21 @@
 
 // What the fake driver tells the other fakes and the tests. There are two GPUs of $FAKE_GPU_MIB each
 // (default 1024). Another process holds $FAKE_NEIGHBOUR_MIB of the second. With $FAKE_UNIFIED, the process's
-// host memory takes from the same room.
+// host memory takes from the same room. Processes that name one file in $FAKE_GPU_SHARED
+// share the GPUs.
 extern "C" {
 
 constexpr int kFakeGpus = 2;
 
 size_t fakeCapacity();
 size_t fakeNeighbourBytes(int gpu);
+
+// The others that share it, and what each takes. Returns how many there are.
+constexpr int kFakeSharers = 16;
+int fakeSharers(int gpu, int* pids, size_t* bytes);
+
+// While the device is held, as by a collective whose peer is missing, whatever waits for it spins.
+void fakeHoldDevice(int is_held);
 
 // All that this process takes of a GPU, contexts and idle pools included.
 size_t fakeProcessBytes(int gpu);

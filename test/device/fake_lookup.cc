@@ -17,14 +17,23 @@ namespace {
 
 // The functions whose name gained "_v2", and from which version on.
 const std::map<std::string, int> kSecondVersions{
-    {"cuArray3DCreate", 3020},   {"cuArrayCreate", 3020},
-    {"cuCtxCreate", 3020},       {"cuCtxDestroy", 4000},
-    {"cuDeviceGetUuid", 11040},  {"cuDevicePrimaryCtxRelease", 11000},
-    {"cuDeviceTotalMem", 3020},  {"cuDevicePrimaryCtxReset", 11000},
-    {"cuGetProcAddress", 12000}, {"cuMemAlloc", 3020},
-    {"cuMemAllocHost", 3020},    {"cuMemAllocPitch", 3020},
-    {"cuMemFree", 3020},         {"cuMemGetInfo", 3020},
-    {"cuMemHostRegister", 6050}, {"cuStreamBeginCapture", 10010},
+    {"cuArray3DCreate", 3020},
+    {"cuArrayCreate", 3020},
+    {"cuCtxCreate", 3020},
+    {"cuCtxDestroy", 4000},
+    {"cuDeviceGetUuid", 11040},
+    {"cuDevicePrimaryCtxRelease", 11000},
+    {"cuDeviceTotalMem", 3020},
+    {"cuDevicePrimaryCtxReset", 11000},
+    {"cuGetProcAddress", 12000},
+    {"cuMemAlloc", 3020},
+    {"cuMemAllocHost", 3020},
+    {"cuMemAllocPitch", 3020},
+    {"cuMemFree", 3020},
+    {"cuMemGetInfo", 3020},
+    {"cuMemcpyDtoH", 3020},
+    {"cuMemHostRegister", 6050},
+    {"cuStreamBeginCapture", 10010},
 };
 
 // Stands for an ABI that a later driver adds.

@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <cstdlib>
+#include <numeric>
 #include <string_view>
 
 #include "fake_gpu.h"
@@ -69,8 +70,11 @@ int nvmlDeviceGetMemoryInfo(const Gpu* gpu, unsigned long long* total_free_used)
   if (is_set("FAKE_NVML_IS_SLOW")) usleep(200'000);
   is_being_read = false;
   total_free_used[0] = fakeCapacity();
-  total_free_used[2] =
-      fakeProcessBytes(gpu->index) + fakeNeighbourBytes(gpu->index) + fakeResidentManagedBytes(gpu->index);
+  int pids[kFakeSharers];
+  size_t shared[kFakeSharers];
+  total_free_used[2] = std::accumulate(shared, shared + fakeSharers(gpu->index, pids, shared), size_t{0}) +
+                       fakeProcessBytes(gpu->index) + fakeNeighbourBytes(gpu->index) +
+                       fakeResidentManagedBytes(gpu->index);
   total_free_used[1] = total_free_used[0] - total_free_used[2];
   return 0;
 }
@@ -83,6 +87,10 @@ int nvmlDeviceGetComputeRunningProcesses_v2(const Gpu* gpu, unsigned* count, Pro
   processes[0] = is_set("FAKE_MPS") ? Process{3999999, 0} : own_entry(gpu);
   for (unsigned index = 1; index < *count; ++index)
     processes[index] = {4000000 + index, index == 1 ? theirs : 0};
+  int pids[kFakeSharers];
+  size_t shared[kFakeSharers];
+  for (int index = fakeSharers(gpu->index, pids, shared); index-- > 0 && *count < room;)
+    processes[(*count)++] = {static_cast<unsigned>(pids[index]), shared[index]};
   return 0;
 }
 

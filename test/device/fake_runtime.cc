@@ -93,9 +93,9 @@ cudaError_t cudaSetDevice(int device) { chosen_device = device; return start(); 
 cudaError_t cudaGetDevice(int* device) { return answer(device, chosen_device); }
 cudaError_t cudaGetDeviceCount(int* count) { DRIVER(cuInit, 0); return DRIVER(cuDeviceGetCount, count); }
 cudaError_t cudaGetLastError() { return std::exchange(last_error, cudaSuccess); }
-cudaError_t cudaDeviceSynchronize() { return cudaSuccess; }
+cudaError_t cudaDeviceSynchronize() { return call(FUNCTION("cuCtxSynchronize", 12000)); }
 cudaError_t cudaMemset(void*, int, size_t) { return cudaSuccess; }
-cudaError_t cudaStreamSynchronize(cudaStream_t) { return cudaSuccess; }
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) { return DRIVER(cuStreamSynchronize, stream); }
 cudaError_t cudaDriverGetVersion(int* version) { return DRIVER(cuDriverGetVersion, version); }
 cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) { *least = 0; return answer(greatest, -1); }
 cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, int) STARTED(DRIVER(cuStreamCreate, stream, flags))

@@ -20,6 +20,26 @@
 extern "C" decltype(cudaMallocAsync) cudaMallocAsync_ptsz;
 extern "C" decltype(cudaMallocFromPoolAsync) cudaMallocFromPoolAsync_ptsz;
 extern "C" decltype(cudaFreeAsync) cudaFreeAsync_ptsz;
+extern "C" decltype(cudaStreamSynchronize) cudaStreamSynchronize_ptsz;
+// And the driver's these.
+extern "C" decltype(cuStreamSynchronize) cuStreamSynchronize_ptsz;
+extern "C" decltype(cuMemcpy) cuMemcpy_ptds;
+extern "C" decltype(cuMemcpyAsync) cuMemcpyAsync_ptsz;
+extern "C" decltype(cuMemcpyHtoD_v2) cuMemcpyHtoD_v2_ptds;
+extern "C" decltype(cuMemcpyDtoH_v2) cuMemcpyDtoH_v2_ptds;
+extern "C" decltype(cuMemcpyHtoDAsync_v2) cuMemcpyHtoDAsync_v2_ptsz;
+extern "C" decltype(cuMemcpyDtoHAsync_v2) cuMemcpyDtoHAsync_v2_ptsz;
+extern "C" decltype(cuLaunchKernel) cuLaunchKernel_ptsz;
+extern "C" decltype(cuLaunchKernelEx) cuLaunchKernelEx_ptsz;
+
+#if CUDA_VERSION < 13000
+extern "C" CUresult cuCtxSynchronize_v2(CUcontext);
+using PFN_cuCtxSynchronize_v13000 = decltype(&cuCtxSynchronize_v2);
+using cuCtxSynchronize_v2_params = int;
+constexpr int CUPTI_DRIVER_TRACE_CBID_cuCtxSynchronize_v2 = 0;
+#endif
+// CUPTI has no struct for a call without arguments.
+using cuCtxSynchronize_params = int;
 
 #if CUDA_VERSION < 12000
 extern "C" CUresult cuGetProcAddress_v2(const char*, void**, int, cuuint64_t, int*);

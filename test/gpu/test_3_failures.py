@@ -27,6 +27,12 @@ def test_a_search_for_a_workspace(jobs):
         pytest.skip("cuDNN asked for no workspace that was too large")
 
 
-@needs_real_gpu("two processes do not share a fake")
-def test_neighbour(jobs):
-    jobs.stories("neighbour.py", "crowded")
+@pytest.mark.parametrize("story", ["crowded", "shared_within_the_job"])
+def test_a_gpu_that_two_processes_share(jobs, story):
+    jobs.stories("neighbour.py", story, FAKE_GPU_SHARED="shared-gpu")
+
+
+@pytest.mark.clock
+def test_a_spinning_hang(jobs):
+    told = jobs.stories("hang.py", "spinning", MEMVIGIL_STALL_AFTER=3).stderr
+    assert "spinning, waiting for the device" in told

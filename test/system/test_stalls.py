@@ -24,7 +24,7 @@ STALLS = {
     "stopped_worker": r"for pid \d+ \(python.*\), which is stopped",
     "gil_is_held": r"thread \d+: asleep",
     "armed_only": r"no first step",
-    "spins_in_a_sync": r"spinning, waiting for the device",
+    "goes_round": r"going round the same lines.*loop  at \S+ in hang: while True",
     "between_epochs": r"since step 20",
     "on_a_thread": r"idle, asleep.*waiting for a thread or process to end",
     "takes_no_steps": r"no progress for .* idle, waiting to be woken",

@@ -221,7 +221,7 @@ TEST_CASE("a worker that polls seldom, and began to listen late, answers and lea
   const PeerRun run;
   PeerProcess parent(run, 1);
   PeerProcess worker(run, 2);
-  parent.channel.request_stacks(0);
+  parent.channel.request_stacks(0, 0);
   REQUIRE(parent.poll(0).request != 0);
   CHECK(worker.poll(0.5).request == 0);
   parent.poll(1);

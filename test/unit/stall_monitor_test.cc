@@ -57,7 +57,7 @@ struct StalledProcess {
   bool has_directory = mkdtemp(directory.data()) != nullptr;
   MonitorContext context{settings, identity, findings,
                          gauges,   code,     {identity, directory, queue, [this] { return has_directory; }}};
-  StallMonitor monitor{context};
+  StallMonitor monitor{context, queue};
 };
 
 struct ProcessWithDefaults : StalledProcess {

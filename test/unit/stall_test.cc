@@ -7,6 +7,7 @@
 #include "alert/thread_words.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "detect/repetition.h"
 #include "detect/stall_detector.h"
 #include "detect/wait_reason.h"
 #include "probe/pressure.h"
@@ -62,8 +63,8 @@ std::string describe_waits(uint32_t waits) {
 }
 
 std::string describe_rule(const stall_rules::Rule& rule) {
-  constexpr std::array kActivities{"idle", "spinning", "working", "thrashing"};
-  constexpr std::array kPositions{"outside", "uncertain", "outer loop", "training loop"};
+  constexpr std::array kActivities{"idle", "spinning", "working", "thrashing", "looping"};
+  constexpr std::array kPositions{"outside", "uncertain", "between tasks", "outer loop", "training loop"};
   return cat("| ", describe_waits(rule.waits), " | ",
              rule.activity ? kActivities.at(static_cast<size_t>(*rule.activity)) : "", " | ",
              rule.position ? kPositions.at(static_cast<size_t>(*rule.position)) : "",
@@ -81,10 +82,10 @@ TEST_CASE("the docs have the table of stall rules") {
 
 TEST_CASE("every stall rule decides some case, and side work never hastens an alert") {
   std::set<const stall_rules::Rule*> used;
-  for (size_t cell = 0; cell < kWaitNames.size() * 16; ++cell) {
+  for (size_t cell = 0; cell < kWaitNames.size() * 25; ++cell) {
     const auto rule = [&](bool side_work) {
-      return &stall_rules::rule_for(static_cast<Wait>(cell / 16), static_cast<Activity>(cell / 4 % 4),
-                                    static_cast<LoopPosition>(cell % 4), side_work);
+      return &stall_rules::rule_for(static_cast<Wait>(cell / 25), static_cast<Activity>(cell / 5 % 5),
+                                    static_cast<LoopPosition>(cell % 5), side_work);
     };
     used.insert({rule(false), rule(true)});
     for (const Pace& pace : {Pace{5, true}, Pace{60}, Pace{6000, false, 600}})
@@ -195,11 +196,50 @@ TEST_CASE("spinning is no progress, and is told before NCCL's timeout") {
   CHECK_FALSE(QuietSpell(5).run(kSpellOfADay, spin));
 }
 
-TEST_CASE("a rank's sync with the device has the patience of a collective") {
-  ActivitySample sync{.wait = Wait::kDeviceSync, .on_gpu = true, .computing = true};
-  CHECK(*QuietSpell({}).run(kSpellOfADay, sync) == Approx(60).margin(0.3));
-  sync.is_rank = true;
-  CHECK(*QuietSpell({}).run(kSpellOfADay, sync) == Approx(300).margin(0.3));
+TEST_CASE("a wait for the device is told within five minutes, and leaves room for steps that are queued") {
+  const ActivitySample sync{.wait = Wait::kDeviceSync, .on_gpu = true, .computing = true};
+  const ActivitySample behind_jax{
+      .wait = Wait::kSignal, .position = LoopPosition::kTrainingLoop, .runs_ahead = true};
+  for (const ActivitySample& sample : {sync, behind_jax}) {
+    CHECK(*QuietSpell({}, 0.001).run(kSpellOfADay, sample) == Approx(285).margin(0.3));
+    CHECK(*QuietSpell(5).run(kSpellOfADay, sample) == Approx(5).margin(0.3));
+    // A stall that ends in a step is not told again.
+    QuietSpell spell({}, 0.001);
+    CHECK(spell.run(320, sample));
+    while (spell.now < 320) spell.run(1, sample);
+    spell.detector.note_steps(101, spell.now);
+    CHECK_FALSE(spell.run(320, sample));
+  }
+}
+
+TEST_CASE("a loop that goes round the same lines is told within ten times the patience") {
+  ActivitySample sample{
+      .wait = Wait::kRunning, .position = LoopPosition::kTrainingLoop, .goes_round = true, .computing = true};
+  CHECK(*QuietSpell(5).run(kSpellOfADay, sample) == Approx(45).margin(0.3));
+  sample.side_work = true;
+  CHECK_FALSE(QuietSpell(5).run(kSpellOfADay, sample));
+}
+
+TEST_CASE("only a loop that nothing counts down goes round") {
+  const LoopIndexes indexes{{"job.py", PythonLoopIndex("for batch in data:\n"
+                                                       "    while more:\n"
+                                                       "        a()\n"
+                                                       "        b()\n"
+                                                       "    for part in parts:\n"
+                                                       "        c()\n"
+                                                       "        d()\n"
+                                                       "    step()\n")}};
+  const auto loop_of = [&](std::initializer_list<int> lines) {
+    RepetitionFinder finder;
+    for (const int line : lines) finder.add({user_frame(line)});
+    return finder.find_loop({user_frame(8)}, indexes).value_or(Frame()).line;
+  };
+  CHECK(loop_of({3, 4, 4, 3}) == 2);
+  CHECK(loop_of({2, 2, 2}) == 2);
+  CHECK(loop_of({3, 3, 3, 3}) == 0);  // one long call
+  CHECK(loop_of({3, 3, 4, 4}) == 0);
+  CHECK(loop_of({6, 7, 6, 7}) == 0);
+  CHECK(loop_of({3, 6, 3, 6}) == 1);  // every batch is skipped
 }
 
 TEST_CASE("ranks that wait for each other do not take that for work") {
@@ -298,14 +338,14 @@ TEST_CASE("a stack is placed by the loops of its source") {
     CHECK(PythonLoopIndex(source.substr(0, length)).loops_around(12).size() <= 3);
 }
 
-TEST_CASE("a sync with the device is told from work on the host") {
+TEST_CASE("the text of a line does not make it a wait for the device") {
   const LoopIndexes indexes{
       {"job.py", PythonLoopIndex("loss.item()\nwhile not work.is_completed():\n  pass\nsvd('.item(')")}};
   const auto reason = [&](int line, WaitSetting setting) {
     return reason_for(Wait::kRunning, {user_frame(line)}, indexes, setting);
   };
-  CHECK(reason(1, {.on_gpu = true}) == Wait::kDeviceSync);
-  CHECK(reason(1, {}) == Wait::kRunning);
+  CHECK(reason(1, {.on_gpu = true}) == Wait::kRunning);
+  CHECK(reason_for(Wait::kDeviceSync, {user_frame(4)}, indexes, {}) == Wait::kDeviceSync);
   CHECK(reason(3, {.is_rank = true}) == Wait::kCollective);
   CHECK(reason(4, {true, true}) == Wait::kRunning);
 }
@@ -322,7 +362,7 @@ TEST_CASE("among a thousand ranks, the odd one and the silent one are named") {
              Catch::Contains("rank 500, not in this call but waiting for a disk at job.py:9"));
   CHECK_THAT(finding.notes[1].text, Catch::Contains("rank 1023"));
   REQUIRE(finding.threads.size() == 2);
-  CHECK(finding.threads[0].who == "ranks 1-499, 501-1022");
+  CHECK(finding.threads[1].who == "ranks 1-499, 501-1022");
 }
 
 TEST_CASE("memory pressure is read in seconds") {

@@ -85,6 +85,8 @@ class Library:
         self.source_arm = self._blocking("source_arm", None)
         self.disarm = self._blocking("disarm", None)
         self.set_rank = self._blocking("set_rank", None, c_int, c_int)
+        self.offer_collectives = self._blocking("offer_collectives", None, c_int)
+        self.post_collectives = self._quick("post_collectives", None, c_char_p)
         self.note_import = self._blocking("note_import", None, c_char_p)
         self.expect_steps = self._blocking("expect_steps", None)
         self.set_loader_worker = self._blocking("set_loader_worker", None, c_int)

@@ -46,6 +46,7 @@ std::span<const Cure<LogEvidence>> log_cures() { return kLogCures; }
 
 void prescribe_for_log(Finding& finding, const LogEvidence& log) {
   if (log.size && prescribe(finding, size_cures(), *log.size)) return;
+  if (prescribe(finding, stall_cures(), log.stall)) return;
   if (!prescribe(finding, device_cures(), log.device) && !prescribe(finding, limit_cures(), log.limit))
     prescribe(finding, log_cures(), log);
 }

@@ -7,6 +7,7 @@
 #include "alert/cures/cure.h"
 #include "alert/cures/device_cures.h"
 #include "alert/cures/limit_cures.h"
+#include "alert/cures/stall_cures.h"
 #include "alert/size_hint.h"
 
 namespace memvigil {
@@ -16,6 +17,7 @@ struct LogEvidence {
   std::optional<SizeOrigin> size;
   DeviceEvidence device;
   LimitEvidence limit;
+  StallEvidence stall;
 
   bool loader_lacks_descriptors = false;
   std::string padded_shape;  // of an array whose padding is a good part of what XLA lists

@@ -2,10 +2,32 @@
 
 #include <array>
 
+#include "base/text.h"
+
 namespace memvigil {
 namespace {
 
+std::string same_condition(const StallEvidence& stall) {
+  if (stall.tests.empty()) return "";
+  std::string places;
+  for (const Frame& test : stall.tests)
+    places += cat(places.empty() ? "" : " and ", base_name(test.file), ':', test.line);
+  return cat("make the condition", stall.tests.size() > 1 ? "s" : "", " at ", places,
+             " the same on every rank, or have every rank make that call");
+}
+
 constexpr auto kStallCures = std::to_array<Cure<StallEvidence>>({
+    {"same_condition", "Ranks that are in step went different ways at an `if`, to different collectives",
+     "make that condition the same on every rank", same_condition},
+    {.name = "same_sizes",
+     .needs = "Ranks gave different sizes or types to one call",
+     .gist = "give that call a tensor of the same size and type on every rank: pad it, or use "
+             "all_gather_object",
+     .applies = [](const StallEvidence& stall) { return stall.sizes_differ; }},
+    {.name = "same_batches",
+     .needs = "One rank has come to the end of the training loop, and another has not",
+     .gist = "give every rank as many batches: drop or pad the rest, as DistributedSampler does",
+     .applies = [](const StallEvidence& stall) { return stall.batches_differ; }},
     {.name = "same_collectives",
      .needs = "Ranks wait for each other, in different collectives or at different steps",
      .gist = "make every rank call the same collectives in the same order, and take as many batches",

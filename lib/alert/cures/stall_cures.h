@@ -9,6 +9,9 @@ namespace memvigil {
 
 struct StallEvidence {
   bool ranks_disagree = false;    // one that is awaited waits for the ranks too, at another place
+  Stack tests;                    // at which ranks that are otherwise in step went different ways
+  bool sizes_differ = false;      // in one and the same call of the user's
+  bool batches_differ = false;    // nothing but the end of its data can have taken a rank out of the loop
   std::optional<Wait> stranded;   // what a forked process waits for, when none of its threads can end that
   bool is_loader_worker = false;  // that process
   bool torch_xla_without_tpu = false;

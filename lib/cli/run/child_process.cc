@@ -67,10 +67,11 @@ pid_t missed_by(const siginfo_t& signal, pid_t job, const GroupListener& listene
   return from_a_process || signal.si_signo == SIGALRM || is_for_leader ? job : 0;
 }
 
-void pass_on_signals(pid_t job, const GroupListener& listener) {
+void pass_on_signals(pid_t job, const GroupListener& listener, std::optional<int>& asked_by) {
   const sigset_t all = all_signals();
   constexpr timespec kAtOnce{};
   for (siginfo_t signal{}; sigtimedwait(&all, &signal, &kAtOnce) > 0;) {
+    if (signal.si_signo == SIGTERM || signal.si_signo == SIGINT) asked_by = signal.si_signo;
     const pid_t receiver = missed_by(signal, job, listener);
     if (receiver == 0) continue;
     if (signal.si_code == SI_QUEUE) {
@@ -111,7 +112,7 @@ std::optional<int> status_behind_stuck_threads(pid_t job) {
 }
 
 int await_status(pid_t job, const GroupListener& listener, AlertRelay& relay,
-                 const std::function<bool()>& meanwhile) {
+                 const std::function<bool()>& meanwhile, std::optional<int>& asked_by) {
   constexpr int kLookMilliseconds = 1000;
   constexpr int kCloseLookMilliseconds = 200;
   int pause = kLookMilliseconds;
@@ -120,7 +121,7 @@ int await_status(pid_t job, const GroupListener& listener, AlertRelay& relay,
   const File signals(signalfd(-1, &all, SFD_CLOEXEC));
   std::array<pollfd, 2> news{{{signals.descriptor(), POLLIN, 0}, {relay.descriptor(), POLLIN, 0}}};
   for (bool was_stuck = false;;) {
-    pass_on_signals(job, listener);
+    pass_on_signals(job, listener, asked_by);
     int status = 0;
     // As pid 1 of a container the launcher inherits orphans, and must reap them too.
     const pid_t changed = waitpid(-1, &status, WNOHANG | WUNTRACED);
@@ -194,10 +195,12 @@ absl::StatusOr<ChildProcess> ChildProcess::start(std::vector<std::string> comman
 }
 
 Ending ChildProcess::wait(AlertRelay& relay, const std::function<bool()>& meanwhile) {
-  const int status = await_status(pid_, *listener_, relay, meanwhile);
+  Ending ending;
+  const int status = await_status(pid_, *listener_, relay, meanwhile, ending.asked_by);
   listener_.reset();
   stop_passing_on_interrupts(inherited_mask_);
-  return WIFSIGNALED(status) ? Ending{.signal = WTERMSIG(status)} : Ending{.exit_code = WEXITSTATUS(status)};
+  WIFSIGNALED(status) ? ending.signal = WTERMSIG(status) : ending.exit_code = WEXITSTATUS(status);
+  return ending;
 }
 
 void die_of(int signal) {

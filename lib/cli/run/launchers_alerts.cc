@@ -9,6 +9,7 @@
 #include "cli/terminal.h"
 #include "output/actions.h"
 #include "output/alert_exports.h"
+#include "report/failed_collectives.h"
 #include "report/overview.h"
 
 namespace memvigil {
@@ -33,7 +34,9 @@ void export_alert(const Finding& finding, const ProcessRecord& process, const Se
 
 void tell_of_deaths(const Run& run, const Settings& settings) {
   const Overview overview(run);
-  const auto is_death = [](const FindingGroup& group) { return group.worst().kind == Kind::kKilled; };
+  const auto is_death = [](const FindingGroup& group) {
+    return group.worst().kind == Kind::kKilled || group.worst().id.ends_with(kFailedCollective);
+  };
   const auto death = std::ranges::find_if(overview.findings, is_death);
   if (death == overview.findings.end()) return;
   Finding finding = death->worst();

@@ -10,6 +10,7 @@
 #include "alert/device_words.h"
 #include "base/text.h"
 #include "detect/device_sharing.h"
+#include "monitors/device/siblings.h"
 #include "probe/nvml.h"
 #include "track/tracker.h"
 
@@ -92,6 +93,9 @@ void DeviceMonitor::publish(Domain device) {
   set_series("context", usage.context.value_or(0), usage.context.has_value());
   set_series("others", usage.others.value_or(0), usage.others.has_value());
 
+  if (capacity(device) > 0 && !context_.gpus.contains(device.name()))
+    context_.gpus[device.name()] = uuid_text(devices_[device.ordinal()].facts.uuid);
+
   if (totals.pool.limit > 0) {
     const int64_t used = totals.pool.live + totals.temporaries;
     context_.gauges.set_device_budget(device, {pool_limit(totals.pool), used, used});
@@ -156,6 +160,11 @@ DeviceShortage DeviceMonitor::measure(const RefusalScene& scene, std::span<const
     const auto* followed = tracker->sites.peaks().followed(refusal.device);
     shortage.needs_more = followed != nullptr && followed->peak.steps_taken == scene.anatomy.steps_taken;
   }
+  shortage.rank = context_.identity.rank;
+  // Where this process has nearly all of it, no other is worth the reading.
+  if (capacity(refusal.device) > 0 && judge_shortage(shortage).others >= shortage.capacity / 10)
+    shortage.siblings =
+        read_siblings(context_.peers, uuid_text(devices_[refusal.device.ordinal()].facts.uuid));
   shortage.grown = std::llround(context_.verdict(refusal.device).kept);
   // A leak that fills the device in a few steps has no finding, and shows only in its sites.
   if (const Finding* leak = largest_leak(context_.findings, refusal.device)) {

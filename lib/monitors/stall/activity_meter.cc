@@ -6,10 +6,13 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/clock.h"
 #include "base/files.h"
+#include "base/hash.h"
 #include "base/units.h"
 #include "probe/pressure.h"
 #include "track/sampler.h"
+#include "track/tracker.h"
 
 namespace memvigil {
 namespace {
@@ -17,6 +20,7 @@ namespace {
 // Shares of one core. A loop that polls every 10 ms stays below the first, and a heartbeat below the second.
 constexpr double kTrainingThreadShare = 0.04;
 constexpr double kHelperShare = 0.1;
+constexpr double kProcessShare = 0.15;  // above all the heartbeats of a framework's services
 constexpr double kTransferRate = 64 * kKiB;
 // Each round of a loop that polls allocates a lock at most, and a batch several tensors.
 constexpr size_t kLeastAllocation = 1024;
@@ -57,7 +61,24 @@ std::optional<size_t> read_allocation_countdown(uintptr_t pthread) {
   return countdown;
 }
 
+uint64_t read_stirring() {
+  uint64_t hash = LockedTracker()->sites.changes();
+  for (const auto& [python, pthread] : list_python_threads()) hash = mix(hash, hash_python_trace(python));
+  return hash;
+}
+
 }  // namespace
+
+std::optional<double> ActivityMeter::follow_cpu(double now, double patience) {
+  const double window = now - cpu_window_start_;
+  if (window < std::clamp(patience / 4, 0.5, 5.0)) return computed_at_;
+  const double cpu =
+      static_cast<double>(nanoseconds_on(CLOCK_PROCESS_CPUTIME_ID) - thread_cpu_nanoseconds()) * 1e-9;
+  if (cpu - std::exchange(cpu_before_window_, cpu) >= kProcessShare * window && cpu_window_start_ > 0)
+    computed_at_ = now;
+  cpu_window_start_ = now;
+  return computed_at_;
+}
 
 void ActivityMeter::reset() {
   last_.reset();
@@ -89,24 +110,29 @@ TaskEffort ActivityMeter::read_helper(const OwnThread& thread) const {
   return read_thread_effort(thread.tid);
 }
 
-void ActivityMeter::measure_helpers(int training_thread, Reading& reading, ActivitySample& sample) {
+void ActivityMeter::measure_helpers(int training_thread, const std::set<int>& held_by_device,
+                                    Reading& reading, ActivitySample& sample) {
   for (const OwnThread& thread : list_job_threads()) {
     if (thread.tid != training_thread) reading.threads[thread.tid] = read_helper(thread);
   }
   for (const Descendant& child : find_descendants())
     reading.children[child.pid] = read_process_effort(child.pid);
+  if (sample.on_gpu) reading.stirring = read_stirring();
   reading.has_helpers = true;
   if (!last_ || !last_->has_helpers) return;
 
   const double seconds = reading.seconds - last_->seconds;
   double shared = static_cast<double>(reading.reaped_cpu_ticks - last_->reaped_cpu_ticks) /
                   static_cast<double>(sysconf(_SC_CLK_TCK)) / seconds;
+  // NCCL's proxy thread spins for as long as a transfer is pending, and does nothing else.
+  const bool only_spin = sample.on_gpu && reading.stirring == last_->stirring;
   for (const auto& [tid, effort] : reading.threads) {
-    if (tid == training_thread) continue;
+    if (tid == training_thread || held_by_device.contains(tid)) continue;
     const Exertion done = exertion_of(tid, effort, last_->threads, seconds);
+    sample.helpers_transferring |= done.transferring;
+    if (only_spin) continue;
     shared += done.cpu_share;
     sample.helpers_computing |= done.starved;
-    sample.helpers_transferring |= done.transferring;
   }
   sample.helpers_computing |= shared >= kHelperShare;
   // Children are judged one by one, since the polling of many spare workers adds up.
@@ -137,7 +163,7 @@ void ActivityMeter::measure_thrashing(const Gauges& gauges, Reading& reading, Ac
 }
 
 void ActivityMeter::measure(const StepLocation& training_thread, const Gauges& gauges,
-                            ActivitySample& sample) {
+                            const std::set<int>& held_by_device, ActivitySample& sample) {
   const ProcessStat own = read_process_stat(getpid()).value_or(ProcessStat());
   Reading reading{
       .seconds = sample.seconds, .major_faults = own.major_faults, .reaped_cpu_ticks = own.reaped_cpu_ticks};
@@ -145,7 +171,7 @@ void ActivityMeter::measure(const StepLocation& training_thread, const Gauges& g
   // In a long step, which is the usual reason for a sample, the training thread's own work settles it.
   const bool is_settled =
       sample.wait == Wait::kRunning && (!last_ || (sample.computing && !sample.on_gpu) || sample.producing);
-  if (!is_settled) measure_helpers(training_thread.tid, reading, sample);
+  if (!is_settled) measure_helpers(training_thread.tid, held_by_device, reading, sample);
   measure_thrashing(gauges, reading, sample);
   last_ = std::move(reading);
 }

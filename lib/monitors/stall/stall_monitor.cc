@@ -21,6 +21,8 @@ constexpr double kShortestPollInterval = 0.1;
 constexpr double kEarliestSample = 0.2;
 constexpr double kLatestFirstSample = 10;
 constexpr double kAttentivePolls = 4;  // for so long after a peer has asked, this process is sampled
+constexpr double kStandstillInterval = 2;
+constexpr double kLongestExit = 10;
 
 uint64_t hash_stack(const Stack& stack) {
   uint64_t hash = 0;
@@ -33,8 +35,8 @@ bool has_user_frame(const Stack& stack) { return std::ranges::any_of(job_frames(
 
 }  // namespace
 
-StallMonitor::StallMonitor(MonitorContext& context)
-    : context_(context), detector_(context_.settings.stall_after) {}
+StallMonitor::StallMonitor(MonitorContext& context, WorkQueue& starter)
+    : context_(context), detector_(context_.settings.stall_after), collectives_(context, viewer_, starter) {}
 
 double StallMonitor::poll_interval() const {
   return std::clamp(detector_.patience() * kPatienceShare, kShortestPollInterval,
@@ -72,7 +74,11 @@ void StallMonitor::follow_steps() {
   if (passed_a_milestone) detector_.note_milestone(context_.now);
   if (!stepped && !passed_a_milestone) return;
   progressed_at_ = context_.now;
-  ranks_working_ = waits_for_ranks_ = false;
+  ranks_working_ = waits_for_ranks_ = is_between_tasks_ = helpers_did_the_work_ = false;
+  viewer_.extras.in_training_loop.reset();
+  repetition_.clear();
+  leave_standstill();
+  forget_standstill(stepped);
   meter_.reset();
   reporter_.end();
 }
@@ -80,8 +86,9 @@ void StallMonitor::follow_steps() {
 void StallMonitor::talk_to_peers() {
   const double interval = poll_interval();
   const double recently = context_.now - interval - detector_.sample_interval();
+  const bool is_working = detector_.worked_at() >= recently && !helpers_did_the_work_;
   const PeerChannel::PeerUpdate update =
-      peers_.exchange(context_.now, {interval, detector_.worked_at() >= recently, waits_for_ranks_});
+      peers_.exchange(context_.now, {interval, is_working, waits_for_ranks_});
   ranks_working_ |= update.ranks_working;
   if (update.wants_attention) asked_until_ = context_.now + kAttentivePolls * interval;
   owes_answer_ |= update.request != 0;
@@ -129,12 +136,19 @@ void StallMonitor::locate(const StepLocation& training_thread, const ThreadView&
     sample.position = std::max(position_from(steps.armed_at),
                                iterates ? LoopPosition::kOuterLoop : LoopPosition::kUncertain);
   }
+  const bool may_take_tasks = !is_native && steps.taken > 0 && !is_in_script(thread) &&
+                              (context_.gauges.tree().size() > 1 || context_.identity.forked) &&
+                              task_of(thread, viewer_.loop_indexes()) == Task::kNone;
+  if (may_take_tasks && sample.position <= LoopPosition::kUncertain &&
+      (may_await_a_task(sample.wait) || (sample.wait == Wait::kLock && !has_user_frame(thread.stack))))
+    sample.position = LoopPosition::kBetweenTasks;
 }
 
 void StallMonitor::take_sample() {
   const std::shared_ptr<const StepLocation> training_thread = find_training_thread();
   const bool trains = training_thread->key != 0 || is_watched_without_steps();
   viewer_.awaits_sources();
+  const bool device_call_returned = viewer_.follow_device_calls(training_thread->tid);
   const auto thread = viewer_.view(*training_thread);
   if (!thread) return detector_.observe({.seconds = context_.now, .is_armed = false});
   if (training_thread->python.state != nullptr) {
@@ -154,21 +168,103 @@ void StallMonitor::take_sample() {
       .side_work = names_side_work(context_.steps.phase) || std::ranges::any_of(thread->stack, names_it),
       .on_gpu = setting.on_gpu && (!thread->stack.empty() || viewer_.accelerators().nccl),
       .is_rank = setting.is_rank,
+      .runs_ahead = context_.steps.source == "jax" && (setting.on_gpu || viewer_.accelerators().has_tpu),
       .is_armed = trains,
       .ranks_working = std::exchange(ranks_working_, false)};
   if (trains) locate(*training_thread, *thread, sample);
   if (could_stall(sample) || context_.now < asked_until_ || sample.wait == Wait::kRunning) {
-    meter_.measure(*training_thread, context_.gauges, sample);
+    meter_.measure(*training_thread, context_.gauges, viewer_.threads_held_by_device(), sample);
   } else {
     meter_.reset();
   }
+  sample.producing |= device_call_returned;
   // The parent of ranks would take their spinning for work.
   if (!trains && !setting.is_rank) sample.helpers_computing = sample.helpers_transferring = false;
+  helpers_did_the_work_ = is_watched_without_steps() && !sample.computing && !sample.producing &&
+                          (!setting.is_rank || !has_user_frame(thread->stack));
+  if (could_stall(sample) && training_thread->key != 0) {
+    repetition_.add(thread->stack);
+    const auto& stepped_at = context_.steps.stepped_at;
+    loop_ =
+        repetition_.find_loop(stepped_at ? viewer_.stack_of(*stepped_at) : Stack(), viewer_.loop_indexes());
+    sample.goes_round = loop_.has_value();
+  }
   detector_.observe(sample);
   reporter_.note_position(*thread);
+  if (sample.wait != Wait::kRunning || sample.computing)
+    is_between_tasks_ = sample.position == LoopPosition::kBetweenTasks;
+  if (context_.steps.stepped_at && sample.position != LoopPosition::kUncertain)
+    viewer_.extras.in_training_loop = sample.position == LoopPosition::kTrainingLoop && !sample.side_work;
+  follow_standstill(sample, *thread);
   waits_for_ranks_ = (setting.is_rank || is_for_ranks(sample.wait)) && could_stall(sample) &&
-                     detector_.worked_at() < context_.now && !detector_.stall();
+                     !is_between_tasks_ && detector_.worked_at() < context_.now && !detector_.stall();
   sample_due_ = context_.now + detector_.seconds_to_next_sample() - kHalfRound;
+}
+
+// A job may be ended before the patience runs out, so the run file is told early where it stands.
+void StallMonitor::follow_standstill(const ActivitySample& sample, const ThreadView& thread) {
+  if (!detector_.stands_still() && detector_.worked_at() >= context_.now) return leave_standstill();
+  const bool is_overdue = could_stall(sample) && !is_between_tasks_ && !is_watched_without_steps();
+  const bool is_of_interest =
+      is_overdue || (sample.is_rank && context_.steps.is_training() && !is_between_tasks_);
+  if (!detector_.stands_still() || !is_of_interest || standstill_stack_ == sample.stack_hash ||
+      context_.now < standstill_due_ || (sample.wait == Wait::kRunning && !sample.computing))
+    return;
+  standstill_stack_ = sample.stack_hash;
+  // A loop that polls is caught in several places.
+  standstill_due_ = context_.now + std::max(kStandstillInterval, (context_.now - progressed_at_) / 2);
+  record_standstill(thread, is_overdue);
+  collectives_.ask();
+  // Its last answer may be from when it was still on the move.
+  owes_answer_ |= peers_.has_fresh_request(context_.now);
+}
+
+void StallMonitor::record_standstill(const ThreadView& thread, bool is_overdue) {
+  context_.standstill = {viewer_.view_process({thread}),
+                         context_.steps.last_step_seconds.value_or(progressed_at_), is_overdue,
+                         context_.steps.world_size};
+  context_.standstill_has_changed = context_.wants_record = true;
+}
+
+void StallMonitor::leave_standstill() {
+  if (!std::exchange(standstill_stack_, std::nullopt)) return;
+  standstill_due_ = 0;
+  collectives_.discard();
+  viewer_.extras.collectives.clear();
+  left_standstill_at_ = context_.now;
+}
+
+// The record outlasts a moment's work, which may be only the job's way out.
+void StallMonitor::forget_standstill(bool has_stepped) {
+  if (!context_.standstill || standstill_stack_ ||
+      (!has_stepped && context_.now - left_standstill_at_ < kLongestExit))
+    return;
+  context_.standstill.reset();
+  context_.standstill_has_changed = true;
+}
+
+void StallMonitor::collect_collectives() {
+  auto logs = collectives_.collect(true);
+  if (!logs || !context_.standstill) return;
+  context_.standstill->view.collectives = viewer_.extras.collectives = std::move(*logs);
+  context_.standstill_has_changed = context_.wants_record = true;
+  owes_answer_ |= peers_.has_fresh_request(context_.now);
+}
+
+void StallMonitor::end_with_the_job(int exit_code) {
+  if (exit_code == 0) return reporter_.end();
+  // The hooks have left these on the way out, since a collective had not ended.
+  auto logs = collectives_.collect(false);
+  if (!logs) return;
+  viewer_.extras.collectives = std::move(*logs);
+  ThreadView thread;
+  for (const CollectiveLog& log : viewer_.extras.collectives) {
+    const CollectiveCall* call = log.call(log.unfinished);
+    if (call != nullptr && thread.stack.empty()) thread = {.wait = Wait::kCollective, .stack = call->stack};
+  }
+  if (thread.wait != Wait::kCollective) return;
+  context_.code.annotate(thread.stack);
+  record_standstill(thread, context_.standstill && context_.standstill->is_overdue);
 }
 
 bool StallMonitor::sample_is_due() const {
@@ -186,7 +282,7 @@ double StallMonitor::next_sample_at() const {
 }
 
 double StallMonitor::longest_pause() const {
-  if (is_wanted_by_peers() || StallReporter::is_near(detector_)) return 0;
+  if (is_wanted_by_peers() || collectives_.is_expected() || StallReporter::is_near(detector_)) return 0;
   return is_armed() ? std::min(poll_interval(), next_sample_at() - context_.now) : poll_interval();
 }
 
@@ -194,11 +290,15 @@ void StallMonitor::review() {
   if (!is_topmost_ && context_.settings.stall_after)
     is_topmost_ = !context_.identity.forked && !has_watched_ancestor();
   follow_steps();
+  viewer_.extras.computed_at = meter_.follow_cpu(context_.now, detector_.patience());
+  collect_collectives();
+  forget_standstill(false);
   talk_to_peers();
   if (sample_is_due()) take_sample();
   if (!detector_.stall()) reporter_.withdraw();
   if (StallReporter::is_near(detector_))
-    reporter_.prepare(detector_, *find_training_thread(), poll_interval());
+    reporter_.prepare(detector_, {*find_training_thread(), poll_interval(), is_between_tasks_,
+                                  collectives_.is_expected(), loop_});
 }
 
 }  // namespace memvigil

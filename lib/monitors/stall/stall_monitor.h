@@ -2,9 +2,11 @@
 
 #include <optional>
 
+#include "detect/repetition.h"
 #include "detect/stall_detector.h"
 #include "monitors/monitor.h"
 #include "monitors/stall/activity_meter.h"
+#include "monitors/stall/collective_reader.h"
 #include "monitors/stall/stall_reporter.h"
 #include "monitors/stall/thread_viewer.h"
 #include "peers/peer_channel.h"
@@ -15,11 +17,12 @@ namespace memvigil {
 // it samples nothing.
 class StallMonitor : public Monitor {
  public:
-  explicit StallMonitor(MonitorContext& context);
+  // `starter` is a queue that has the job's descriptors.
+  StallMonitor(MonitorContext& context, WorkQueue& starter);
 
   void review() override;
   // A job that exits well is no longer stalled.
-  void end_with_the_job() { reporter_.end(); }
+  void end_with_the_job(int exit_code);
   double poll_interval() const;
   // How long it can do without a review.
   double longest_pause() const;
@@ -37,6 +40,11 @@ class StallMonitor : public Monitor {
   void talk_to_peers();
   bool sample_is_due() const;
   void take_sample();
+  void follow_standstill(const ActivitySample& sample, const ThreadView& thread);
+  void record_standstill(const ThreadView& thread, bool is_overdue);
+  void leave_standstill();
+  void forget_standstill(bool has_stepped);
+  void collect_collectives();
   void locate(const StepLocation& training_thread, const ThreadView& thread, ActivitySample& sample);
   std::shared_ptr<const StepLocation> find_training_thread() const;
   bool is_watched_without_steps() const;
@@ -48,6 +56,8 @@ class StallMonitor : public Monitor {
   StallDetector detector_;
   ThreadViewer viewer_{context_};
   ActivityMeter meter_;
+  RepetitionFinder repetition_;
+  CollectiveReader collectives_;
   PeerChannel peers_{context_.peers};
   StallReporter reporter_{context_, viewer_, meter_, peers_};
 
@@ -63,6 +73,12 @@ class StallMonitor : public Monitor {
   bool ranks_working_ = false;
   bool waits_for_ranks_ = false;
   bool owes_answer_ = false;
+  bool is_between_tasks_ = false;
+  bool helpers_did_the_work_ = false;  // in a process that is no rank, and has taken no step
+  std::optional<Frame> loop_;
+  std::optional<uint64_t> standstill_stack_;
+  double standstill_due_ = 0;
+  double left_standstill_at_ = 0;
 };
 
 }  // namespace memvigil

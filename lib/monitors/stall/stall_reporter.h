@@ -20,8 +20,15 @@ class StallReporter {
 
   // Whether it is time to ask the others, so that their stacks are there when patience runs out.
   static bool is_near(const StallDetector& detector);
-  // Call every round from then on. The stall is raised once the answers are in, or late.
-  void prepare(const StallDetector& detector, const StepLocation& training_thread, double poll_interval);
+  struct Setting {
+    const StepLocation& training_thread;
+    double poll_interval = 0;
+    bool is_between_tasks = false;
+    bool awaits_collectives = false;
+    std::optional<Frame> loop;
+  };
+  // Call every round from then on. Once the answers are in, or late, the stall is raised or excused.
+  void prepare(StallDetector& detector, const Setting& setting);
   // Ends a stall of this process's own.
   void withdraw();
   void end();
@@ -33,8 +40,9 @@ class StallReporter {
 
  private:
   StallClues find_clues();
-  void raise(const StallDetector& detector, const StepLocation& training_thread,
-             PeerChannel::Answers answers);
+  bool excuse(StallDetector& detector, const Setting& setting, const StallScene& scene) const;
+  void raise(StallDetector& detector, const Setting& setting, PeerChannel::Answers answers);
+  void blame(const StallScene& scene, const Awaited& awaited);
   void record(Finding finding, bool is_own);
 
   MonitorContext& context_;
@@ -48,6 +56,7 @@ class StallReporter {
   std::string last_id_;
   ThreadView last_wait_;  // when it was last seen to wait
   double quiet_since_ = 0;
+  double excused_at_ = 0;
   std::optional<double> found_at_;
   bool has_fetched_ = false;
   bool is_left_to_others_ = false;

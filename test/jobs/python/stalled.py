@@ -117,13 +117,16 @@ def armed_only():
     threading.Event().wait()  # armed_only
 
 
-def spins_in_a_sync():
-    cuda = ctypes.CDLL(None)
-    cuda.cudaStreamSynchronize = cuda.pthread_spin_lock
-    held = ctypes.c_int()
-    cuda.pthread_spin_init(ctypes.byref(held), 0)
-    cuda.pthread_spin_lock(ctypes.byref(held))
-    train(lambda: cuda.cudaStreamSynchronize(ctypes.byref(held)))  # spins_in_a_sync
+def goes_round():
+    def hang():
+        position = 4
+        while True:  # goes_round
+            while position < 4:  # goes_round
+                position += 1
+            if len(sys.argv) > 5:  # goes_round
+                position = 0
+
+    train(hang)
 
 
 def between_epochs():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import sys
 import threading
 import weakref
@@ -201,6 +202,7 @@ def _hook_process_groups(c10d: Any) -> None:
     def on_default_group(group: Any) -> None:
         if type(group) is c10d.ProcessGroup:  # a subclass would answer in its own code
             library().set_rank(group.rank(), group.size())
+            importlib.import_module(".collectives", __package__).offer()  # few jobs need it
 
     for name in ("rendezvous", "_new_process_group_helper"):
         patch.before(c10d, name, _hook(lambda *_, **__: library().source_arm()))
