@@ -188,6 +188,8 @@ void DestroyContext::done(Tick began, cuda::Handle context) {
   LockedTracker()->devices.ledger().destroy_context(context, began);
 }
 
+Request RetainPrimary::request(cuda::Handle*, int ordinal) { return {domain_of_device(ordinal), 0, false}; }
+
 void RetainPrimary::done(Tick, cuda::Handle* context, int ordinal) {
   if (const auto domain = domain_of_device(ordinal)) {
     LockedTracker()->devices.ledger().name_primary_context(*domain, *context);

@@ -171,6 +171,7 @@ struct DestroyContext {
 };
 
 struct RetainPrimary {
+  static Request request(cuda::Handle*, int ordinal);  // for 0 bytes, since a context's size is not known
   static void done(Tick, cuda::Handle* context, int ordinal);
 };
 

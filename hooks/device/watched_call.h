@@ -42,7 +42,8 @@ void end_call(Layer layer, cuda::Result result, Arguments... arguments) {
   CallsUnderWay& calls = calls_under_way;
   if (--calls.depth[static_cast<int>(layer)] > 0) return;
   if (result == cuda::kSuccess || CountsOnFailure<Call>) {
-    if (AllocatingCall<Call> && std::exchange(calls.entered, true) && layer == Layer::kRuntime) return;
+    constexpr bool kIsEntered = AllocatingCall<Call> && !std::is_same_v<Call, RetainPrimary>;
+    if (kIsEntered && std::exchange(calls.entered, true) && layer == Layer::kRuntime) return;
     watch_devices([&] { Call::done(calls.began[static_cast<int>(layer)], arguments...); });
   } else if constexpr (AllocatingCall<Call>) {
     if (result != cuda::kOutOfMemory || calls.announced || !calls.outermost(layer)) return;

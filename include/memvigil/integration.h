@@ -65,12 +65,8 @@ MEMVIGIL_API int memvigil_set_model(const char* domain, int64_t weights, int64_t
                                     int64_t optimizer_state, int64_t optimizer_state_present,
                                     const char* optimizer);
 
-/* Tells of a forward pass that is under way: the shape of its input with the batch first, how many layers
- * the model has (0 if unknown), whether it keeps activations for a backward pass, whether it is for training,
- * and what the model's eval mode means: 0 nothing, 1 an evaluation, 2 that it is on at a line that has
- * trained. */
-MEMVIGIL_API void memvigil_note_forward(const int64_t* inputs, size_t dimensions, int layers, int keeps_graph,
-                                        int trains, int eval_mode);
+/* Tells of a forward pass that is under way, as the "pass" of a peak in a run file. */
+MEMVIGIL_API void memvigil_note_forward(const char* json);
 
 /* For memvigil's own Python package, on a thread that holds the GIL: a new reference to the module through
  * which it hooks and searches. NULL, with no exception set, if this interpreter cannot be read. */

@@ -239,14 +239,11 @@ int memvigil_set_model(const char* domain, int64_t weights, int64_t gradients, i
   return 0;
 }
 
-void memvigil_note_forward(const int64_t* inputs, size_t dimensions, int layers, int keeps_graph, int trains,
-                           int eval_mode) {
-  constexpr size_t kMostDimensions = 8;
+void memvigil_note_forward(const char* json) {
   guarded([&] {
-    const Shape shape(inputs, inputs + (inputs == nullptr ? 0 : std::min(dimensions, kMostDimensions)));
-    const auto mode = static_cast<EvalMode>(std::clamp<int>(eval_mode, 0, kEvalModeNames.size() - 1));
-    LockedTracker()->sites.peaks().see_pass({shape, layers, keeps_graph != 0, trains != 0, mode});
-    if (trains != 0) begin_watching();
+    const auto pass = Json::parse(json).get<ForwardPass>();
+    LockedTracker()->sites.see_pass(pass);
+    if (pass.trains) begin_watching();
   });
 }
 

@@ -5,6 +5,7 @@
 
 #include "alert/names.h"
 #include "alert/ranks.h"
+#include "alert/thread_words.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -61,11 +62,30 @@ bool add_leavers(const std::vector<Camp>& camps, Finding& finding) {
   const auto inside = std::ranges::find_if(camps, is_inside);
   if (left == camps.end() || inside == camps.end()) return false;
   finding.notes.push_back(
-      {"loop",
-       cat(describe_ranks(left->ranks), left->ranks.size() > 1 ? " are" : " is",
-           " outside the training loop, after step ", left->view->steps, "; ", describe_ranks(inside->ranks),
-           inside->ranks.size() > 1 ? " are" : " is", " inside it, after step ", inside->view->steps)});
+      {"loop", cat(describe_ranks(left->ranks), left->ranks.size() > 1 ? " are" : " is",
+                   " outside the training loop, and ", describe_ranks(inside->ranks), " inside it")});
   return true;
+}
+
+// Whether any camp is there because of an exception.
+bool add_exceptions(const std::vector<Camp>& camps, Finding& finding) {
+  const auto handling = [](const Camp& camp) { return camp.view->threads.front().handling; };
+  const auto camp = std::ranges::find_if(camps, [&](const Camp& one) { return !handling(one).empty(); });
+  if (camp == camps.end() || std::ranges::count(camps, handling(*camp), handling) == std::ssize(camps))
+    return false;
+  finding.notes.push_back(
+      {"cause", cat("rank ", camp->view->rank.value_or(0), " makes its call while it handles ",
+                    printable(handling(*camp)), ", which the others have not met")});
+  return true;
+}
+
+void add_those_behind(const std::vector<const ProcessView*>& behind, Finding& finding) {
+  if (behind.empty()) return;
+  std::set<int> ranks;
+  for (const ProcessView* view : behind) ranks.insert(view->rank.value_or(0));
+  finding.notes.push_back(
+      {"call", cat(describe_ranks(ranks), ": none yet; ", ranks.size() > 1 ? "the first" : "it", " is ",
+                   describe_whereabouts(behind.front()->threads.front()))});
 }
 
 }  // namespace
@@ -82,7 +102,15 @@ std::string describe_disagreement(const Disagreement& disagreement) {
 
 void add_disagreement(const Disagreement& disagreement, Finding& finding, StallEvidence& evidence) {
   const std::vector<Camp>& camps = disagreement.camps;
-  if (!camps.front().call().stack.empty()) finding.stack = camps.front().call().stack;
+  if (!camps.front().call().stack.empty()) {
+    finding.stack = camps.front().call().stack;
+    std::set<int> there;
+    for (const Camp& camp : camps) {
+      if (blame_of(camp.call().stack) == blame_of(finding.stack))
+        there.insert(camp.ranks.begin(), camp.ranks.end());
+    }
+    finding.ranks_at_line = describe_ranks(there);
+  }
   Stack tests;
   Stack exits;
   for (const Camp& camp : std::span(camps).first(std::min(camps.size(), kMostCamps))) {
@@ -95,10 +123,12 @@ void add_disagreement(const Disagreement& disagreement, Finding& finding, StallE
   }
   if (camps.size() > kMostCamps)
     finding.notes.push_back({"", cat("and ", camps.size() - kMostCamps, " more")});
+  add_those_behind(disagreement.behind, finding);
   const Camp& fewest =
       *std::ranges::min_element(camps, {}, [](const Camp& camp) { return camp.ranks.size(); });
-  if (camps.size() == 2 && camps[0].ranks.size() != camps[1].ranks.size())
+  if (camps.size() == 2 && disagreement.behind.empty() && camps[0].ranks.size() != camps[1].ranks.size())
     finding.notes.push_back({"odd", describe_ranks(fewest.ranks)});
+  if (add_exceptions(camps, finding)) return;
   evidence.ranks_disagree = true;
   if (disagreement.over == Disagreement::Over::kSize) {
     // One line of the user's may stand for many calls, as a backward pass does for its buckets.
@@ -112,7 +142,7 @@ void add_disagreement(const Disagreement& disagreement, Finding& finding, StallE
   const bool some_have_left = add_leavers(camps, finding);
   const bool are_in_step = std::ranges::all_of(
       camps, [&](const Camp& camp) { return camp.view->steps == camps.front().view->steps; });
-  if (!exits.empty() || !are_in_step) return;
+  if (!exits.empty() || !are_in_step || disagreement.may_be_order) return;
   evidence.batches_differ = some_have_left && tests.empty();
   if (!some_have_left && tests.size() <= kMostTests) evidence.tests = std::move(tests);
 }

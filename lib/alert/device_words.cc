@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "alert/cures/device_cures.h"
+#include "alert/names.h"
 #include "alert/request_words.h"
 #include "alert/wording.h"
 #include "base/text.h"
@@ -14,7 +15,7 @@ namespace {
 std::string amount(int64_t bytes) { return format_bytes(static_cast<double>(bytes)); }
 
 std::string describe_neighbours(const DeviceShortage& shortage, int64_t others) {
-  if (!shortage.usage.context) {
+  if (!shortage.usage.context && !shortage.usage.neighbour) {
     return cat("probably a neighbour: about ", amount(others), " of the GPU is not this process's");
   }
   std::string text = cat("a neighbour: other processes hold ", amount(others), " of the GPU");
@@ -42,7 +43,7 @@ std::string describe_siblings(const std::vector<DeviceSibling>& siblings) {
 
 DeviceEvidence evidence_of(const DeviceShortage& shortage, const ShortageVerdict& verdict) {
   DeviceEvidence evidence{verdict.cause, shortage.allocator == "PyTorch" ? kCudaAllocatorSetting : "",
-                          shortage.usage.context.has_value()};
+                          shortage.usage.context || shortage.usage.neighbour};
   if (verdict.cause != ShortageCause::kSibling) return evidence;
   const DeviceSibling& idlest = *std::ranges::max_element(shortage.siblings, {}, &DeviceSibling::releasable);
   // More requests will follow this one, so the cache must be most of what that process has.
@@ -74,6 +75,9 @@ std::string describe_cause(const DeviceShortage& shortage, const ShortageVerdict
     case ShortageCause::kHostMemory:
       return cat("host memory: this GPU shares the machine's RAM, and the process has ",
                  amount(shortage.usage.host), " of it on the host");
+    case ShortageCause::kContext:
+      return cat("the CUDA context has grown to ", amount(shortage.usage.context.value_or(0)),
+                 ": it holds loaded kernels, graphs, streams and libraries' handles");
     case ShortageCause::kNeighbour:
       return describe_neighbours(shortage, verdict.others);
     case ShortageCause::kSibling:
@@ -94,6 +98,7 @@ std::string describe_usage(const DeviceShortage& shortage) {
   };
   add(usage.idle() - usage.private_pools, "cached");
   add(usage.private_pools, "in private pools");
+  if (usage.context > shortage.capacity / 100) add(*usage.context, "in the context");
   add(usage.managed, "managed");
   add(usage.host, "on the host");
   if (shortage.free) text += cat(", ", amount(*shortage.free), " free");
@@ -105,6 +110,8 @@ std::string describe_usage(const DeviceShortage& shortage) {
 void word_shortage(Finding& finding, const Limit& limit, const DeviceShortage& shortage,
                    const ShortageVerdict& verdict, const std::vector<Site>& sites) {
   finding.kind == Kind::kOversized ? word_oversized(finding, limit) : word_failed(finding, std::nullopt);
+  if (shortage.is_for_context)
+    finding.message = cat("a CUDA context could not be made for want of ", describe_domain(finding.domain));
   if (limit.bytes > 0) {
     finding.notes.push_back({"cause", describe_cause(shortage, verdict)});
     finding.notes.push_back({"usage", describe_usage(shortage)});

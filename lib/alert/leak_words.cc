@@ -31,6 +31,9 @@ std::string explain_device_growth(const Finding& finding) {
     return "live bytes are flat, but more and more cache is stranded between tensors; the line is a guess, "
            "as the last to need more";
   }
+  if (finding.leak_class == LeakClass::kContext)
+    return "it is the CUDA context that grows, as it does with each new kernel, graph, stream or library "
+           "handle";
   const auto entry = std::ranges::find_if(
       finding.stack, [](const Frame& frame) { return frame.function.starts_with("Java_"); });
   if (entry == finding.stack.end()) return "";
@@ -80,6 +83,7 @@ std::string explain_growth(const Finding& finding, const LeakCircumstances& circ
     case LeakClass::kCache:
       return "new code is compiled and cached again and again";
     case LeakClass::kDoesNotFit:
+    case LeakClass::kContext:
       break;
   }
   return "";

@@ -39,6 +39,8 @@ std::string describe_peak_moment(const Peak& peak) {
   const auto join = [&](std::string_view what, std::string_view link) {
     return cat(what, step.empty() ? "" : link, step);
   };
+  if (peak.phase == kForwardPhase && peak.refused && peak.refused->role == kLogits)
+    return join("in the head or the loss", " of ");
   if (peak.phase == kForwardPhase || peak.phase == kBackwardPhase)
     return join(cat("in the ", peak.phase, " pass"), " of ");
   if (peak.phase == kOptimizerPhase) return join("in the optimizer", " at ");
@@ -65,18 +67,41 @@ void add_parts_and_cure(Finding& finding, const Peak& peak) {
       finding.notes.push_back(
           {std::exchange(label, ""), cat(size_text(part.bytes), ' ', describe_part(peak, part))});
   }
+  if (peak.refused && peak.refused->bytes >= peak.bytes / 100)
+    finding.notes.push_back(
+        {std::exchange(label, ""), cat(size_text(peak.refused->bytes), ' ', describe_refused(peak))});
   if (const std::string more = describe_still_to_come(peak); !more.empty())
     finding.notes.push_back({label, cat("and still to come, ", more)});
-  const int64_t refused = finding.kind == Kind::kAllocFailed ? static_cast<int64_t>(finding.bytes) : 0;
-  prescribe(finding, peak_cures(), PeakEvidence{peak, refused, finding.stack});
+  const bool is_fused =
+      peak.attention_is_fused || std::ranges::any_of(finding.stack, [](const Frame& frame) {
+        return frame.language == Language::kNative && contains(frame.function, "scaled_dot_product");
+      });
+  Peak judged = peak;
+  judged.attention_is_fused = is_fused;
+  prescribe(finding, peak_cures(),
+            PeakEvidence{judged, finding.stack, judged.need ? cheapest_plan(judged) : std::nullopt});
 }
 
 }  // namespace
 
 std::string_view describe_role(MemoryRole role) {
   constexpr std::array<std::string_view, kRoleNames.size()> kWords{
-      "weights", "gradients",         "optimizer state", "activations", "gathered outputs",
-      "data",    "checkpoint copies", "caches",          "libraries",   "other"};
+      "weights",
+      "gradients",
+      "optimizer state",
+      "activations",
+      "gathered outputs",
+      "data",
+      "checkpoint copies",
+      "caches",
+      "libraries",
+      "logits",
+      "attention scores",
+      "KV cache",
+      "activations of earlier passes, which await a backward pass",
+      "weights of a second model",
+      "weights that FSDP has gathered, and its buffers",
+      "other"};
   return kWords[static_cast<size_t>(role)];
 }
 
@@ -95,6 +120,16 @@ std::string describe_room_for_batch(const Peak& peak) {
 std::string describe_part(const Peak& peak, const PeakPart& part) {
   const auto blame = blame_of(part.stack);
   std::string text(part.role == kOptimizer ? describe_optimizer_state(peak) : describe_role(part.role));
+  if (peak.pass && peak.pass->has_tokens && peak.pass->inputs.size() > 1) {
+    const int64_t length = peak.pass->inputs[1];
+    if (part.role == kLogits)
+      text += cat(": ", format_count(peak.pass->inputs[0] * length), " tokens × ",
+                  format_count(peak.pass->model.vocabulary), " words");
+    if (part.role == kAttentionScores)
+      text += cat(": ", describe_shape({length, length}), " for each head and row");
+  }
+  if (!part.type.empty()) text += cat(contains(text, ":") ? ", in " : " in ", printable(part.type));
+  if (part.role == kActivations && peak.pass && peak.pass->recomputes) text += ", with checkpointing on";
   if (part.role == kOther)
     text = blame                ? cat("from ", describe_frame(*blame))
            : part.owner.empty() ? "other, such as the allocator's free memory"
@@ -112,6 +147,16 @@ std::string describe_part(const Peak& peak, const PeakPart& part) {
   return part.owner.empty() ? text : cat(text, ", in a ", printable(part.owner));
 }
 
+std::string describe_refused(const Peak& peak) {
+  const PeakPart& part = *peak.refused;
+  if (part.role == kOther) return "more were asked for";
+  const bool is_listed = peak.bytes_of(part.role) >= peak.bytes / 100;
+  const std::string what =
+      is_listed ? cat(describe_role(part.role), part.type.empty() ? "" : " in ", printable(part.type))
+                : describe_part(peak, part);
+  return cat("more were asked for, for ", part.role == kOptimizer ? "the optimizer" : what);
+}
+
 void blame_largest_part(Finding& finding, const Peak& peak) {
   const auto part = std::ranges::find_if(peak.parts, [](const PeakPart& one) { return !one.stack.empty(); });
   if (part != peak.parts.end()) finding.stack = part->stack;
@@ -124,7 +169,7 @@ void word_does_not_fit(Finding& finding, const Peak& peak) {
   // These would tell the same less well.
   bool is_replaced = false;
   std::erase_if(finding.notes, [&](const Note& note) {
-    if (!note.label.empty()) is_replaced = starts_with_any(note.label, {"cause", "live", "peak"});
+    if (!note.label.empty()) is_replaced = starts_with_any(note.label, {"cause", "live", "peak", "size"});
     return is_replaced;
   });
   std::string cause = "the job does not fit";

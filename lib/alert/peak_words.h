@@ -19,6 +19,9 @@ std::string describe_room_for_batch(const Peak& peak);
 // What follows a part's size: "activations, most in Linear (1.2 GiB)", "data at train.py:17".
 std::string describe_part(const Peak& peak, const PeakPart& part);
 
+// Likewise, for the request that failed.
+std::string describe_refused(const Peak& peak);
+
 void blame_largest_part(Finding& finding, const Peak& peak);
 
 // Makes it a finding of the class does_not_fit, with the peak's parts and a cure.

@@ -15,6 +15,7 @@
 #include "alert/wording.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "detect/wait_reason.h"
 
 namespace memvigil {
 namespace {
@@ -23,23 +24,24 @@ constexpr size_t kMostAwaited = 4;
 constexpr size_t kMostGroups = 32;
 constexpr size_t kMostFrames = 48;
 
-std::string stall_state(const StallAccount& account, Wait wait) {
+std::string stall_state(const StallAccount& account, const ThreadView& thread) {
+  const std::string wait = describe_wait(thread.wait, thread.stack);
   switch (account.stall.activity) {
     case Activity::kThrashing:
       return cat("thrashing, with ", format_count(std::llround(account.clues.major_faults_per_second)),
                  " page faults a second that go to disk");
     case Activity::kWorking:
-      return wait == Wait::kRunning ? "busy all along, so perhaps in an endless loop"
-                                    : cat(describe_wait(wait), " while others are busy");
+      return thread.wait == Wait::kRunning ? "busy all along, so perhaps in an endless loop"
+                                           : cat(wait, " while others are busy");
     case Activity::kLooping:
       return "busy, going round the same lines";
     case Activity::kSpinning:
-      return may_spin(wait) ? cat("spinning, ", describe_wait(wait))
-                            : "spinning in one call, which probably waits for the device";
+      return may_spin(thread.wait) ? cat("spinning, ", wait)
+                                   : "spinning in one call, which probably waits for the device";
     case Activity::kIdle:
       break;
   }
-  return cat("idle, ", describe_wait(wait));
+  return cat("idle, ", wait);
 }
 
 std::string describe_step_time(double seconds) {
@@ -59,11 +61,6 @@ std::string stall_message(const StallAccount& account, const ProcessView& own, c
   return cat(account.has_stepped ? cat("no step for ", quiet, " since step ", own.steps, usual)
                                  : cat("no first step after ", quiet),
              ": ", state);
-}
-
-std::string whereabouts(const ThreadView& thread) {
-  const auto place = blame_of(thread.stack);
-  return cat(describe_wait(thread.wait), place ? cat(" at ", describe_frame(*place)) : "");
 }
 
 std::string describe_child(const Descendant& child) { return cat("pid ", child.pid, " (", child.name, ')'); }
@@ -98,23 +95,35 @@ class StallNotes {
   Finding& finding_;
 };
 
-void add_awaited_ranks(const Awaited& awaited, StallNotes& notes) {
+void add_awaited_ranks(const ThreadView& own, const Awaited& awaited, StallNotes& notes) {
   if (awaited.shortfall) notes.add("call", describe_shortfall(*awaited.shortfall));
   std::map<std::string, std::set<int>> by_place;
   for (const ProcessView* other : awaited.absent_ranks) {
-    by_place[cat(whereabouts(other->threads.front()), ", after step ", other->steps)].insert(*other->rank);
-    notes.evidence.ranks_disagree |= is_for_ranks(other->threads.front().wait);
+    by_place[cat(describe_whereabouts(other->threads.front()), ", after step ", other->steps)].insert(
+        *other->rank);
+    const ThreadView& thread = other->threads.front();
+    notes.evidence.ranks_disagree |= is_for_ranks(thread.wait) && thread.handling.empty() &&
+                                     own.handling.empty() && !is_point_to_point(thread.stack) &&
+                                     !is_point_to_point(own.stack);
   }
   notes.add_waits(std::vector(by_place.begin(), by_place.end()), [](const auto& entry) {
     return cat("for ", describe_ranks(entry.second), ", not in this call but ", entry.first);
   });
+  const auto bereaved = std::ranges::find_if(
+      awaited.absent_ranks, [](const ProcessView* rank) { return !rank->dead_children.empty(); });
+  if (bereaved != awaited.absent_ranks.end()) {
+    notes.add_waits((*bereaved)->dead_children, [&](const Descendant& child) {
+      return cat("and rank ", (*bereaved)->rank.value_or(0), " probably for ", describe_child(child),
+                 ", which ", describe_death(child));
+    });
+  }
   if (!awaited.silent_ranks.empty()) {
     notes.add("waits", cat("perhaps for ", describe_ranks(awaited.silent_ranks),
                            ", from which no answer came: gone, stopped, or using another run directory"));
   }
   if (awaited.first_waiting != nullptr) {
     notes.add("holds", cat("up ", describe_ranks(awaited.waiting_ranks), ", ",
-                           whereabouts(awaited.first_waiting->threads.front())));
+                           describe_whereabouts(awaited.first_waiting->threads.front())));
   }
 }
 
@@ -127,7 +136,7 @@ void add_awaited_children(const Awaited& awaited, Wait wait, StallNotes& notes) 
     return cat(likely, describe_child(*child), ", which is stopped");
   });
   notes.add_waits(awaited.tasks, [&](const TaskView& task) {
-    return cat(likely, describe_view(*task.process), ", ", whereabouts(*task.thread));
+    return cat(likely, describe_view(*task.process), ", ", describe_whereabouts(*task.thread));
   });
   if ((wait != Wait::kJoin && wait != Wait::kPipe && wait != Wait::kPoll) || !awaited.tasks.empty()) return;
   notes.add_waits(awaited.other_children, [](const Descendant* child) {
@@ -146,7 +155,7 @@ void add_lock_holders(const ProcessView& own, StallNotes& notes) {
     if (holder == own.threads.end())
       return notes.add("waits", cat(who, " a mutex of thread ", tid, ", which is not in this process"));
     if (seen.contains(tid)) return notes.add("waits", cat(who, " a mutex of thread ", tid, ": a deadlock"));
-    notes.add("waits", cat(who, " a mutex of thread ", tid, ", ", whereabouts(*holder)));
+    notes.add("waits", cat(who, " a mutex of thread ", tid, ", ", describe_whereabouts(*holder)));
     thread = &*holder;
   }
 }
@@ -238,9 +247,9 @@ void word_still_job(const StallAccount& account, const StallScene& scene, const 
   finding.incident = incident_at(*first.process, *first.thread);
   StallNotes notes(finding);
   notes.add("from", cat("the script, in ", describe_view(*account.script), ", is ",
-                        whereabouts(account.script->threads.front())));
+                        describe_whereabouts(account.script->threads.front())));
   notes.add_waits(std::vector(awaited.tasks.begin() + 1, awaited.tasks.end()), [](const TaskView& task) {
-    return cat("inside a task too: ", describe_view(*task.process), ", ", whereabouts(*task.thread));
+    return cat("inside a task too: ", describe_view(*task.process), ", ", describe_whereabouts(*task.thread));
   });
   if (is_stranded_by_fork(*first.process)) add_harm_of_fork(*first.process, notes);
   notes.prescribe_cure();
@@ -248,8 +257,8 @@ void word_still_job(const StallAccount& account, const StallScene& scene, const 
   std::erase_if(finding.threads, [](const ThreadGroup& group) { return group.stack.empty(); });
 }
 
-void add_ranks(const Awaited& awaited, Finding& finding, StallNotes& notes) {
-  if (!awaited.disagreement) return add_awaited_ranks(awaited, notes);
+void add_ranks(const StallScene& scene, const Awaited& awaited, Finding& finding, StallNotes& notes) {
+  if (!awaited.disagreement) return add_awaited_ranks(scene.own.threads.front(), awaited, notes);
   add_disagreement(*awaited.disagreement, finding, notes.evidence);
   finding.blame = blame_of(finding.stack);
 }
@@ -263,7 +272,7 @@ void word_stall(const StallAccount& account, const StallScene& scene, const Awai
   place_finding(training_thread, finding);
   finding.message = stall_message(account, scene.own,
                                   awaited.disagreement ? describe_disagreement(*awaited.disagreement)
-                                                       : stall_state(account, training_thread.wait));
+                                                       : stall_state(account, training_thread));
   std::set<int> absent;
   for (const ProcessView* rank : awaited.absent_ranks) absent.insert(rank->rank.value_or(0));
   if (!absent.empty() && !awaited.disagreement)
@@ -272,7 +281,7 @@ void word_stall(const StallAccount& account, const StallScene& scene, const Awai
 
   StallNotes notes(finding);
   if (account.loop) notes.add("loop", cat("at ", describe_frame(*account.loop), ": ", account.loop->source));
-  add_ranks(awaited, finding, notes);
+  add_ranks(scene, awaited, finding, notes);
   add_awaited_children(awaited, training_thread.wait, notes);
   add_lock_holders(scene.own, notes);
   if (awaited.is_alone)
@@ -294,7 +303,7 @@ void word_failed_collective(const StallScene& scene, const Awaited& awaited, Fin
           ", and the job failed ",
           scene.own.steps > 0 ? cat("after step ", scene.own.steps) : "before its first step");
   StallNotes notes(finding);
-  add_ranks(awaited, finding, notes);
+  add_ranks(scene, awaited, finding, notes);
   notes.prescribe_cure();
 }
 

@@ -8,6 +8,7 @@
 #include "alert/ranks.h"
 #include "base/text.h"
 #include "detect/loop_position.h"
+#include "detect/wait_reason.h"
 
 namespace memvigil {
 namespace {
@@ -39,13 +40,15 @@ std::string describe_processes(const std::vector<GroupMember>& members) {
   std::set<const ProcessView*> processes;
   std::set<int> ranks;
   size_t workers = 0;
+  bool has_helpers = false;
   for (const auto& [process, thread] : members) {
     if (!processes.insert(process).second) continue;
     if (process->rank) ranks.insert(*process->rank);
     workers += process->role == ProcessRole::kLoaderWorker ? 1 : 0;
+    has_helpers |= !process->label.empty();
   }
   if (processes.size() == 1) return describe_view(*members.front().process);
-  if (workers == 0 && ranks.size() == processes.size()) return describe_ranks(ranks);
+  if (workers == 0 && !has_helpers && ranks.size() == processes.size()) return describe_ranks(ranks);
   return cat(processes.size(), workers == processes.size() ? " loader workers" : " processes",
              ranks.empty() ? cat(" (pid ", members.front().process->pid, " and others)")
                            : cat(" of ", describe_ranks(ranks)));
@@ -81,6 +84,17 @@ std::vector<std::string> leading_frames(const Stack& stack) {
 }  // namespace
 
 std::string_view describe_wait(Wait wait) { return kWaitWords[static_cast<size_t>(wait)]; }
+
+std::string describe_wait(Wait wait, const Stack& stack) {
+  return std::string(wait == Wait::kCollective && is_point_to_point(stack) ? "in a send or a receive"
+                                                                           : describe_wait(wait));
+}
+
+std::string describe_whereabouts(const ThreadView& thread) {
+  const auto place = blame_of(thread.stack);
+  return cat(describe_wait(thread.wait, thread.stack), place ? cat(" at ", describe_frame(*place)) : "",
+             thread.handling.empty() ? "" : ", while it handles ", printable(thread.handling));
+}
 
 std::string describe_view(const ProcessView& process) {
   const std::string rank = process.rank ? cat("rank ", *process.rank) : "";
@@ -132,11 +146,12 @@ std::vector<Note> summarize_threads(const std::vector<ThreadGroup>& groups, cons
   int64_t with_frames = 0;
   for (const ThreadGroup& group : groups) {
     if (!shown.empty() && std::ranges::equal(group.stack, shown, is_same_place)) {
-      notes.push_back({"also", cat(group.who, ": ", describe_wait(group.wait), ", at the same place")});
+      notes.push_back(
+          {"also", cat(group.who, ": ", describe_wait(group.wait, group.stack), ", at the same place")});
       continue;
     }
     if (group.stack.empty() || ++with_frames > kShownGroups) continue;
-    notes.push_back({"also", cat(group.who, ": ", describe_wait(group.wait))});
+    notes.push_back({"also", cat(group.who, ": ", describe_wait(group.wait, group.stack))});
     for (const std::string& line : leading_frames(group.stack)) notes.push_back({"", cat("  ", line)});
   }
   if (with_frames > kShownGroups)

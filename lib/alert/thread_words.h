@@ -11,6 +11,9 @@ namespace memvigil {
 
 // "waiting for a lock", "asleep"
 std::string_view describe_wait(Wait wait);
+std::string describe_wait(Wait wait, const Stack& stack);
+// "asleep at train.py:28 in train"
+std::string describe_whereabouts(const ThreadView& thread);
 
 // "rank 1 (pid 4712)", "loader worker 0 (pid 4713)", "pid 4714"
 std::string describe_view(const ProcessView& process);

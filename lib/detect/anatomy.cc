@@ -69,6 +69,9 @@ Division divide_peak(Domain domain, int64_t total, const RoleBytes& sampled, con
   claim_missing(division, kWeights, model.weights, phase);
   claim_missing(division, kOptimizer, model.optimizer_present, phase);
   before -= unsampled - division.unexplained;  // a model that no sample shows was there before
+  // Weights that are well beyond the model's are another's.
+  if (domain.is_device() && model.weights > 0 && roles[kWeights] > model.weights + model.weights / 3)
+    move_bytes(roles[kWeights], roles[kSecondModel], roles[kWeights] - model.weights);
   // The backward pass also makes the gradients of activations.
   const int64_t most_gradients = model.gradients > 0 ? model.gradients : model.weights;
   if (most_gradients > 0 && is_in_pass(phase))
@@ -101,11 +104,11 @@ std::optional<StepCost> cost_of_step(const Peak& peak, const Division& division,
     if (peak.phase != kOptimizerPhase || first.batch == 0) return std::nullopt;
     const int64_t temporaries = std::max<int64_t>(roles[kOptimizer] - model.optimizer, 0);
     return StepCost{first.batch, scaled(first.activations, slack),
-                    peak.bytes - roles[kActivations] - temporaries};
+                    peak.bytes - peak.bytes_of_batch() - temporaries};
   }
   // Early in a backward pass, its gradients are those of activations.
   const int64_t passing = peak.phase == kBackwardPhase && peak.gradients_to_come > 0 ? roles[kGradients] : 0;
-  const int64_t varying = roles[kActivations] + passing;
+  const int64_t varying = peak.bytes_of_batch() + passing;
   // The allocator's slack goes with what comes and goes, up to as much again.
   const int64_t batch_bytes = varying + std::min(division.unexplained, varying);
   return StepCost{peak.pass->inputs[0], batch_bytes, peak.bytes - batch_bytes + to_come + passing};

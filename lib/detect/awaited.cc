@@ -123,6 +123,28 @@ bool is_same_stack(const Stack& one, const Stack& other) {
   return std::ranges::equal(one, other, is_same_place);
 }
 
+bool may_await_a_child(Wait wait) {
+  return !may_spin(wait) && wait != Wait::kRunning && wait != Wait::kLock && wait != Wait::kDisk;
+}
+
+std::vector<Descendant> dead_among(std::vector<Descendant> children) {
+  std::erase_if(children,
+                [](const Descendant& child) { return child.state != 'Z' || child.wait_status == 0; });
+  return children;
+}
+
+void label_helpers(StallScene& scene) {
+  for (ProcessView& view : scene.others) {
+    const auto is_its_rank = [&](const ProcessView& parent) {
+      return parent.pid == view.ppid && parent.host == view.host && parent.rank == view.rank &&
+             (parent.steps > 0 || !parent.collectives.empty() || parent.in_training_loop);
+    };
+    if (view.rank && view.label.empty() && view.steps == 0 &&
+        (is_its_rank(scene.own) || std::ranges::any_of(scene.others, is_its_rank)))
+      view.label = "a child";
+  }
+}
+
 bool has_training_child(const StallScene& scene) {
   return std::ranges::any_of(scene.others, [&](const ProcessView& other) {
     const bool trains = other.steps > 0 || (other.rank && !scene.own.rank);
@@ -149,8 +171,7 @@ Awaited find_awaited(const StallScene& scene) {
   Awaited awaited;
   const Wait wait = training_thread_of(scene.own).wait;
   if (scene.own.rank) find_ranks(scene, awaited);
-  if (!may_spin(wait) && wait != Wait::kRunning && wait != Wait::kLock && wait != Wait::kDisk)
-    find_children(scene, awaited);
+  if (may_await_a_child(wait)) find_children(scene, awaited);
   // Another process may wake it, if the job has any.
   const bool has_others = !scene.others.empty();
   const bool has_live_child =

@@ -42,4 +42,10 @@ bool is_stranded_by_fork(const ProcessView& process);
 
 bool is_same_stack(const Stack& one, const Stack& other);
 
+bool may_await_a_child(Wait wait);
+// Those that have failed, and are not yet reaped.
+std::vector<Descendant> dead_among(std::vector<Descendant> children);
+// A rank's children inherit its RANK, and would pass for it.
+void label_helpers(StallScene& scene);
+
 }  // namespace memvigil

@@ -18,16 +18,24 @@ DeviceUsage with_sharing(DeviceUsage usage, const DeviceReading& reading, int64_
   // The driver's pools may have shrunk since they were last asked.
   const int64_t surely_held = usage.held() - usage.driver_pools;
   auto own = std::ranges::find(users, pid, &DeviceUser::pid);
-  if (own == users.end()) own = entry_for(usage.held());
-  if (own == users.end()) own = entry_for(surely_held);
+  // Once found it is kept, however its context grows.
+  if (own == users.end())
+    own = std::ranges::find_if(users, [&](const DeviceUser& user) {
+      return user.pid == usage.listed_pid && user.bytes >= surely_held;
+    });
+  // A process that holds nothing may have no context, and so no entry.
+  if (own == users.end() && usage.held() > 0) own = entry_for(usage.held());
+  if (own == users.end() && usage.held() > 0) own = entry_for(surely_held);
   int64_t listed = 0;
   if (own != users.end()) {
     usage.driver_pools = std::clamp<int64_t>(own->bytes - surely_held, 0, usage.driver_pools);
     usage.context = std::max<int64_t>(own->bytes - usage.held(), 0);
+    usage.listed_pid = own->pid;
     users.erase(own);
     for (const DeviceUser& user : users) listed += user.bytes;
     if (listed > 0) usage.neighbour = users.back();
   }
+  if (!usage.context && usage.held() == 0 && !users.empty()) usage.neighbour = users.back();
   // The driver sets a part aside, which NVML counts as used and CUDA leaves out of the capacity.
   const int64_t taken = std::min(capacity, reading.total_bytes) - reading.free_bytes;
   // Resident managed memory is in the device's total, and in no process's entry.

@@ -41,10 +41,12 @@ ShortageVerdict judge_shortage(const DeviceShortage& shortage) {
   int64_t of_siblings = 0;
   for (const DeviceSibling& sibling : shortage.siblings) of_siblings += sibling.held;
   // Room for this one request does not let a pass finish.
-  const std::array<Suspect, 6> suspects{
+  const std::array<Suspect, 7> suspects{
       {{ShortageCause::kLeak, shortage.grown, shortage.capacity / 20},
        {of_siblings >= others / 2 && of_siblings > 0 ? ShortageCause::kSibling : ShortageCause::kNeighbour,
         others, shortage.capacity / 10},
+       {ShortageCause::kContext, usage.context.value_or(0) - likely_context(shortage.capacity),
+        shortage.capacity / 20},
        {ShortageCause::kHostMemory, usage.host, shortage.capacity / 10},
        {ShortageCause::kFragmentation, scattered, shortage.capacity / (shortage.needs_more ? 4 : 20)},
        {ShortageCause::kPrivatePools, usage.private_pools, shortage.capacity / 20},

@@ -126,7 +126,8 @@ Disagreement with_odd_camp_first(Disagreement::Over over, std::vector<Camp> camp
                          });
   }
   std::ranges::stable_sort(camps, {}, [](const Camp& camp) {
-    return std::tuple(camp.call().stack.empty(), camp.own_branches.empty(), camp.ranks.size(),
+    return std::tuple(camp.call().stack.empty(), camp.view->threads.front().handling.empty(),
+                      camp.own_branches.empty(), camp.ranks.size(),
                       camp.view->in_training_loop.value_or(true), *camp.ranks.begin());
   });
   return {over, std::move(camps)};
@@ -142,8 +143,13 @@ std::optional<Disagreement> find_disagreement(const std::vector<const ProcessVie
     const bool is_one_call = std::ranges::all_of(camps, [&](const Camp& camp) {
       return camp.call().operation == camps[0].call().operation && is_same_line(camp.call(), camps[0].call());
     });
-    return with_odd_camp_first(is_one_call ? Disagreement::Over::kSize : Disagreement::Over::kCall,
-                               std::move(camps));
+    Disagreement found = with_odd_camp_first(
+        is_one_call ? Disagreement::Over::kSize : Disagreement::Over::kCall, std::move(camps));
+    for (const Member& member : members) {
+      if (member.log->last < *number) found.behind.push_back(member.view);
+    }
+    found.may_be_order = !is_one_call && are_arms_of_one_test(found.camps);
+    return found;
   }
   std::vector<Camp> camps = camps_across_groups(ranks);
   if (camps.size() < 2) return std::nullopt;

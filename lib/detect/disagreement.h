@@ -28,7 +28,9 @@ struct Disagreement {
   };
 
   Over over = Over::kCall;
-  std::vector<Camp> camps;  // the odd one first
+  std::vector<Camp> camps;                 // the odd one first
+  std::vector<const ProcessView*> behind;  // members of the group that have made no such call yet
+  bool may_be_order = false;  // each arm of one test has a call, so the test may only follow another order
 };
 
 // A call that has not ended, since some members of its group have not made it.

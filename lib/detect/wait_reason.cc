@@ -120,6 +120,12 @@ Wait reason_for(Wait kernel, const Stack& stack, const LoopIndexes& indexes, Wai
   return reason ? *reason : reason_in_python(stack, kernel, indexes, setting).value_or(kernel);
 }
 
+bool is_point_to_point(const Stack& stack) {
+  return std::any_of(stack.begin(), std::ranges::find_if(stack, &Frame::user), [](const Frame& frame) {
+    return is_among(frame.function, {"send", "recv", "ncclSend", "ncclRecv", "MPI_Send", "MPI_Recv"});
+  });
+}
+
 bool is_in_signalling_module(const Frame& frame) {
   return mentions(frame.file, {"/threading.py", "/queue.py", "/queues.py", "/concurrent/futures/"});
 }

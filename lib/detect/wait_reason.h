@@ -13,6 +13,9 @@ struct WaitSetting {
 // Tells from a thread's stack what the wait that the kernel shows is for.
 Wait reason_for(Wait kernel, const Stack& stack, const LoopIndexes& indexes, WaitSetting setting);
 
+// Whether a wait for the ranks is for one of them alone.
+bool is_point_to_point(const Stack& stack);
+
 // Python's own queues, events and futures.
 bool is_in_signalling_module(const Frame& frame);
 

@@ -59,6 +59,7 @@ struct DeviceUsage {
   std::optional<int64_t> context;  // what the process takes beyond its allocations
   std::optional<int64_t> others;
   std::optional<DeviceUser> neighbour;  // the largest of the others
+  int listed_pid = 0;                   // under which it lists this process
 
   int64_t host = 0;  // the process's host memory, where that is the same RAM
 
@@ -84,6 +85,7 @@ struct DeviceShortage {
   std::optional<Frame> growing;
   std::string allocator;    // the framework whose cache it is, if known
   bool needs_more = false;  // a forward pass has gone beyond every earlier step, and is not yet over
+  bool is_for_context = false;
   std::optional<int> rank;
   std::vector<DeviceSibling> siblings;  // the largest first
 };
@@ -96,6 +98,7 @@ enum class ShortageCause : uint8_t {
   kNeighbour,
   kSibling,
   kHostMemory,
+  kContext,
   kCapped,
   kFull
 };

@@ -28,10 +28,12 @@ enum class LeakClass : uint8_t {
   kCopyOnWrite,
   kShared,
   kCache,
-  kDoesNotFit
+  kDoesNotFit,
+  kContext
 };
-inline constexpr std::array<std::string_view, 8> kLeakClassNames{
-    "heap", "fragmentation", "mapping", "late_touch", "copy_on_write", "shared", "cache", "does_not_fit"};
+inline constexpr std::array<std::string_view, 9> kLeakClassNames{"heap",       "fragmentation", "mapping",
+                                                                 "late_touch", "copy_on_write", "shared",
+                                                                 "cache",      "does_not_fit",  "context"};
 
 // A note is recorded, but is not printed, starts no action and fails no job.
 enum class Severity : uint8_t { kAlert, kNote };
@@ -90,7 +92,8 @@ struct Finding {
   std::string advice;
   std::vector<Note> notes;
   std::vector<ThreadGroup> threads;  // in a stall, what all the others are doing
-  std::string incident;  // where processes tell of one fault from different lines: what they share
+  std::string incident;       // where processes tell of one fault from different lines: what they share
+  std::string ranks_at_line;  // "ranks 0, 2-7", where the blamed line need not be this process's
 
   bool is_note() const { return severity == Severity::kNote; }
   bool is_active_alert() const { return active && !is_note(); }

@@ -60,6 +60,16 @@ struct ThreadView {
   Stack stack;
   Task task = Task::kNone;
   double still_seconds = 0;  // of a task: since it was first seen to be at that point
+  std::string handling;      // the class of the exception whose `except` or `finally` it is in
+};
+
+// A process below this one, as the kernel shows it.
+struct Descendant {
+  int pid = 0;
+  int ppid = 0;
+  std::string name;
+  char state = '?';
+  int wait_status = 0;  // of one that has died and is not yet reaped
 };
 
 // The threads of one process at one moment.
@@ -77,6 +87,7 @@ struct ProcessView {
   std::optional<double> idle_seconds;  // since it last computed, if it ever has
   std::optional<bool> in_training_loop;
   std::vector<CollectiveLog> collectives;  // of a rank that stands still
+  std::vector<Descendant> dead_children;   // of a rank that may be waiting for one
 };
 
 // Threads that wait in the same way and in the same place, in however many processes.
@@ -87,15 +98,6 @@ struct ThreadGroup {
   Stack stack;
 
   bool operator==(const ThreadGroup&) const = default;
-};
-
-// A process below this one, as the kernel shows it.
-struct Descendant {
-  int pid = 0;
-  int ppid = 0;
-  std::string name;
-  char state = '?';
-  int wait_status = 0;  // of one that has died and is not yet reaped
 };
 
 }  // namespace memvigil

@@ -44,6 +44,13 @@ LiveGrowth::LiveGrowth(MonitorContext& context, RunWriter& writer, FitProbes& fi
 
 void LiveGrowth::observe(const Observation& observation) {
   observations_.push_back(observation);
+  // No hook sees a context grow, but it takes the same room.
+  for (DomainLevel& level : observations_.back().domains) {
+    const auto grown = context_.context_growth.find(level.domain);
+    if (grown == context_.context_growth.end()) continue;
+    level.floor += grown->second;
+    level.peak += grown->second;
+  }
   if (observation.at_step || !python_is_finalizing()) explainers_.observe(observation);
 }
 

@@ -30,6 +30,8 @@ struct MonitorContext {
 
   std::optional<int> exit_code;  // once the process exits
   Verdicts verdicts;
+  std::map<Domain, int64_t>
+      context_growth;  // what each device's CUDA context has gained since training began
 
   // For the recorder.
   std::map<std::string, int64_t> extra_series;  // figures had by other means, such as "device:0.reserved"

@@ -147,6 +147,7 @@ static void list_fields(Fields& fields, PeakPart& part) {
   fields("bytes", part.bytes);
   fields("owner", part.owner, kOmitted);
   fields("processes", part.processes);
+  fields("type", part.type, kOmitted);
   fields("stack", part.stack);
   if (fields.reading()) return;
   std::optional<Frame> blame = blame_of(part.stack);
@@ -155,7 +156,30 @@ static void list_fields(Fields& fields, PeakPart& part) {
   fields("library", library);
 }
 
-static void list_fields(Fields& fields, ForwardPass& pass) {
+static void list_fields(Fields& fields, ModelOutline& model) {
+  fields("vocabulary", model.vocabulary);
+  fields("hidden", model.hidden);
+  fields("widths", model.widths);
+  fields("width_sum", model.width_sum);
+  fields("weight_type", model.weight_type);
+  fields("compute_type", model.compute_type);
+  fields("whole_bytes", model.whole_bytes);
+  fields("largest_bytes", model.largest_bytes);
+  fields.rounded("layers_share", model.layers_share);
+  fields("is_sharded", model.is_sharded);
+  fields("second_model_bytes", model.second_model_bytes);
+  fields("update_bytes", model.update_bytes);
+  fields("can_fuse_update", model.can_fuse_update);
+  fields("lacks_sdpa", model.lacks_sdpa, kOmitted);
+}
+
+void list_fields(Fields& fields, ForwardPass& pass) {
+  fields("has_tokens", pass.has_tokens);
+  fields("layers_done", pass.layers_done);
+  fields("rest_is_alike", pass.rest_is_alike);
+  fields("recomputes", pass.recomputes);
+  fields("user_batch", pass.user_batch, kOmitted);
+  fields("model", pass.model);
   fields("inputs", pass.inputs);
   fields("layers", pass.layers);
   fields("keeps_graph", pass.keeps_graph);
@@ -189,6 +213,7 @@ void list_fields(Fields& fields, Peak& peak) {
   fields("usual_inputs", peak.usual_inputs, kNull);
   fields("cost", peak.cost);
   fields("room", peak.room);
+  fields("refused", peak.refused, kOmitted);
   if (auto batch = largest_batch(peak); !fields.reading()) fields("largest_batch", batch);
 }
 
@@ -227,6 +252,7 @@ void list_fields(Fields& fields, Finding& finding) {
   fields("peak", finding.peak, kOmitted);
   fields("threads", finding.threads, kOmitted);
   fields("incident", finding.incident, kOmitted);
+  fields("ranks_at_line", finding.ranks_at_line, kOmitted);
   if (fields.reading()) mask_again(finding);
 }
 
@@ -327,6 +353,13 @@ static void list_fields(Fields& fields, ThreadView& thread) {
   fields("stack", thread.stack);
   fields.named("task", thread.task, kTaskNames);
   fields.rounded("still_seconds", thread.still_seconds, kOmitted);
+  fields("handling", thread.handling, kOmitted);
+}
+
+static void list_fields(Fields& fields, Descendant& child) {
+  fields("pid", child.pid);
+  fields("name", child.name);
+  fields("wait_status", child.wait_status);
 }
 
 void list_fields(Fields& fields, ProcessView& view) {
@@ -343,6 +376,7 @@ void list_fields(Fields& fields, ProcessView& view) {
   fields.rounded("idle_seconds", view.idle_seconds, kOmitted);
   fields("in_training_loop", view.in_training_loop, kOmitted);
   fields("collectives", view.collectives, kOmitted);
+  fields("dead_children", view.dead_children, kOmitted);
 }
 
 void list_fields(Fields& fields, Standstill& standstill) {

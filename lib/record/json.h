@@ -18,6 +18,7 @@ struct SiteLevel {
 void list_fields(Fields& fields, Limit& limit);
 void list_fields(Fields& fields, Frame& frame);
 void list_fields(Fields& fields, Site& site);
+void list_fields(Fields& fields, ForwardPass& pass);
 void list_fields(Fields& fields, Peak& peak);
 void list_fields(Fields& fields, Finding& finding);
 void list_fields(Fields& fields, HistoryPoint& point);

@@ -10,6 +10,7 @@
 #include "alert/wording.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "detect/wait_reason.h"
 #include "record/fold.h"
 
 namespace memvigil {
@@ -30,6 +31,7 @@ double rate_of(const Finding& finding) {
 
 std::string who_has(const FindingGroup& group) {
   const FindingGroup::Member& worst = group.members.front();
+  if (!worst.finding->ranks_at_line.empty()) return printable(worst.finding->ranks_at_line);
   std::set<const ProcessRecord*> processes;
   for (const FindingGroup::Member& member : group.members) processes.insert(member.process);
   if (processes.size() == 1 && worst.process->identity.folded == 0) {
@@ -80,6 +82,8 @@ std::string odd_by_presence(const FindingGroup& group, const std::set<int>& all_
       group.worst().kind == Kind::kOverLimit || tells_of_calls(group.worst()))
     return "";
   const bool stall = group.worst().kind == Kind::kStall;
+  // Of two ranks neither is the odd one, and the stages of a pipeline each have their own lines.
+  if (stall && (all_ranks.size() <= 2 || is_point_to_point(group.worst().stack))) return "";
   const size_t few = std::max<size_t>(all_ranks.size() / 4, 1);
   if (group.ranks.size() <= few) {
     return cat("only ", describe_ranks(group.ranks), " of ", all_ranks.size(), " ranks",

@@ -24,12 +24,18 @@ bool is_backward(const PythonFrame& frame) {
 std::optional<MemoryRole> role_in(const PythonFrame& frame) {
   const auto& [file, function, line, is_java] = *frame.place;
   if (is_in_a_compiler(file, function) || file.ends_with("/torch/nn/parallel/distributed.py")) return kCache;
+  if (contains(file, "/torch/distributed/fsdp/") &&
+      (contains(function, "all_gather") || contains(function, "alloc_storage") ||
+       contains(function, "foreach_reduce")))
+    return kGatheredWeights;
   if (is_backward(frame)) return kGradients;
   if (is_one_of(function, {"forward", "_call_impl", "training_step", "compute_loss"}) ||
       file.ends_with("/torch/nn/functional.py"))
     return kActivations;
   if (contains(file, "/torch/utils/data/")) return kData;
+  // A state's tensors are copied as tensors, and a model's as parameters.
   if (function == "from_pretrained" ||
+      (function == "__deepcopy__" && file.ends_with("/torch/nn/parameter.py")) ||
       (contains(file, "/torch/nn/modules/") && is_one_of(function, {"__init__", "_apply"})))
     return kWeights;
   return std::nullopt;
@@ -80,6 +86,7 @@ Purpose purpose_of(const PythonTrace& trace, std::string_view job_phase) {
   if (job_phase == kCheckpointPhase) return {role == kOther ? kCheckpoint : role, kCheckpointPhase};
   switch (role) {
     case kActivations:
+    case kGatheredWeights:
       return {role, std::ranges::any_of(trace, is_backward) ? kBackwardPhase : kForwardPhase};
     case kGradients:
       return {role, kBackwardPhase};

@@ -285,6 +285,29 @@ std::vector<ListedPythonThread> list_python_threads() {
   return hash;
 }
 
+std::string handled_exception_of(PythonThread thread) {
+  using namespace python_offset;
+  constexpr int kMostGenerators = 32;
+  constexpr size_t kLongestName = 64;
+  constexpr uintptr_t kIsException = 1U << 30;
+  const PythonLayout* layout = running_layout();
+  if (layout == nullptr) return "";
+  const bool is_old = layout->minor < 11;
+  ObjectViewer viewer(false);
+  const char* item =
+      viewer.pointer_at(static_cast<const char*>(thread.state), layout->thread_id + kHandledException);
+  for (int depth = 0; item != nullptr && depth < kMostGenerators; ++depth) {
+    const char* type =
+        viewer.pointer_at(viewer.pointer_at(item, is_old ? kHandledValueBefore311 : 0), layout->head - 8);
+    if ((std::bit_cast<uintptr_t>(viewer.pointer_at(type, layout->head + kTypeFlags)) & kIsException) != 0) {
+      const std::string name = viewer.bytes(viewer.pointer_at(type, layout->head + kTypeName), kLongestName);
+      return name.substr(0, name.find('\0'));
+    }
+    item = viewer.pointer_at(item, is_old ? kOuterHandledBefore311 : kOuterHandled);
+  }
+  return "";
+}
+
 PythonTrace PythonTraceReader::read(PythonThread thread) {
   constexpr size_t kMaxPlaces = 2048;
   if (places_.size() > kMaxPlaces) places_.clear();

@@ -60,6 +60,9 @@ std::vector<ListedPythonThread> list_python_threads();
 // Tells stacks apart without decoding them. 0 if the thread has no frames.
 uint64_t hash_python_trace(PythonThread thread);
 
+// The class of the exception whose `except` or `finally` it is in, or empty.
+std::string handled_exception_of(PythonThread thread);
+
 // Not thread-safe. Remembers a bounded number of places.
 class PythonTraceReader {
  public:

@@ -50,6 +50,10 @@ inline constexpr std::array<size_t, 3> kCodeNamesBefore311{32, 16, 24};
 inline constexpr ptrdiff_t kEvalBreaker = 24, kTracingBefore311 = 44, kAsyncException = -8,
                            kNativeRecursion = 8;
 
+// The innermost _PyErr_StackItem, from `thread_id`; and within one.
+inline constexpr ptrdiff_t kHandledException = -32;
+inline constexpr size_t kOuterHandled = 8, kHandledValueBefore311 = 8, kOuterHandledBefore311 = 24;
+
 // The collector's links lie in front of an object. The others are from the head of its youngest list.
 inline constexpr ptrdiff_t kLinksBytes = 16, kPreviousLink = 8;
 inline constexpr ptrdiff_t kGenerationBytes = 24, kNewObjectCount = 20, kCollectorEnabledIn39 = -12;

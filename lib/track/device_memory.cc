@@ -95,7 +95,10 @@ void DeviceMemory::set_levels(Domain domain, int64_t live, int64_t reserved) {
 // Every tensor passes here twice, so all but the rare branches are inlined.
 [[gnu::flatten]] int64_t DeviceMemory::report_tensor(const TensorReport& report) {
   Cache& cache = cache_of(report.domain);
-  if (!cache.sampler) begin_tensors(cache, report);
+  if (!cache.sampler) {
+    if (has_inherited_cache_) return 0;
+    begin_tensors(cache, report);
+  }
   const DeviceRange tensor{report.address, static_cast<uint64_t>(std::abs(report.bytes))};
   if (report.bytes < 0) {
     cache.segments.free(tensor);
@@ -212,6 +215,7 @@ void DeviceMemory::clear() {
   ledger_.clear();
   for (int index = 0; index < Domain::kCount; ++index) {
     if (!caches_[index]) continue;
+    has_inherited_cache_ = has_inherited_cache_ || caches_[index]->sampler;
     for (const auto& [address, charge] : caches_[index]->attributed) sites_.remove_share(charge);
     sites_.shift_total(Domain::from_index(index), -caches_[index]->counted);
     caches_[index].reset();

@@ -143,7 +143,8 @@ class DeviceMemory final : DeviceLedger::Observer {
   std::map<uint64_t, DriverPool> driver_pools_;
   std::optional<LineId> last_settled_;
   bool has_steps_ = false;
-  DeviceLedger ledger_;  // last, since it tells of what it still holds as it ends
+  bool has_inherited_cache_ = false;  // whose reports would give the parent's totals
+  DeviceLedger ledger_;               // last, since it tells of what it still holds as it ends
 };
 
 }  // namespace memvigil

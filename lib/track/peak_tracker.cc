@@ -39,15 +39,23 @@ void PeakTracker::change(Domain domain, const Purpose& purpose, int64_t bytes) {
   if (followed == nullptr) return;
   const int64_t level = followed->now.roles[purpose.role] += bytes;
   if (bytes <= 0) return;
-  followed->now.phase = purpose.phase;
+  const std::optional<SeenPass>& seen = followed->now.seen;
+  if (!purpose.phase.empty() || !seen || !is_current(*seen) || !followed->now.is_making_loss())
+    followed->now.phase = purpose.phase;
   if (!purpose.phase.empty() && purpose.phase != kOptimizerPhase) followed->now.steps_taken = steps_taken_;
   // A forward pass may be too small to be sampled.
   if (purpose.phase == kBackwardPhase && !is_training_ && steps_taken_ == 0 && next_routine_look_ < 2) {
     next_routine_look_ = 2;
     wants_look_ = true;
   }
+  if (purpose.phase == kBackwardPhase) {
+    followed->has_run_backward = true;
+    followed->traffic = followed->traffic_before_pass = 0;
+  }
   if (purpose.phase != kForwardPhase) return;
-  if (steps_taken_ == 0) followed->first_activations = std::max(followed->first_activations, level);
+  followed->traffic += bytes;
+  if (steps_taken_ == 0 && purpose.role == MemoryRole::kActivations)
+    followed->first_activations = std::max(followed->first_activations, level);
   if (steps_taken_ < next_routine_look_) return;
   next_routine_look_ = std::max<int64_t>(2 * steps_taken_, 1);
   wants_look_ = look_is_routine_ = true;
@@ -67,7 +75,11 @@ bool PeakTracker::is_current(const SeenPass& seen) const {
   to.steps_taken = steps_taken_;
   to.monotonic_seconds = monotonic_seconds();
   to.model = now.model;
-  to.seen = now.seen && is_current(*now.seen) ? now.seen : std::nullopt;
+  if (now.seen && is_current(*now.seen)) {
+    to.seen = now.seen;  // into the room that it has
+  } else {
+    to.seen.reset();
+  }
 }
 
 [[gnu::noinline]] bool PeakTracker::needs_sites(const Followed& followed) const {
@@ -135,7 +147,42 @@ void PeakTracker::set_model(Domain domain, const ModelSize& model) {
   if (peak.phase != kOptimizerPhase) peak.model.optimizer_present = present;
 }
 
-void PeakTracker::see_pass(const ForwardPass& pass) {
+void PeakTracker::mark_pass(Followed& followed, const ForwardPass& pass, int64_t live) const {
+  constexpr size_t kMostMarks = 128;
+  std::optional<SeenPass>& seen = followed.now.seen;
+  const bool goes_on = !std::exchange(followed.has_run_backward, false) && seen && is_current(*seen);
+  const bool is_same_pass = goes_on && seen->pass.inputs == pass.inputs &&
+                            seen->pass.eval_mode == pass.eval_mode &&
+                            (pass.layers_done < 0 || pass.layers_done >= seen->pass.layers_done);
+  if (goes_on)
+    seen->pass.model.second_model_bytes =
+        std::max(seen->pass.model.second_model_bytes, pass.model.second_model_bytes);
+  // A second model's pass is a part of the training step, and a loss's of the model's.
+  if (goes_on && seen->pass.trains &&
+      (is_same_pass ? pass.layers < seen->pass.layers
+                    : !pass.keeps_graph && pass.model.second_model_bytes > 0))
+    return;
+  if (!is_same_pass) {
+    const bool follows_another = goes_on && seen->pass.keeps_graph;
+    seen = {pass, steps_taken_, job_phase_, {}, follows_another};
+    if (goes_on) followed.traffic_before_pass = followed.traffic;
+  }
+  // Parts of a pass run without gradients, as FSDP's gathering does, or outside a checkpoint.
+  ForwardPass& known = seen->pass;
+  known.keeps_graph |= pass.keeps_graph;
+  known.trains |= pass.trains;
+  known.recomputes |= pass.recomputes;
+  if (pass.model.compute_type != pass.model.weight_type) known.model.compute_type = pass.model.compute_type;
+  if (pass.layers_done < 0 || seen->marks.size() == kMostMarks) return;
+  known.layers_done = pass.layers_done;
+  known.rest_is_alike = pass.rest_is_alike;
+  known.layers = pass.layers;
+  if (known.model.whole_bytes < pass.model.whole_bytes) known.model = pass.model;
+  seen->marks.push_back({pass.layers_done, live, followed.now.roles[MemoryRole::kActivations],
+                         followed.traffic - followed.traffic_before_pass});
+}
+
+void PeakTracker::see_pass(const ForwardPass& pass, const std::function<int64_t(Domain)>& live_bytes) {
   constexpr size_t kMostUsualInputs = 64;
   is_training_ = is_training_ || pass.trains;
   if (pass.inputs.empty()) return;
@@ -143,11 +190,12 @@ void PeakTracker::see_pass(const ForwardPass& pass) {
     usual_inputs_.push_back(pass.inputs);
   for (const auto& followed : domains_) {
     if (!followed) continue;
-    std::optional<SeenPass>& seen = followed->now.seen;
-    const bool is_same_pass = seen && is_current(*seen) && seen->pass.inputs == pass.inputs &&
-                              seen->pass.eval_mode == pass.eval_mode;
-    if (!is_same_pass || pass.layers >= seen->pass.layers) seen = {pass, steps_taken_, job_phase_};
+    mark_pass(*followed, pass, live_bytes(followed->now.domain));
+    const std::optional<SeenPass>& seen = followed->now.seen;
     if (steps_taken_ == 0) followed->first_batch = pass.inputs[0];
+    if (steps_taken_ == 0 && seen->pass.trains &&
+        (!followed->first_pass || seen->marks.size() >= followed->first_pass->marks.size()))
+      followed->first_pass = seen;
     // The look follows the allocation that asked for it.
     Anatomy& peak = followed->peak;
     if (peak.steps_taken == steps_taken_ && peak.job_phase == job_phase_ &&

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -25,6 +26,8 @@ struct SeenPass {
   ForwardPass pass;
   int64_t steps_taken = 0;
   std::string job_phase;
+  std::vector<PassMark> marks;
+  bool follows_another = false;  // with no backward pass between them
 };
 
 // One domain at one moment, as sampled. A forked child counts only what it has allocated itself.
@@ -41,6 +44,11 @@ struct Anatomy {
   std::vector<PeakSite> sites;  // the largest
   ModelSize model;
   std::optional<SeenPass> seen;
+
+  // Then the user's own lines, until backward(), belong to the forward pass.
+  bool is_making_loss() const {
+    return domain.is_device() && phase == kForwardPhase && seen && seen->pass.trains;
+  }
 };
 
 // Follows the live bytes of each role on the host and on each device, and keeps how they stood at the peak.
@@ -56,6 +64,10 @@ class PeakTracker {
     bool awaits_share = false;
     int64_t first_activations = 0;  // the most in the first training step
     int64_t first_batch = 0;
+    std::optional<SeenPass> first_pass;  // of that step
+    int64_t traffic = 0;                 // of forward passes, since the last backward pass
+    int64_t traffic_before_pass = 0;
+    bool has_run_backward = false;  // since the last look
   };
 
   void change(Domain domain, const Purpose& purpose, int64_t bytes);
@@ -69,7 +81,7 @@ class PeakTracker {
   void set_step(int64_t step, int64_t steps_taken);
   void set_job_phase(const std::string& phase) { job_phase_ = phase; }
   void set_model(Domain domain, const ModelSize& model);
-  void see_pass(const ForwardPass& pass);
+  void see_pass(const ForwardPass& pass, const std::function<int64_t(Domain)>& live_bytes);
   void restart_after_fork(int64_t inherited_host_bytes);
 
   // Whether the latest allocation was in a forward pass that is worth a look. It asks only once.
@@ -85,6 +97,7 @@ class PeakTracker {
   Followed* follow(Domain domain);
   Followed* begin_following(Domain domain);
   void copy_now(const Followed& followed, Anatomy& to) const;
+  void mark_pass(Followed& followed, const ForwardPass& pass, int64_t live) const;
   bool is_current(const SeenPass& seen) const;
   bool needs_sites(const Followed& followed) const;
 

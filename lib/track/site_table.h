@@ -77,6 +77,9 @@ class SiteTable {
   std::optional<LineId> busiest_heap_line() const;
 
   PeakTracker& peaks() { return anatomies_; }
+  void see_pass(const ForwardPass& pass) {
+    anatomies_.see_pass(pass, [this](Domain domain) { return live_bytes(domain); });
+  }
   Anatomy anatomy_now(Domain domain);
   // What is live by then is the parent's, and no part of this process's peak.
   void note_fork();

@@ -5,7 +5,8 @@ import torch
 from _advice import advised
 
 torch.set_default_device("cuda")
-model = torch.nn.Sequential(*[torch.nn.Linear(2048, 2048) for _ in range(40)])
+torch.set_default_dtype(torch.bfloat16)
+model = torch.nn.Sequential(*[torch.nn.Linear(2048, 2048) for _ in range(80)])
 if advised("fewer weights"):
     model[:-2].requires_grad_(False)
 optimizer = torch.optim.SGD([weight for weight in model.parameters() if weight.requires_grad], lr=0.1)

@@ -1,22 +1,32 @@
 # gpu: 1024
 # ways: halve checkpointing
-"""A critic's update does not fit. It trains, whatever its phase is called."""
+"""A cell runs again and again, so nothing tells how much of the pass was left."""
 
-import memvigil
 import torch
 from _advice import WAY, advised
 from torch.utils.checkpoint import checkpoint_sequential
 
+
+class Recurrent(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.cell = torch.nn.Linear(512, 512)
+
+    def turn(self, x):
+        return self.cell(x).tanh()
+
+    def forward(self, x, segments):
+        if segments > 1:
+            return checkpoint_sequential([self.turn] * 36, segments, x, use_reentrant=False)
+        for _ in range(36):
+            x = self.turn(x)
+        return x
+
+
 torch.set_default_device("cuda")
-critic = torch.nn.Sequential(
-    *[torch.nn.Sequential(torch.nn.Linear(512, 512), torch.nn.Tanh()) for _ in range(36)]
-)
-optimizer = torch.optim.SGD(critic.parameters(), lr=0.1)
+model = Recurrent()
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
 x = torch.ones(8192 if WAY == "halve" and advised("halve the batch") else 16384, 512)
-recomputes = WAY == "checkpointing" and advised("activation checkpointing")
 for _ in range(3):
-    with memvigil.phase("value_update"):
-        (
-            checkpoint_sequential(critic, 6, x, use_reentrant=False) if recomputes else critic(x)
-        ).sum().backward()
-        optimizer.step()
+    model(x, 6 if WAY == "checkpointing" and advised("activation checkpointing") else 1).sum().backward()
+    optimizer.step()

@@ -14,11 +14,13 @@
 #include <atomic>
 #include <csignal>
 #include <cstdlib>
+#include <cstring>
 #include <fstream>
 #include <map>
 #include <mutex>
 #include <numeric>
 #include <set>
+#include <string>
 #include <utility>
 
 #include "fake_gpu.h"
@@ -465,6 +467,20 @@ TRACED(cuDevicePrimaryCtxReset_v2, (CUdevice device), (device), return tear_down
 PLAIN(cuDevicePrimaryCtxGetState, (CUdevice device, unsigned* flags, int* active),
   *flags = 0;
   return answer(active, driver.primary[device].active))
+
+// A module's one array, as in ".global .b8 table[1024];", becomes a part of the context.
+PLAIN(cuModuleLoadData, (CUmodule* module, const void* image),
+  const char* size = std::strchr(static_cast<const char*>(image), '[');
+  if (context_state() != CUDA_SUCCESS) return context_state();
+  if (!take(current->device, size != nullptr ? std::strtoull(size + 1, nullptr, 10) : 0)) return CUDA_ERROR_OUT_OF_MEMORY;
+  return answer(module, nullptr))
+PLAIN(cuModuleGetGlobal_v2, (CUdeviceptr* address, size_t*, CUmodule, const char*), return answer(address, 1U))
+
+// Stands for PyTorch's function, which keeps a cuDNN graph for each shape of attention.
+void run_cudnn_SDP_fprop(int length) {
+  static std::map<int, std::string> graphs;
+  graphs.try_emplace(length, kMiB / 2, 'g');
+}
 
 PLAIN(cuMemGetInfo_v2, (size_t* free, size_t* total),
   note_query();

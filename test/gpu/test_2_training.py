@@ -13,7 +13,19 @@ def test_healthy_loops_and_then_a_leak(jobs, allocator):
 
 
 def test_batches_of_varying_length(jobs):
-    jobs.stories("torch_training.py", "varying_lengths small_leak_among_varying_lengths")
+    jobs.stories(
+        "torch_training.py",
+        "varying_lengths small_leak_among_varying_lengths",
+        TORCH_CUDNN_SDPA_DEPRIORITIZED=1,
+    )
+
+
+def test_cudnns_cache_of_attention_shapes(jobs):
+    jobs.stories("torch_training.py", "attention_shapes", MEMVIGIL_LEAK_MIN="16M")
+
+
+def test_a_forked_child_has_none_of_the_gpu(jobs):
+    jobs.healthy("torch_training.py", "forked_child")
 
 
 @needs_package("peft")

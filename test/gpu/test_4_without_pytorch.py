@@ -42,7 +42,7 @@ def allocate(jobs, compiled):
 @needs_package("jax")
 @pytest.mark.parametrize(
     ("story", "preallocate"),
-    [("healthy", "true"), ("leak", "true"), ("leak", "false"), ("temporaries", "true")],
+    [("healthy", "true"), ("leak", "true"), ("leak", "false"), ("temporaries", "true"), ("shared", "false")],
 )
 def test_jax(jobs, story, preallocate):
     jobs.stories("jax_stories.py", story, XLA_PYTHON_CLIENT_PREALLOCATE=preallocate, JAX_PLATFORMS="cuda")

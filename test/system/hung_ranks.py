@@ -7,7 +7,13 @@ from harness import ROOT, memvigil
 from live_jobs import LiveJob
 
 JOBS = ROOT / "test/jobs/python"
-QUICK = ["skipped_call", "uneven_batches", "sharded_branch", "holds_the_gil"]  # the others are in test/slow
+QUICK = [
+    "skipped_call",
+    "uneven_batches",
+    "sharded_branch",
+    "holds_the_gil",
+    "raises",
+]  # the others are in test/slow
 
 # The number of ranks, what the alert must say, and its cure.
 HANGS = {
@@ -24,6 +30,11 @@ HANGS = {
     "meets_another_line": (2, r"collective 86 ", "same_condition"),
     "two_groups": (2, r"rank 0: .* of group 1 .*rank 1: .* of group 2 ", "same_collectives"),
     "sharded_branch": (2, r"rank 0: all_gather .*if is_routed", "same_condition"),
+    "raises": (2, r"rank 1 makes its call while it handles KeyError", None),
+    "arms_of_one_test": (2, r'if name == "mean".*sort what a loop', "same_collectives"),
+    "one_is_behind": (3, r"call  rank 0: none yet; it is waiting to be woken", "same_condition"),
+    "both_receive": (2, r"in a send or a receive", None),
+    "worker_dies": (2, r"for pid \d+ .*which was killed by SIGKILL", None),
     "stuck_alone": (2, r"(waits for|\[pid \d+,) rank 1", None),
     "holds_the_gil": (2, r"(waits for|\[pid \d+,) rank 1", None),
 }
@@ -37,9 +48,11 @@ def is_marked(finding, script, name):
     return name in (JOBS / script).read_text().splitlines()[finding["blame"]["line"] - 1].partition("#")[2]
 
 
-def check_hang(tmp_path, name):
+def check_hang(tmp_path, name, launcher=()):
     ranks, told, cure = HANGS[name]
-    with LiveJob(tmp_path, sys.executable, JOBS / "diverging.py", name, str(ranks), stall_after=2) as job:
+    with LiveJob(
+        tmp_path, sys.executable, *launcher, JOBS / "diverging.py", name, str(ranks), stall_after=2
+    ) as job:
         findings = job.stalls(ranks)
         assert "1 active finding" in memvigil("report", job.directory).stdout
     (alert,) = alerts_in(job.outcome(), "stall")

@@ -7,7 +7,14 @@ from cure_jobs import JOBS, cases, follow_the_advice, row_of
 from harness import ROOT, memvigil
 
 # These take a real GPU or a TPU.
-UNTRIED = {"no_torch_xla", "cuda_build", "build_for_this_gpu", "less_padding", "no_unrolled_loop"}
+UNTRIED = {
+    "no_torch_xla",
+    "cuda_build",
+    "build_for_this_gpu",
+    "less_padding",
+    "no_unrolled_loop",
+    "fewer_attention_shapes",
+}
 
 
 @pytest.mark.parametrize("job", cases(slow=False))

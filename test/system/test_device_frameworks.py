@@ -98,6 +98,32 @@ def test_jax_is_polled_and_its_preallocation_is_no_finding(watched):
     assert failure["blame"]["line"] in marked_lines(watched.folder / "job.py")
 
 
+@needs_fake_gpu
+def test_jax_on_a_shared_gpu_has_less_than_its_limit(watched):
+    """Its limit is 768 MiB, and a neighbour leaves it 400."""
+    outcome = watched.python(
+        f"""
+        import ctypes, time, jax, memvigil
+
+        MIB, taken = 2**20, 0
+        runtime = ctypes.CDLL({str(RUNTIME)!r})
+        jax.Device.memory_stats = lambda _: {{"bytes_in_use": taken, "pool_bytes": taken, "bytes_limit": 768 * MIB}}
+        jax.numpy.zeros(1)
+        while runtime.cudaMalloc(ctypes.byref(ctypes.c_void_p()), MIB) == 0:
+            taken += MIB
+            time.sleep(0.012)
+            memvigil.step()
+        raise RuntimeError("RESOURCE_EXHAUSTED: Out of memory while trying to allocate 1.00MiB.")
+        """,
+        env=fake_gpu(JAX_PLATFORMS="cpu", CUDA_VISIBLE_DEVICES=1, FAKE_NEIGHBOUR_MIB=616),
+    )
+    (finding,) = outcome.findings("oom_forecast")
+    forecast = finding["forecast"]
+    assert forecast["step"] + forecast["steps_left"]["likely"] == pytest.approx(400, rel=0.1)
+    assert outcome.findings("alloc_failed")
+    assert "a cap" not in outcome.stderr and "JAX memory limit" not in outcome.stderr
+
+
 @pytest.mark.parametrize(("temporaries", "at_start"), [(600, 0), (0, 900)])
 def test_jaxs_forecast_counts_a_steps_temporaries_and_not_an_early_peak(watched, temporaries, at_start):
     outcome = watched.python(

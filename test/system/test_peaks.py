@@ -274,7 +274,7 @@ def test_a_model_too_large_for_its_optimizer_is_told_before_the_step_unless_it_i
     """
     outcome = watched.python(source, env=null_kernels(FAKE_GPU_MIB=2048))
     assert (outcome.status, outcome.stdout) == ((1, "['alert']\n") if trains_all else (0, "['note']\n"))
-    assert ("an optimizer with less state" in outcome.stderr) == trains_all
+    assert ("try   weights in bfloat16" in outcome.stderr) == trains_all
 
 
 def test_the_weights_and_state_of_a_jax_job(watched):

@@ -132,6 +132,11 @@ LAUNCHERS = {
 }
 
 
+@by_the_clock
+def test_a_launcher_that_polls_excuses_no_hang(tmp_path):
+    check_hang(tmp_path, "skipped_call", [*LAUNCHERS["torchrun"], "--monitor-interval=0.02"])
+
+
 @pytest.mark.parametrize(
     ("launcher", "how", "told"),
     [

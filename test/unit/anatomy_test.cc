@@ -76,6 +76,7 @@ TEST_CASE("the cost of a step leaves room for what is still to come") {
   Division division;
   division.roles[kWeights] = 100;
   division.roles[kActivations] = 1600;
+  peak.parts = {{kActivations, 1600}, {kWeights, 100}};
   peak.cost = cost_of_step(peak, division, {}, {});
   CHECK(peak.cost == StepCost{64, 1600, 160});
   CHECK(largest_batch(peak) == 32);

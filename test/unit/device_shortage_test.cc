@@ -47,7 +47,7 @@ TEST_CASE("A device shortage is put down to its largest sufficient cause") {
   SECTION("the process's own context is no neighbour") {
     DeviceShortage measured = shortage_of(2, 1, 65);
     measured.usage.context = 14 * kGiB;
-    CHECK(cause_of(measured) == ShortageCause::kFull);
+    CHECK(cause_of(measured) == ShortageCause::kContext);
   }
   SECTION("nor is its managed memory, its host memory or a graph's pool") {
     using Case = std::pair<int64_t DeviceUsage::*, ShortageCause>;

@@ -76,7 +76,7 @@ class Library:
         self.set_model = self._quick(
             "set_model", c_int, c_char_p, c_int64, c_int64, c_int64, c_int64, c_char_p
         )
-        self.note_forward = self._quick("note_forward", None, c_void_p, c_size_t, c_int, c_int, c_int, c_int)
+        self.note_forward = self._quick("note_forward", None, c_char_p)
         self._native_module = self._quick("native_module", c_void_p)
 
         self.say = self._blocking("say", None, c_char_p)

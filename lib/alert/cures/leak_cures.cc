@@ -97,6 +97,12 @@ std::string pad_shapes(const Holder& holder) {
               "` as an array, and not as a static argument");
 }
 
+bool caches_attention_plans(const LeakEvidence& evidence) {
+  return evidence.leak.domain == Domain::host() &&
+         std::ranges::any_of(evidence.leak.stack,
+                             [](const Frame& frame) { return contains(frame.function, "run_cudnn_SDP_"); });
+}
+
 bool maps_itself(const LeakEvidence& evidence) {
   const auto calls_mmap = [](const Frame& frame) {
     return base_name(frame.module).starts_with("mmap.") || contains(frame.function, "mmap_object") ||
@@ -213,6 +219,12 @@ constexpr auto kRows = std::to_array<Cure<LeakEvidence>>({
      .gist =
          "compile each function once, before the loop; if it is so already, pad inputs to a few fixed shapes",
      .applies = compiles},
+    {.name = "fewer_attention_shapes",
+     .needs = "PyTorch keeps a cuDNN graph for each shape of attention",
+     .gist = "pad each batch's length to a multiple of 64, or set TORCH_CUDNN_SDPA_DEPRIORITIZED=1: PyTorch "
+             "keeps a cuDNN graph for each shape of attention",
+     .applies = caches_attention_plans,
+     .untried = "a real GPU"},
     {.name = "unmap",
      .needs = "Your line makes mappings that stay",
      .gist = "close or munmap each mapping when it is done with",

@@ -4,6 +4,7 @@
 #include <array>
 #include <functional>
 
+#include "alert/cures/plan_words.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -16,12 +17,12 @@ bool is_hugging_face(const Peak& peak) { return peak.trainer == "transformers"; 
 bool is_large(const Peak& peak, int64_t bytes) { return bytes > 0 && bytes >= peak.bytes / 6; }
 
 bool outweighs_activations(const Peak& peak, int64_t bytes) {
-  return is_large(peak, bytes) && bytes > peak.bytes_of(kActivations);
+  return is_large(peak, bytes) && bytes > peak.bytes_of_batch();
 }
 
 // What a step would leave for its activations. Negative if it does not fit without them.
 int64_t room_for_activations(const Peak& peak) {
-  return usable_room(peak) - (peak.bytes - peak.bytes_of(kActivations)) - peak.gradients_to_come -
+  return usable_room(peak) - (peak.bytes - peak.bytes_of_batch()) - peak.gradients_to_come -
          peak.optimizer_to_come;
 }
 
@@ -45,7 +46,7 @@ std::string fewer_workers(const PeakEvidence& evidence) {
     are_loaders = are_loaders || part.owner_role == ProcessRole::kLoaderWorker;
   }
   if (!outweighs_activations(peak, bytes)) return "";
-  const int64_t room = room_for_activations(peak) - peak.bytes_of(kActivations) + bytes;
+  const int64_t room = room_for_activations(peak) - peak.bytes_of_batch() + bytes;
   const int64_t fitting = std::min(room / std::max<int64_t>(bytes / workers, 1), workers - 1);
   // With no worker, the main process would need as much as one.
   if (fitting < 1) return "";
@@ -104,8 +105,8 @@ bool trains_too_many_weights(const PeakEvidence& evidence) {
 // They are much of the peak, and all the rest fits. What a forward pass was refused is one of them.
 bool activations_decide(const PeakEvidence& evidence) {
   const Peak& peak = evidence.peak;
-  const int64_t refused = peak.phase == kForwardPhase ? evidence.refused_bytes : 0;
-  return is_large(peak, peak.bytes_of(kActivations) + refused) && room_for_activations(peak) > 0;
+  const int64_t refused = peak.refused && grows_with_batch(peak.refused->role) ? peak.refused->bytes : 0;
+  return is_large(peak, peak.bytes_of_batch() + refused) && room_for_activations(peak) > 0;
 }
 
 bool keeps_graph_in(const PeakEvidence& evidence, EvalMode mode) {
@@ -167,6 +168,56 @@ std::string halve_batch(const PeakEvidence& evidence) {
   return cat("halve ", batch_setting(peak), " until it fits", or_recompute(evidence));
 }
 
+bool keeps_earlier_passes(const PeakEvidence& evidence) {
+  return is_large(evidence.peak, evidence.peak.bytes_of(kEarlierPasses));
+}
+
+// Where a step's need is known, its plan speaks, in the row of its dearest change. Elsewhere the row's own
+// evidence does.
+template <Lever kLever, auto kOtherwise = nullptr>
+std::string planned(const PeakEvidence& evidence) {
+  if (evidence.plan)
+    return leading_lever(*evidence.plan) == kLever ? describe_plan(evidence.peak, *evidence.plan) : "";
+  if constexpr (!std::is_null_pointer_v<decltype(kOtherwise)>) {
+    if (!evidence.peak.need) return kOtherwise(evidence);
+  }
+  return "";
+}
+
+std::string fused_optimizer(const PeakEvidence& evidence) {
+  return updates_all_at_once(evidence)
+             ? "fused=True or foreach=False in the optimizer, which spares a copy of the weights"
+             : "";
+}
+
+std::string fewer_weights(const PeakEvidence& evidence) {
+  return trains_too_many_weights(evidence) ? "train fewer weights, as with LoRA" : "";
+}
+
+std::string shorter_inputs(const PeakEvidence& evidence) {
+  const Peak& peak = evidence.peak;
+  if (!has_long_inputs(evidence)) return planned<Lever::kShorten>(evidence);
+  const bool has_number = evidence.plan && evidence.plan->levers.none() && peak.pass->has_tokens &&
+                          evidence.plan->batch < peak.need->batch;
+  return cat("cut or skip inputs this long, or put fewer of them in a batch",
+             has_number
+                 ? cat(": at most ", format_count(evidence.plan->batch * peak.pass->inputs[1]), " tokens")
+                 : "");
+}
+
+std::string smaller_batch(const PeakEvidence& evidence) {
+  if (!evidence.plan) return batch_that_fits(evidence);
+  return evidence.plan->levers.none() && evidence.plan->batch < evidence.peak.need->batch
+             ? describe_plan(evidence.peak, *evidence.plan)
+             : "";
+}
+
+std::string halve_or_give_up(const PeakEvidence& evidence) {
+  // With a need and no plan, nothing fits.
+  const bool is_open = !evidence.peak.need || (evidence.plan && evidence.plan->levers.none());
+  return is_open ? halve_batch(evidence) : "";
+}
+
 constexpr auto kPeakCures = std::to_array<Cure<PeakEvidence>>({
     {"fewer_workers", "Workers hold much of the peak, and some of them would fit",
      "use the number of workers that it gives; or load their data once, before they start", fewer_workers},
@@ -181,16 +232,6 @@ constexpr auto kPeakCures = std::to_array<Cure<PeakEvidence>>({
      .needs = "Copies of the state are much of the peak, during training",
      .gist = "save the state as it is, straight to a file, and keep no copy of it",
      .applies = copies_state},
-    {.name = "fused_optimizer",
-     .needs = "An optimizer that has all its state fails as it updates all weights at once",
-     .gist = "fused=True or foreach=False in the optimizer, which spares a copy of the weights",
-     .applies = updates_all_at_once},
-    {"smaller_optimizer", "No batch fits beside the optimizer's state, and the rest would fit",
-     "use an optimizer with less state, or train fewer weights", smaller_optimizer},
-    {.name = "fewer_weights",
-     .needs = "The weights fit, and their gradients do not",
-     .gist = "train fewer weights, as with LoRA",
-     .applies = trains_too_many_weights},
     {.name = "no_grad_in_evaluation",
      .needs = "A model in eval mode keeps a graph at a line that has not trained it, and no input needs a "
               "gradient",
@@ -202,16 +243,37 @@ constexpr auto kPeakCures = std::to_array<Cure<PeakEvidence>>({
      .gist = "call the model's train() after each evaluation: it is in eval mode, and this line fitted in "
              "training mode. If this pass is meant to evaluate, turn gradients off",
      .applies = differs_only_in_mode},
-    {.name = "shorter_inputs",
-     .needs = "The batch is as usual, and another dimension is half as large again",
-     .gist = "cut or skip inputs this long, or put fewer of them in a batch",
-     .applies = has_long_inputs},
-    {"batch_that_fits", "The step ended, so what a batch costs is known",
-     "use the batch size that it gives; or, for many like layers, activation checkpointing", batch_that_fits},
-    {"halve_batch", "Activations are much of the peak, the rest fits, and the batch is not 1",
-     "halve the batch until it fits; or, for many like layers, activation checkpointing", halve_batch},
-    {"recompute_layers", "No batch is smaller, and many like layers keep most of the activations",
-     "use activation checkpointing", recompute_layers},
+    {.name = "backward_each_pass",
+     .needs = "Earlier passes of the same step still keep their activations",
+     .gist =
+         "if these passes are micro-batches, call backward() after each; if one loss needs them all, halve "
+         "the batch until it fits",
+     .applies = keeps_earlier_passes},
+    {"shorter_inputs",
+     "The batch is as usual, and another dimension is half as large again. Or the plan needs shorter rows",
+     "cut or skip inputs this long, or put fewer of them in a batch", shorter_inputs},
+    {"batch_that_fits", "What a step needs is known, and a smaller batch is enough",
+     "use the batch size that it gives", smaller_batch},
+    {"drop_copy", "The plan needs the room of a loaded checkpoint", "drop it once it is used",
+     planned<Lever::kDropCopy>},
+    {"chunked_loss", "The plan needs the room of the logits",
+     "compute the loss over a part of the tokens at a time", planned<Lever::kChunkLoss>},
+    {"fused_attention", "The plan needs the room of the attention scores", "use SDPA",
+     planned<Lever::kFuseAttention>},
+    {"fused_optimizer", "The optimizer lacks room only to update all weights at once", "set `fused=True`",
+     planned<Lever::kFuseUpdate, fused_optimizer>},
+    {"half_precision", "The plan needs half the room of float32 weights, gradients and state",
+     "keep the weights in bfloat16", planned<Lever::kHalvePrecision>},
+    {"smaller_optimizer", "No batch fits beside the optimizer's state, and the rest would fit",
+     "use an optimizer with less state", planned<Lever::kLightenOptimizer, smaller_optimizer>},
+    {"fewer_weights", "The weights fit, and their gradients do not", "train fewer weights, as with LoRA",
+     planned<Lever::kFreeze, fewer_weights>},
+    {"shard_model", "No plan fits one GPU", "shard the model over the number of GPUs that it gives",
+     planned<Lever::kShard>},
+    {"halve_batch", "Activations are much of the peak, the rest fits, and no safe number is known",
+     "halve the batch until it fits; or, for many like layers, activation checkpointing", halve_or_give_up},
+    {"recompute_layers", "No batch is small enough, and many like layers keep most of the activations",
+     "use activation checkpointing", planned<Lever::kRecompute, recompute_layers>},
 });
 
 }  // namespace

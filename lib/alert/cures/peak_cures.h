@@ -1,14 +1,14 @@
 #pragma once
 
 #include "alert/cures/cure.h"
-#include "model/peak.h"
+#include "model/fit_plan.h"
 
 namespace memvigil {
 
 struct PeakEvidence {
   const Peak& peak;
-  int64_t refused_bytes = 0;  // of the request that failed, if one did
-  Stack stack;                // likewise
+  Stack stack;                  // of the request that failed, if one did
+  std::optional<FitPlan> plan;  // if the peak has a need
 };
 
 // For a job that does not fit, by what its peak is made of.

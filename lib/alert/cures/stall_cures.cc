@@ -30,7 +30,8 @@ constexpr auto kStallCures = std::to_array<Cure<StallEvidence>>({
      .applies = [](const StallEvidence& stall) { return stall.batches_differ; }},
     {.name = "same_collectives",
      .needs = "Ranks wait for each other, in different collectives or at different steps",
-     .gist = "make every rank call the same collectives in the same order, and take as many batches",
+     .gist = "make every rank call the same collectives in the same order: sort what a loop around them goes "
+             "through, and give each rank as many batches",
      .applies = [](const StallEvidence& stall) { return stall.ranks_disagree; }},
     {.name = "new_lock_in_worker",
      .needs = "A forked process waits for a lock that none of its threads can release",

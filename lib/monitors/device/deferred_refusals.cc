@@ -27,7 +27,8 @@ RefusalScene::RefusalScene(const DeviceRefusal& refused, const StackSample& stac
   totals = tracker->devices.totals(refusal.device);
   sites = tracker->sites.largest_sites(refusal.device, kSitesWeighed);
   anatomy = tracker->sites.anatomy_now(refusal.device);
-  anatomy.phase = purpose_of(trace.python, anatomy.job_phase).phase;
+  const std::string_view phase = purpose_of(trace.python, anatomy.job_phase).phase;
+  if (!phase.empty() || !anatomy.is_making_loss()) anatomy.phase = phase;
 }
 
 void DeferredRefusals::add(RefusalScene scene, double now, int64_t steps_taken) {

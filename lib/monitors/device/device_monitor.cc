@@ -10,6 +10,7 @@
 #include "alert/device_words.h"
 #include "base/text.h"
 #include "detect/device_sharing.h"
+#include "model/fit_plan.h"
 #include "monitors/device/siblings.h"
 #include "probe/nvml.h"
 #include "track/tracker.h"
@@ -50,7 +51,8 @@ void DeviceMonitor::ask_driver(void (*ask)(Domain), Domain device) {
 
 void DeviceMonitor::read_sharing(Domain device) {
   Device& known = devices_[device.ordinal()];
-  const DeviceUsage before = LockedTracker()->devices.totals(device).usage;
+  DeviceUsage before = LockedTracker()->devices.totals(device).usage;
+  before.listed_pid = known.at_last_reading.listed_pid;  // only this thread writes it
   const auto reading = read_nvml(known.facts.uuid);
   const DeviceUsage after = LockedTracker()->devices.totals(device).usage;
   // What the job took meanwhile would pass for its context, or for a neighbour's.
@@ -96,15 +98,39 @@ void DeviceMonitor::publish(Domain device) {
   if (capacity(device) > 0 && !context_.gpus.contains(device.name()))
     context_.gpus[device.name()] = uuid_text(devices_[device.ordinal()].facts.uuid);
 
-  if (totals.pool.limit > 0) {
-    const int64_t used = totals.pool.live + totals.temporaries;
-    context_.gauges.set_device_budget(device, {pool_limit(totals.pool), used, used});
-  } else if (capacity(device) > 0) {
+  Device& known = devices_[device.ordinal()];
+  if (usage.context && (!known.first_context || (context_.steps.is_training() && context_.steps.taken == 0)))
+    known.first_context = usage.context;
+  const int64_t grown = context_.context_growth[device] =
+      std::max<int64_t>(usage.context.value_or(0) - known.first_context.value_or(0), 0);
+
+  // A pool's limit is a share of the whole device, whatever others have taken of it.
+  std::optional<Budget> tighter;
+  const int64_t in_pool = totals.pool.live + totals.temporaries;
+  if (totals.pool.limit > 0) tighter = {pool_limit(totals.pool), in_pool, in_pool};
+  if (capacity(device) > 0) {
     Budget budget = device_budget(usage, totals.always_stranded + totals.always_private, capacity(device),
                                   free_ram(device));
+    budget.own += grown;
     budget.surge = std::max(peak - usage.live, totals.temporaries);
-    context_.gauges.set_device_budget(device, budget);
+    if (!tighter || budget.headroom() - totals.temporaries < tighter->headroom()) tighter = budget;
   }
+  if (tighter) context_.gauges.set_device_budget(device, *tighter);
+}
+
+void DeviceMonitor::defer(RefusalScene scene) {
+  if (scene.refusal.free)
+    devices_[scene.refusal.device.ordinal()].within_reach = scene.totals.usage.held() + *scene.refusal.free;
+  deferred_.add(std::move(scene), context_.now, context_.steps.taken);
+}
+
+// For a pool that ran out: what the device could give it, if that was less than its limit.
+std::optional<int64_t> DeviceMonitor::room_short_of_pools_limit(const RefusalScene& scene) {
+  const Domain device = scene.refusal.device;
+  const DeviceUsage usage = complete(device, scene.totals.usage);
+  std::optional<int64_t> room = devices_[device.ordinal()].within_reach;
+  if (usage.others) room = capacity(device) - *usage.others - usage.context.value_or(0);
+  return room < scene.totals.pool.limit ? room : std::nullopt;
 }
 
 void DeviceMonitor::review() {
@@ -140,6 +166,11 @@ bool DeviceMonitor::is_for_workspace(const RefusalScene& scene) {
 DeviceShortage DeviceMonitor::measure(const RefusalScene& scene, std::span<const Site> sites) {
   const DeviceRefusal& refusal = scene.refusal;
   const PoolReading& pool = scene.totals.pool;
+  // A process that fails at its first call has had no reading.
+  if (scene.totals.usage.held() == 0 && capacity(refusal.device) > 0) {
+    nvml_queue_.post([this, device = refusal.device] { read_sharing(device); });
+    nvml_queue_.flush(1);
+  }
   DeviceShortage shortage{refusal.bytes, capacity(refusal.device), refusal.free,
                           complete(refusal.device, scene.totals.usage)};
   shortage.allocator = pool.allocator;
@@ -148,7 +179,10 @@ DeviceShortage DeviceMonitor::measure(const RefusalScene& scene, std::span<const
     shortage.usage.private_pools += scene.totals.empty_segments;
     shortage.usage.reusable -= scene.totals.empty_segments;
   }
-  if (refusal.place && pool.limit > 0) {
+  shortage.is_for_context = refusal.bytes == 0 && !refusal.place;
+  if (const auto room = refusal.place ? room_short_of_pools_limit(scene) : std::nullopt) {
+    shortage.free = std::max<int64_t>(*room - shortage.usage.held(), 0);
+  } else if (refusal.place && pool.limit > 0) {
     // The pool ran out, and nobody else has a part in that.
     shortage = {refusal.bytes,
                 pool.limit,
@@ -165,7 +199,8 @@ DeviceShortage DeviceMonitor::measure(const RefusalScene& scene, std::span<const
   if (capacity(refusal.device) > 0 && judge_shortage(shortage).others >= shortage.capacity / 10)
     shortage.siblings =
         read_siblings(context_.peers, uuid_text(devices_[refusal.device.ordinal()].facts.uuid));
-  shortage.grown = std::llround(context_.verdict(refusal.device).kept);
+  shortage.grown =
+      std::llround(context_.verdict(refusal.device).kept) - context_.context_growth[refusal.device];
   // A leak that fills the device in a few steps has no finding, and shows only in its sites.
   if (const Finding* leak = largest_leak(context_.findings, refusal.device)) {
     shortage.growing = leak->blame;
@@ -175,9 +210,26 @@ DeviceShortage DeviceMonitor::measure(const RefusalScene& scene, std::span<const
   return shortage;
 }
 
+void DeviceMonitor::explain_by_peak(Finding& finding, const RefusalScene& scene,
+                                    const DeviceShortage& shortage, ShortageCause cause) {
+  using enum ShortageCause;
+  if (cause != kFull && cause != kHugeRequest && cause != kFragmentation) return;
+  PeakReader::Refusal refusal{static_cast<int64_t>(std::min<uint64_t>(shortage.requested, int64_t{1} << 58))};
+  if (shortage.free) refusal.room = shortage.usage.held() - shortage.usage.private_pools + *shortage.free;
+  const Peak peak = peaks_.read_refusal(scene.anatomy, refusal);
+  // One layer's output may well be a large part of the device, and logits or scores larger than all of it.
+  const bool is_models =
+      finding.kind == Kind::kOversized
+          ? peak.refused->role == MemoryRole::kLogits || peak.refused->role == MemoryRole::kAttentionScores
+          : !scene.anatomy.phase.empty();
+  // Without its holes, the cache would only have failed a little later.
+  const bool needs_more = peak.need && bytes_under(peak, {.batch = peak.need->batch}) > usable_room(peak);
+  if (cause == kFull || (cause == kHugeRequest ? is_models : needs_more)) peaks_.explain(finding, peak);
+}
+
 bool DeviceMonitor::report(RefusalScene scene) {
   const DeviceRefusal& refusal = scene.refusal;
-  const bool in_pool = refusal.place && scene.totals.pool.limit > 0;
+  const bool in_pool = refusal.place && scene.totals.pool.limit > 0 && !room_short_of_pools_limit(scene);
   const Limit limit = in_pool ? pool_limit(scene.totals.pool) : Limit{capacity(refusal.device), "capacity"};
   const bool oversized = limit.bytes > 0 && refusal.bytes > static_cast<uint64_t>(limit.bytes);
   const auto word = [&](Finding& finding) {
@@ -192,11 +244,7 @@ bool DeviceMonitor::report(RefusalScene scene) {
       finding.bytes_per_step = leak->bytes_per_step;
       finding.bytes_per_second = leak->bytes_per_second;
     }
-    // One layer's output may well be a large part of the device.
-    const bool is_models =
-        verdict.cause == ShortageCause::kHugeRequest && !oversized && !scene.anatomy.phase.empty();
-    if (limit.bytes > 0 && (verdict.cause == ShortageCause::kFull || is_models))
-      peaks_.explain_refusal(finding, scene.anatomy);
+    if (limit.bytes > 0 && !shortage.is_for_context) explain_by_peak(finding, scene, shortage, verdict.cause);
   };
   return requests_.report({oversized ? Kind::kOversized : Kind::kAllocFailed, refusal.device, refusal.bytes},
                           scene.stack_key, scene.trace, word);

@@ -27,7 +27,7 @@ class DeviceMonitor : public Monitor {
   // Returns whether there is news to write.
   bool report(RefusalScene scene);
   bool is_for_workspace(const RefusalScene& scene);
-  void defer(RefusalScene scene) { deferred_.add(std::move(scene), context_.now, context_.steps.taken); }
+  void defer(RefusalScene scene);
   void drop_superseded(const DeviceRefusal& verdict) { deferred_.drop_superseded(verdict); }
 
   // Any thread of the job's may call these.
@@ -39,8 +39,10 @@ class DeviceMonitor : public Monitor {
  private:
   struct Device {
     DeviceFacts facts;
-    std::atomic<int64_t> capacity = 0;  // set after the facts
-    DeviceUsage at_last_reading;        // of NVML
+    std::atomic<int64_t> capacity = 0;     // set after the facts
+    DeviceUsage at_last_reading;           // of NVML
+    std::optional<int64_t> first_context;  // once training had begun
+    std::optional<int64_t> within_reach;   // what it held and was free, when the driver last refused
   };
 
   bool is_unified(Domain device) const {
@@ -50,6 +52,9 @@ class DeviceMonitor : public Monitor {
   DeviceUsage complete(Domain device, DeviceUsage usage);
   std::optional<int64_t> free_ram(Domain device) const;
   void publish(Domain device);
+  std::optional<int64_t> room_short_of_pools_limit(const RefusalScene& scene);
+  void explain_by_peak(Finding& finding, const RefusalScene& scene, const DeviceShortage& shortage,
+                       ShortageCause cause);
   DeviceShortage measure(const RefusalScene& scene, std::span<const Site> sites);
 
   MonitorContext& context_;

@@ -112,6 +112,8 @@ LeakCircumstances gather_evidence(const Leak& leak, MonitorContext& context, Nam
   constexpr size_t kSitesWeighed = 24;
   LeakCircumstances evidence{
       .cause = find_cause(leak), .interposed = is_interposed(), .glibc_allocator = allocator_is_glibc()};
+  if (leak.series == SeriesKind::kDomain && context.context_growth[leak.domain] > leak.bytes / 2)
+    evidence.cause = {LeakClass::kContext};
   if (!evidence.cause.line) return evidence;
   auto traced = LockedTracker()->sites.sites_of_line(*evidence.cause.line, leak.line ? kSitesWeighed : 1);
   if (traced.empty()) return evidence;

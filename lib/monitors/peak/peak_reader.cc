@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "model/fit_plan.h"
 #include "runtime/process_state.h"
 #include "stack/purpose.h"
 #include "track/tracker.h"
@@ -116,6 +117,48 @@ Stack telling_part_of(const Stack& stack) {
   return kept;
 }
 
+bool is_in_fused_attention(const Stack& stack) {
+  return std::ranges::any_of(stack, [](const Frame& frame) {
+    return frame.language == Language::kNative && contains(frame.function, "scaled_dot_product");
+  });
+}
+
+PeakPart part_for_refusal(const Peak& peak, const Anatomy& anatomy, int64_t bytes) {
+  const auto kind = anatomy.seen ? kind_of_tensor(anatomy.seen->pass, bytes) : std::nullopt;
+  if (!kind)
+    return {peak.phase == kOptimizerPhase ? kOptimizer
+            : peak.phase == kForwardPhase ? kActivations
+                                          : kOther,
+            bytes};
+  const std::string& narrow = anatomy.seen->pass.model.compute_type;
+  return {.role = kind->role,
+          .bytes = bytes,
+          .type = kind->element_bytes == 4   ? "float32"
+                  : kind->element_bytes == 2 ? narrow
+                                             : ""};
+}
+
+// Within a forward pass only activations change, so the exact total tells more than the samples do.
+std::vector<PassMark> marks_of(const SeenPass& seen, const Peak& peak) {
+  std::vector<PassMark> marks = seen.marks;
+  for (PassMark& mark : marks) {
+    if (peak.phase == kForwardPhase && !seen.pass.model.is_sharded)
+      mark.activations = std::max(mark.activations, peak.bytes_of_batch() - (peak.bytes - mark.live));
+  }
+  return marks;
+}
+
+// What was there as this pass began, if that is more than a layer or two can account for.
+void find_earlier_passes(const SeenPass& seen, Division& division) {
+  if (!seen.follows_another || seen.marks.empty() || seen.marks.front().layers_done > seen.pass.layers / 4)
+    return;
+  RoleBytes& roles = division.roles;
+  const int64_t earlier = std::min(seen.marks.front().activations - roles[kLogits], roles[kActivations]);
+  if (earlier < roles[kActivations] / 3) return;
+  roles[kActivations] -= earlier;
+  roles[kEarlierPasses] += earlier;
+}
+
 }  // namespace
 
 void PeakReader::observe(const Observation& observation) {
@@ -194,7 +237,7 @@ RoleBytes PeakReader::sampled_roles(const Anatomy& anatomy, std::vector<PeakSite
 
 // One part for each role, but one for each of the largest lines whose role is unknown.
 std::vector<PeakPart> PeakReader::name_parts(const Division& division, const RoleBytes& sampled,
-                                             const std::vector<PeakSite>& sites) {
+                                             const std::vector<PeakSite>& sites, bool& attention_is_fused) {
   constexpr size_t kMostOtherLines = 4;
   std::vector<PeakLine> lines = lines_of(sites);
   std::vector<PeakPart> parts;
@@ -228,7 +271,10 @@ std::vector<PeakPart> PeakReader::name_parts(const Division& division, const Rol
   }
   add(kOther, rest + division.unexplained, nullptr);
   const std::vector<Stack> stacks = context_.code.name(traces, NamingEffort::kRoutine);
-  for (size_t index = 0; index < parts.size(); ++index) parts[index].stack = telling_part_of(stacks[index]);
+  for (size_t index = 0; index < parts.size(); ++index) {
+    parts[index].stack = telling_part_of(stacks[index]);
+    attention_is_fused |= parts[index].role == kAttentionScores && is_in_fused_attention(stacks[index]);
+  }
   // One line of a native program may be reached by several stacks.
   for (auto part = parts.begin(); part != parts.end(); ++part) {
     const auto blame = blame_of(part->stack);
@@ -244,7 +290,54 @@ std::vector<PeakPart> PeakReader::name_parts(const Division& division, const Rol
   return parts;
 }
 
-Peak PeakReader::read(const Anatomy& anatomy, int64_t total) {
+// A step that has ended shows its cost, unless its peak lay where the batch has little part in it.
+void PeakReader::add_cost(Peak& peak, const Anatomy& anatomy, const Division& division,
+                          const TensorRoles& tensors) const {
+  FirstStep first;
+  bool has_own_marks = true;
+  std::optional<SeenPass> seen = anatomy.seen;
+  const bool has_ended = context_.steps.taken > anatomy.steps_taken && !peak.refused;
+  {
+    const LockedTracker tracker;
+    peak.usual_inputs = tracker->sites.peaks().usual_inputs();
+    if (const auto* followed = tracker->sites.peaks().followed(peak.domain)) {
+      first = {followed->first_activations, followed->first_batch};
+      // A later step has few looks, and takes what the first took for the same inputs.
+      const bool is_like_first = seen && followed->first_pass && seen->pass.trains &&
+                                 anatomy.steps_taken > 0 &&
+                                 seen->pass.inputs == followed->first_pass->pass.inputs &&
+                                 seen->marks.size() < followed->first_pass->marks.size();
+      if (is_like_first || (!seen && peak.phase == kOptimizerPhase)) seen = followed->first_pass;
+      has_own_marks = !is_like_first;
+      if (has_ended && peak.bytes_of_batch() < first.activations - first.activations / 10)
+        seen = followed->first_pass;
+    }
+  }
+  if (has_ended) peak.cost = cost_of_step(peak, division, anatomy.model, first);
+  if (!peak.domain.is_device() || !seen || !is_phase_of_step(peak.phase)) return;
+  Peak judged = peak;
+  judged.pass = seen->pass;
+  const std::vector<PassMark> marks = has_own_marks ? marks_of(*seen, judged) : seen->marks;
+  judged.need = estimate_need(judged, anatomy.model, {marks, tensors.score_bytes, tensors.has_narrow_loss});
+  if (!judged.need) return;
+  if (!has_ended) {
+    peak = std::move(judged);
+    return;
+  }
+  const int64_t batch = judged.need->batch;
+  const int64_t holes = bytes_under(judged, {.batch = batch}, true) - bytes_under(judged, {.batch = batch});
+  if (peak.cost && peak.bytes_of_batch() >= first.activations - first.activations / 10) {
+    peak.cost->batch_bytes += holes + holes / 2;  // the rest is measured, and so has no margin
+    return;
+  }
+  // Far enough out for the pass to decide, and not the optimizer.
+  constexpr int64_t kFar = 1 << 10;
+  const int64_t far = bytes_under(judged, {.batch = kFar * batch}, true);
+  const int64_t per_batch = (bytes_under(judged, {.batch = 2 * kFar * batch}, true) - far) / kFar;
+  peak.cost = {batch, per_batch, std::min(far - kFar * per_batch, usable_room(peak) - per_batch)};
+}
+
+Peak PeakReader::read(const Anatomy& anatomy, int64_t total, const std::optional<Refusal>& refusal) {
   Peak peak{.domain = anatomy.domain,
             .bytes = total,
             .seconds = std::max(process_age() - (monotonic_seconds() - anatomy.monotonic_seconds), 0.0),
@@ -260,10 +353,23 @@ Peak PeakReader::read(const Anatomy& anatomy, int64_t total) {
   // Such a peak is only the end of a leak, whatever the job was doing then.
   const bool has_piled_up = is_explained_by_growth(context_.verdict(peak.domain).kept, total);
   if (has_piled_up && peak.phase == kLoadingPhase) peak.phase.clear();
-  const RoleBytes sampled = sampled_roles(anatomy, sites, has_piled_up);
-  const ModelSize& model = anatomy.model;
-  const Division division = divide_peak(peak.domain, total, sampled, model, peak.phase, anatomy.before);
-  peak.parts = name_parts(division, sampled, sites);
+  const bool is_of_pass = anatomy.seen && !has_piled_up;
+  Anatomy sorted = anatomy;
+  const TensorRoles tensors =
+      is_of_pass ? find_tensor_roles(*anatomy.seen, refusal ? refusal->bytes : 0, sorted.roles, sites)
+                 : TensorRoles();
+  const RoleBytes sampled = sampled_roles(sorted, sites, has_piled_up);
+  ModelSize model = anatomy.model;
+  if (anatomy.seen && peak.domain.is_device())
+    model.weights -= std::min(anatomy.seen->pass.model.second_model_bytes, model.weights / 2);
+  Division division = divide_peak(peak.domain, total, sampled, model, peak.phase, anatomy.before);
+  if (is_of_pass && peak.phase == kForwardPhase) find_earlier_passes(*anatomy.seen, division);
+  peak.parts = name_parts(division, sampled, sites, peak.attention_is_fused);
+  for (PeakPart& part : peak.parts) {
+    if (const auto type = tensors.types.find(part.role); type != tensors.types.end())
+      part.type = type->second;
+  }
+  if (refusal) peak.refused = part_for_refusal(peak, anatomy, refusal->bytes);
   peak.layers_repeat = layers_repeat_among(sites);
   if (is_within_step) {
     peak.gradients_to_come = std::max<int64_t>(model.gradients - division.roles[kGradients], 0);
@@ -272,15 +378,9 @@ Peak PeakReader::read(const Anatomy& anatomy, int64_t total) {
   if (anatomy.seen) peak.pass = anatomy.seen->pass;
   if (const auto budget = context_.gauges.tightest_budget(peak.domain))
     peak.room = std::max<int64_t>(budget->limit.bytes - std::max<int64_t>(budget->used - budget->own, 0), 0);
-
-  FirstStep first;
-  {
-    const LockedTracker tracker;
-    peak.usual_inputs = tracker->sites.peaks().usual_inputs();
-    if (const auto* followed = tracker->sites.peaks().followed(peak.domain))
-      first = {followed->first_activations, followed->first_batch};
-  }
-  if (context_.steps.taken > anatomy.steps_taken) peak.cost = cost_of_step(peak, division, model, first);
+  if (peak.room) *peak.room -= context_.context_growth[peak.domain];
+  if (refusal && refusal->room) peak.room = refusal->room;
+  add_cost(peak, anatomy, division, tensors);
   return peak;
 }
 
@@ -321,10 +421,10 @@ bool PeakReader::explain(Finding& finding, const Peak& peak) const {
   return true;
 }
 
-void PeakReader::explain_refusal(Finding& finding, const Anatomy& anatomy) {
+Peak PeakReader::read_refusal(const Anatomy& anatomy, const Refusal& refusal) {
   const int64_t total =
       anatomy.domain.is_device() ? anatomy.live : std::max(context_.gauges.memory().resident, anatomy.live);
-  explain(finding, read(anatomy, total));
+  return read(anatomy, total, refusal);
 }
 
 }  // namespace memvigil

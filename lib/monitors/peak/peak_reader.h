@@ -5,6 +5,7 @@
 
 #include "detect/anatomy.h"
 #include "monitors/monitor.h"
+#include "monitors/peak/tensor_roles.h"
 
 namespace memvigil {
 
@@ -19,21 +20,27 @@ class PeakReader {
   std::optional<std::vector<Peak>> read_if_changed(bool at_exit);
   std::vector<Peak> read_all(bool at_exit = false);
   Peak read(Domain domain, bool at_exit = false);
-  Peak read(const Anatomy& anatomy, int64_t total);
+  struct Refusal {
+    int64_t bytes = 0;
+    std::optional<int64_t> room;  // what the process holds of a device, and what the driver had free
+  };
+  Peak read(const Anatomy& anatomy, int64_t total, const std::optional<Refusal>& refusal = {});
 
   // What this process has held of the host at most.
   int64_t most_resident();
 
   // Gives the finding the class does_not_fit and its words, unless growth explains the peak.
   bool explain(Finding& finding, const Peak& peak) const;
-  void explain_refusal(Finding& finding, const Anatomy& anatomy);
+  Peak read_refusal(const Anatomy& anatomy, const Refusal& refusal);
 
  private:
   int64_t total_of(const Anatomy& anatomy, bool at_exit);
   void find_native_roles(RoleBytes& roles, std::vector<PeakSite>& sites) const;
   RoleBytes sampled_roles(const Anatomy& anatomy, std::vector<PeakSite>& sites, bool has_piled_up) const;
   std::vector<PeakPart> name_parts(const Division& division, const RoleBytes& sampled,
-                                   const std::vector<PeakSite>& sites);
+                                   const std::vector<PeakSite>& sites, bool& attention_is_fused);
+  void add_cost(Peak& peak, const Anatomy& anatomy, const Division& division,
+                const TensorRoles& tensors) const;
 
   MonitorContext& context_;
   int64_t most_resident_ = 0;

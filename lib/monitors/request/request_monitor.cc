@@ -114,7 +114,7 @@ bool RequestMonitor::report(const HostRefusal& refusal, uint64_t stack_key, cons
     // A request that dwarfs all else is the fault itself.
     if (refusal.domain == Domain::host() &&
         finding.bytes < static_cast<uint64_t>(std::max<int64_t>(anatomy.live, 0)))
-      peaks_.explain_refusal(finding, anatomy);
+      peaks_.explain(finding, peaks_.read_refusal(anatomy, {static_cast<int64_t>(finding.bytes)}));
   });
 }
 

@@ -74,7 +74,7 @@ void StallMonitor::follow_steps() {
   if (passed_a_milestone) detector_.note_milestone(context_.now);
   if (!stepped && !passed_a_milestone) return;
   progressed_at_ = context_.now;
-  ranks_working_ = waits_for_ranks_ = is_between_tasks_ = helpers_did_the_work_ = false;
+  ranks_working_ = waits_for_ranks_ = is_between_tasks_ = false;
   viewer_.extras.in_training_loop.reset();
   repetition_.clear();
   leave_standstill();
@@ -86,7 +86,11 @@ void StallMonitor::follow_steps() {
 void StallMonitor::talk_to_peers() {
   const double interval = poll_interval();
   const double recently = context_.now - interval - detector_.sample_interval();
-  const bool is_working = detector_.worked_at() >= recently && !helpers_did_the_work_;
+  // A launcher or a rank's helper polls for ever, and no rank waits for that.
+  const StepState& steps = context_.steps;
+  const bool may_hold_up_ranks =
+      steps.taken > 0 || steps.armed_seconds || steps.world_size > 0 || may_be_starting_rank_;
+  const bool is_working = detector_.worked_at() >= recently && may_hold_up_ranks;
   const PeerChannel::PeerUpdate update =
       peers_.exchange(context_.now, {interval, is_working, waits_for_ranks_});
   ranks_working_ |= update.ranks_working;
@@ -97,7 +101,11 @@ void StallMonitor::talk_to_peers() {
   if (update.blamed_by) reporter_.accept_blame(*update.blamed_by, own);
   viewer_.want_sources(own.threads.front().stack);
   if (viewer_.awaits_sources()) return;
-  if (std::exchange(owes_answer_, false)) peers_.answer(viewer_.view_all(*find_training_thread()));
+  if (!std::exchange(owes_answer_, false)) return;
+  ProcessView answer = viewer_.view_all(*find_training_thread());
+  if (answer.rank && may_await_a_child(answer.threads.front().wait))
+    answer.dead_children = dead_among(meter_.find_descendants());
+  peers_.answer(answer);
 }
 
 // Before the first step, a job may be anywhere between arming and its loop.
@@ -180,8 +188,7 @@ void StallMonitor::take_sample() {
   sample.producing |= device_call_returned;
   // The parent of ranks would take their spinning for work.
   if (!trains && !setting.is_rank) sample.helpers_computing = sample.helpers_transferring = false;
-  helpers_did_the_work_ = is_watched_without_steps() && !sample.computing && !sample.producing &&
-                          (!setting.is_rank || !has_user_frame(thread->stack));
+  may_be_starting_rank_ = setting.is_rank && (sample.computing || has_user_frame(thread->stack));
   if (could_stall(sample) && training_thread->key != 0) {
     repetition_.add(thread->stack);
     const auto& stepped_at = context_.steps.stepped_at;

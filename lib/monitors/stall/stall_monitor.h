@@ -74,7 +74,7 @@ class StallMonitor : public Monitor {
   bool waits_for_ranks_ = false;
   bool owes_answer_ = false;
   bool is_between_tasks_ = false;
-  bool helpers_did_the_work_ = false;  // in a process that is no rank, and has taken no step
+  bool may_be_starting_rank_ = false;
   std::optional<Frame> loop_;
   std::optional<uint64_t> standstill_stack_;
   double standstill_due_ = 0;

@@ -12,6 +12,8 @@ namespace {
 
 constexpr double kWritingSeconds = 0.3;  // from a process's poll until its answer is on the disk
 constexpr double kDiskSeconds = 0.9;     // for the request to be written and the answers read
+constexpr double kLongestReading = 30;
+constexpr int kFewRanks = 4;
 constexpr double kDescendantsInterval = 1;
 constexpr double kLongestExcuse = 600;
 constexpr size_t kMostBlamed = 8;
@@ -67,7 +69,9 @@ void StallReporter::prepare(StallDetector& detector, const Setting& setting) {
     has_fetched_ = true;
   }
   auto answers = has_fetched_ ? peers_.collect_answers() : std::nullopt;
-  if (!has_peers || answers || waited >= answer_time + kDiskSeconds)
+  // Many ranks' answers take a while to read, and without them each rank would speak for itself.
+  const bool are_many = context_.steps.world_size > kFewRanks && !context_.peers.disk_queue.hangs();
+  if (!has_peers || answers || waited >= answer_time + (are_many ? kLongestReading : kDiskSeconds))
     raise(detector, setting, std::move(answers).value_or(PeerChannel::Answers()));
 }
 
@@ -96,6 +100,7 @@ bool StallReporter::excuse(StallDetector& detector, const Setting& setting, cons
 void StallReporter::raise(StallDetector& detector, const Setting& setting, PeerChannel::Answers answers) {
   StallScene scene{viewer_.view_all(setting.training_thread), std::move(answers.views), answers.all_were_read,
                    meter_.find_descendants(), context_.steps.world_size};
+  label_helpers(scene);
   const bool expects_steps = context_.steps.taken > 0 || context_.steps.armed_seconds;
   // A process that trains knows better than its launcher whether a step is owed.
   is_left_to_others_ = !expects_steps && has_training_child(scene);

@@ -111,6 +111,7 @@ std::optional<ThreadView> ThreadViewer::view(const StepLocation& training_thread
   const auto thread = read_own_thread(training_thread.tid);
   if (!thread) return std::nullopt;
   ThreadView view = view_thread(*thread, training_thread.python, training_thread.python.state == nullptr);
+  if (is_for_ranks(view.wait)) view.handling = handled_exception_of(training_thread.python);
   // Autograd and XLA do the waiting on threads of their own.
   const bool waits_in_library = view.stack.empty() || !is_in_signalling_module(view.stack.front());
   if (may_be_signal(view.wait) && waits_in_library && !held_by_device_.empty()) view.wait = Wait::kDeviceSync;

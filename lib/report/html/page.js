@@ -17,8 +17,10 @@ const axisToggle = toggle("Axis", { steps: "Steps", seconds: "Time" }, view.axis
 function drawCharts() {
   const { chart, workers } = view.summary;
   const hasSteps = !workers && chart.steps.at(-1) > chart.steps[0];
-  const domains = [...new Set(Object.keys(chart.series).map(domainOf))];
-  domains.sort((a, b) => (b === "host") - (a === "host"));
+  const heldAny = ([, [, highs]]) => highs.some((kib) => kib > 0);
+  const domains = [...new Set(Object.entries(chart.series).filter(heldAny).map(([name]) => domainOf(name)))];
+  const urgency = (domain) => 2 * (domain === data.failed_domain) + (domain === "host");
+  domains.sort((a, b) => urgency(b) - urgency(a));
   const cells = domains.map(() => html("div"));
   axisToggle.style.display = hasSteps ? "" : "none";
   charts.replaceChildren(...(cells.length > 0 ? cells : [html("p", { class: "soft" }, "It ended before any reading.")]));
@@ -141,6 +143,7 @@ const cards = [
   ...(data.lines.length > 0 ? [sitesCard(), flameCard()] : []),
   card("processes", "Processes", null, processTable.element),
 ];
+if (fatalPeak) cards.unshift(...cards.splice(1, 1));
 const links = cards.map(({ id }) => html("a", { href: `#${id}` }, id[0].toUpperCase() + id.slice(1)));
 
 document.body.append(

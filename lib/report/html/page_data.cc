@@ -80,6 +80,7 @@ class PageData {
                    cat("run ", page_text(overview_.run.id))}},
                  {"version", MEMVIGIL_VERSION},
                  {"focus", positions_.at(&overview_.focus())},
+                 {"failed_domain", failed_domain()},
                  {"notices", notices()},
                  {"findings", Json::array()},
                  {"summaries", summaries()},
@@ -201,6 +202,15 @@ class PageData {
     return row;
   }
 
+  // Null unless the first finding is that memory ran out.
+  Json failed_domain() const {
+    if (groups_.empty() || !groups_[0].is_active_alert()) return nullptr;
+    const Finding& first = groups_[0].worst();
+    return first.peak || first.kind == Kind::kAllocFailed || first.kind == Kind::kOversized
+               ? Json(first.domain.name())
+               : Json();
+  }
+
   Json peaks() const {
     constexpr size_t kMaxPageParts = 24;
     const ProcessRecord& shown = overview_.focus().lead();
@@ -221,6 +231,8 @@ class PageData {
                    {"to_come", peak.gradients_to_come + peak.optimizer_to_come},
                    {"room", peak.room.value_or(0)},
                    {"batch", page_text(describe_room_for_batch(peak))}};
+      if (peak.refused)
+        json["refused"] = {{"bytes", peak.refused->bytes}, {"text", page_text(describe_refused(peak))}};
       // The last readings of a job that died fall short of its peak, so the chart is told where that was.
       if (fatal != nullptr && peaks.empty()) {
         const double offset = fatal->members.front().process->identity.started - shown.identity.started;

@@ -1,6 +1,10 @@
 """JAX on its own allocator."""
 
+import os
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -53,6 +57,21 @@ def temporaries():
     stats = device.memory_stats()
     assert stats["peak_bytes_in_use"] - stats["bytes_in_use"] > limit // 3
     story.expect_forecast(steps_left=(limit - stats["peak_bytes_in_use"]) / rate)
+
+
+def shared():
+    """A neighbour leaves JAX far less than its limit."""
+    hog = [sys.executable, Path(__file__).with_name("contexts.py"), "take_most"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(hog, env={**os.environ, "MEMVIGIL_RUN_ID": "another-job"}, **pipes) as neighbour:
+        room = int(neighbour.stdout.readline())
+        held = []
+        for _ in range(150):
+            held.append(jnp.zeros(room // 500, jnp.uint8).block_until_ready())
+            time.sleep(0.04)
+            memvigil.step()
+        (forecast,) = (one for one in story.new_findings() if one["kind"] == "oom_forecast")
+        assert forecast["forecast"]["steps_left"]["likely"] < 500, story.shown([forecast])
 
 
 story.run(globals())

@@ -1,7 +1,10 @@
 """Training loops as people write them."""
 
+import ctypes
 import itertools
+import os
 import random
+import time
 
 import memvigil
 import torch
@@ -136,6 +139,43 @@ def small_leak_among_varying_lengths():
     train(language_model(), leaking_batches())
     # Each floor holds a batch too, whose length varies, so even the exact total's slope is off by some percent.
     expect("leak", "small", per_step=3 * MIB, within=0.06)
+
+
+def attend(length):
+    if not torch_story.IS_REAL:
+        return ctypes.CDLL("libcuda.so.1").run_cudnn_SDP_fprop(length)
+    query = torch.zeros(1, 8, length, 64, device="cuda", dtype=torch.bfloat16)
+    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.CUDNN_ATTENTION):
+        return torch.nn.functional.scaled_dot_product_attention(query, query, query)
+
+
+def attention_shapes():
+    def bytes_per_step(lengths):
+        before = series("host")
+        for length in lengths:
+            attend(length)
+            time.sleep(0.006)
+            memvigil.step()
+        return (series("host") - before) / len(lengths)
+
+    padded = [length + -length % 64 for length in range(100, 300)]
+    bytes_per_step(padded)
+    flat, growing = bytes_per_step(padded), bytes_per_step(range(100, 300))
+    print(f"host bytes per step: {flat:.0f} with padded lengths, {growing:.0f} with a new length at each")
+    expect_silence() if growing * 200 < 16 * MIB else expect_cure("fewer_attention_shapes")
+
+
+def expect_cure(name):
+    assert expect("leak")["cure"] == name
+
+
+def forked_child():
+    """PyTorch reports each free with the totals that the child has inherited."""
+    held = [torch_story.empty(torch_story.share(0.5)), torch_story.empty(512)]
+    if (child := os.fork()) == 0:
+        held.pop()
+        os._exit(series() != 0)
+    assert os.waitpid(child, 0)[1] == 0
 
 
 def trainer_with_lora():

@@ -1,6 +1,6 @@
 """Ranks on Gloo that hang, each scenario by its name. A comment with that name marks the line to blame.
 
-usage: diverging.py NAME [RANKS [TIMEOUT]]. The ranks are forked, which spares each the import of PyTorch.
+usage: diverging.py NAME [RANKS [TIMEOUT]]. Without a launcher the ranks are forked, which spares their imports.
 """
 
 import ctypes
@@ -22,7 +22,7 @@ ODD = WORLD - 1
 
 
 def update(model, optimizer, *inputs):
-    model(torch.ones(2, 4), *inputs).sum().backward()  # leaves_early
+    model(torch.ones(2, 4), *inputs).sum().backward()  # leaves_early, both_receive
     optimizer.step()
     time.sleep(0.01)
 
@@ -143,6 +143,60 @@ def holds_the_gil(rank):
         update(model, optimizer)
 
 
+def raises(rank):
+    model, optimizer = replicated()
+    try:
+        for step in range(40):
+            if rank == ODD and step == 20:
+                raise KeyError(step)
+            update(model, optimizer)
+    finally:
+        dist.barrier()  # raises
+
+
+def arms_of_one_test(rank):
+    model, optimizer = replicated()
+    for step in range(40):
+        for name in ["mean", "best"][:: -1 if rank == ODD and step == 20 else 1]:
+            if name == "mean":
+                dist.all_reduce(torch.ones(3))  # arms_of_one_test
+            else:
+                dist.broadcast(torch.ones(5), 0)  # arms_of_one_test
+        update(model, optimizer)
+
+
+def one_is_behind(rank):
+    model, optimizer = replicated()
+    for step in range(40):
+        if step == 20 and rank == 0:
+            threading.Event().wait()
+        if step == 20 and rank == ODD:
+            dist.barrier()  # one_is_behind
+        dist.all_reduce(torch.ones(2))
+        update(model, optimizer)
+
+
+def both_receive(rank):
+    model, optimizer = replicated()
+    for step in range(40):
+        if rank == ODD:
+            dist.recv(torch.ones(2), 0)  # both_receive
+        elif step < 20:
+            dist.send(torch.ones(2), ODD)
+        update(model, optimizer)
+
+
+def worker_dies(rank):
+    model, optimizer = replicated()
+    for step in range(40):
+        if rank == ODD and step == 20:
+            if not os.fork():
+                os.kill(os.getpid(), 9)
+            os.read(os.pipe()[0], 1)  # worker_dies
+        dist.all_reduce(torch.ones(1))
+        update(model, optimizer)
+
+
 def run_rank(rank):
     meeting = f"file://{os.getcwd()}/meeting"
     dist.init_process_group("gloo", init_method=meeting, rank=rank, world_size=WORLD, timeout=TIMEOUT)
@@ -152,6 +206,8 @@ def run_rank(rank):
 os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 torch.set_num_threads(1)
 torch.optim.SGD(nn.Linear(1, 1).parameters())  # its imports are then shared too
+if "RANK" in os.environ:
+    sys.exit(run_rank(int(os.environ["RANK"])))
 children = []
 for rank in range(WORLD):
     if not (child := os.fork()):

@@ -7,11 +7,13 @@ import sys
 import weakref
 from typing import Any
 
+from .. import _steps
 from .._holders.classes import definitions
 from .._loops import Pass
+from .._native import library
 from .._passive import address, builtin_length, fields, number
 from .._plan import guard, measures, planner
-from . import dynamo, patch
+from . import dynamo, patch, pytorch_model
 
 # A dataset may draw the epoch's samples when it is asked for its length. So memvigil never asks, and notes
 # what the job and torch are told. By the sampler's address.
@@ -51,6 +53,9 @@ def _length_of_loader(loader: object) -> int | None:
 
 
 def _on_iterate(iterator: Any, /, *_args: Any, **_kwargs: Any) -> None:
+    # A later loader may be for evaluation.
+    if _steps.owner != b"transformers" and library().steps_taken() == 0:
+        pytorch_model.set_user_batch(fields(fields(iterator).get("_index_sampler")).get("batch_size"))
     planner.follow(
         Pass(
             iterator,

@@ -7,7 +7,8 @@ from typing import Any
 from .. import _plan, _steps
 from .._guard import guarded
 from .._native import library
-from . import patch
+from .._passive import attribute
+from . import patch, pytorch_model
 
 _SOURCE = b"transformers"
 
@@ -20,6 +21,7 @@ def _on_step_end(_handler: Any, args: Any, state: Any, control: Any, **_: Any) -
 @_plan.guard
 def _on_epoch_begin(_handler: Any, args: Any, state: Any, control: Any, **_: Any) -> None:
     """The epoch's length shows in its loader."""
+    pytorch_model.set_user_batch(attribute(args, "per_device_train_batch_size"))
     if _steps.owner == _SOURCE:
         _plan.planner.tell(state.max_steps - state.global_step if state.max_steps > 0 else None)
 
