@@ -34,7 +34,9 @@ def header_of(job, cured=False):
 
 def cases(slow):
     def is_slow(job):
-        imports = re.search(r"(?m)^\s*(import|from) (torch|jax|transformers|lightning)", job.read_text())
+        imports = re.search(
+            r"(?m)^\s*(import|from) (torch|jax|transformers|lightning|_language_model)", job.read_text()
+        )
         return "slow" in header_of(job) or imports is not None
 
     def marks(header):

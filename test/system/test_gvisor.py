@@ -61,10 +61,10 @@ def test_workers_that_do_grow_are_over_the_limit(watched):
         def grow(_):
             time.sleep(2)
             data = b"x" * (150 << 20)
-            time.sleep(6)
+            time.sleep(60)
         with multiprocessing.get_context("fork").Pool(4) as pool:
             result = pool.map_async(grow, range(4), 1)
-            while not result.ready():
+            while not result.ready() and "over_limit" not in [one.kind for one in memvigil.findings()]:
                 time.sleep(0.1)
                 memvigil.step()
         """,

@@ -108,7 +108,8 @@ def test_a_new_kernel_says_what_killed_the_old(start):
     notebook.manager.restart_kernel(now=True)
     notebook.client.wait_for_ready(120)
     shown = notebook.run("%load_ext memvigil")
-    assert "the kernel before this one was killed:" in shown and "200 MiB from cell 1, line 3" in shown
+    assert "the kernel before this one was killed:" in shown
+    assert "cell 1, line 3" not in shown, "memory was not the cause"
     notebook.manager.restart_kernel()
     notebook.client.wait_for_ready(120)
     assert notebook.run("%load_ext memvigil") == ""

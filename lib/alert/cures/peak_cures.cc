@@ -73,6 +73,7 @@ bool loads_checkpoint(const PeakEvidence& evidence) {
 }
 
 bool copies_state(const PeakEvidence& evidence) {
+  if (evidence.plan && evidence.plan->has(Lever::kDropCopy)) return false;
   return evidence.peak.step && outweighs_activations(evidence.peak, evidence.peak.bytes_of(kCheckpoint));
 }
 

@@ -33,6 +33,12 @@ uint64_t hash_stack(const Stack& stack) {
 
 bool has_user_frame(const Stack& stack) { return std::ranges::any_of(job_frames(stack), &Frame::user); }
 
+// A launcher's only frame outside its package is the stub that starts it, which is no .py file.
+bool is_in_own_code(const Stack& stack) {
+  return std::ranges::any_of(stack,
+                             [](const Frame& frame) { return frame.user && frame.file.ends_with(".py"); });
+}
+
 }  // namespace
 
 StallMonitor::StallMonitor(MonitorContext& context, WorkQueue& starter)
@@ -188,7 +194,9 @@ void StallMonitor::take_sample() {
   sample.producing |= device_call_returned;
   // The parent of ranks would take their spinning for work.
   if (!trains && !setting.is_rank) sample.helpers_computing = sample.helpers_transferring = false;
-  may_be_starting_rank_ = setting.is_rank && (sample.computing || has_user_frame(thread->stack));
+  const bool works_itself = sample.computing || sample.producing;
+  may_be_starting_rank_ = setting.is_rank ? sample.computing || has_user_frame(thread->stack)
+                                          : works_itself && is_in_own_code(thread->stack);
   if (could_stall(sample) && training_thread->key != 0) {
     repetition_.add(thread->stack);
     const auto& stepped_at = context_.steps.stepped_at;
