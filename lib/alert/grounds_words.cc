@@ -29,7 +29,7 @@ std::string_view describe_grounds(growth::Grounds grounds) {
     case kSideEffect:
       return "not yet: it follows from another leak on this line";
     case kPart:
-      return "none of its own: it is counted in the alert for another line";
+      return "none of its own: it is counted with another line";
     case kOutlivesEpoch:
       return "because it has gone on past the end of an epoch";
     default:

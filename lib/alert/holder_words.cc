@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "alert/names.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -45,7 +46,8 @@ std::string describe_variable(const Holder& holder, const std::string& count, co
                                    ? cat(holder.noun, size)
                                    : cat(holder.noun, " of ", count, plural_of(holder.item_noun));
   if (holder.kept == kNativeObjects)
-    return cat(place, ", perhaps: ", contents, gain, ", which may own native memory");
+    return holder.item_rate > 0 ? cat(place, ": ", contents, gain, "; each keeps native memory")
+                                : cat(place, ": ", holder.noun, ", whose native memory grows");
   return cat(place, ": ", contents, gain,
              holder.kept == kGraphs  ? "; its tensors each keep an autograd graph"
              : holder.kept == kViews ? "; it keeps small views, and each pins a large storage"
@@ -60,24 +62,69 @@ std::string describe_end(const Holder& holder, int64_t leak_bytes) {
              more > 0 ? cat(", after about ", format_bytes(static_cast<double>(more)), " more") : "");
 }
 
+std::string describe_share(double share) {
+  if (share <= 0) return "";
+  return share >= 0.9 ? "; that is all of the leak"
+                      : cat("; that is about ", 10 * std::lround(10 * share), "% of the leak");
+}
+
+std::string describe_native_root(const Holder& holder) {
+  using enum Holder::Form;
+  const char* kind = holder.form == kThreadLocal ? "thread-local" : "global";
+  if (holder.form == kBlocks) return cat("blocks from ", describe_frame(holder.container.value_or(Frame())));
+  return cat(holder.form == kStack ? "a variable on the main thread's stack"
+             : holder.path.empty() ? cat("a ", kind)
+                                   : cat("the ", kind, " `", holder.path, '`'),
+             holder.in_library && !holder.scope.empty() ? cat(" of ", holder.scope) : "",
+             holder.container ? cat(", through a block from ", describe_frame(*holder.container)) : "");
+}
+
+std::string describe_direct_buffers(const Holder& holder) {
+  return cat("direct buffers, which stay until a collection finds them unreachable. The JVM forces one at ",
+             holder.capacity > 0
+                 ? cat("its MaxDirectMemorySize of ", format_bytes(static_cast<double>(holder.capacity)))
+                 : "its limit for them",
+             ", and fails only if they are still in use");
+}
+
 }  // namespace
 
 std::string word_holder(Holder holder, const Finding& leak) {
   if (!holder.words.empty()) return holder.words;
   const auto leak_bytes = static_cast<int64_t>(leak.bytes);
   // Its weight is estimated from a sample of its items, and the leak's rate is measured.
-  if (const auto& rate = holder.per_step ? leak.bytes_per_step : leak.bytes_per_second)
+  double share = 0;
+  if (const auto& rate = holder.per_step ? leak.bytes_per_step : leak.bytes_per_second; rate > 0) {
+    share = holder.whole.empty() ? holder.byte_rate / *rate : 0;
     holder.byte_rate = std::min(holder.byte_rate, *rate);
+  }
+  const std::string witnesses =
+      holder.checked == 1 ? "the block that was checked"
+                          : cat(holder.agreeing, " of ", holder.checked, " blocks that were checked");
   const bool is_outgrown = leak_bytes > holder.leak_bytes + holder.leak_bytes / 4;
   const std::string count = is_outgrown ? "" : cat(format_count(holder.length), ' ');
   const std::string size = is_outgrown ? "" : cat(" of ", format_bytes(static_cast<double>(holder.bytes)));
   switch (holder.form) {
     case Holder::Form::kNoVariable:
-      return "no variable that was seen to grow; the search samples long containers, and cannot see into "
-             "native objects";
+      return "no variable that was seen to grow";
+    case Holder::Form::kLost:
+      return cat("nothing: no variable or pointer leads to ", witnesses);
+    case Holder::Form::kLostCycle:
+      return cat("nothing but a cycle: only pointers from lost blocks lead to ", witnesses);
+    case Holder::Form::kNativeCycle:
+      return cat("a cycle through native code, which no collection frees: no variable leads to ", witnesses);
     case Holder::Form::kGarbage:
-      return "reference cycles, perhaps: no variable was seen to grow, the garbage collector is off, and it "
-             "tracks ever more objects";
+      return holder.checked == 0
+                 ? "reference cycles, perhaps"
+                 : cat("reference cycles that wait for the garbage collector: no variable leads to ",
+                       witnesses);
+    case Holder::Form::kGlobal:
+    case Holder::Form::kThreadLocal:
+    case Holder::Form::kStack:
+    case Holder::Form::kBlocks:
+      return cat(describe_native_root(holder), ": pointers lead from there to ", witnesses);
+    case Holder::Form::kDirectBuffers:
+      return describe_direct_buffers(holder);
     case Holder::Form::kNativeGraph:
       return "an autograd graph: its nodes pile up on this line, from step to step";
     case Holder::Form::kCompileCache:
@@ -87,8 +134,10 @@ std::string word_holder(Holder holder, const Finding& leak) {
     default:
       return cat(describe_variable(holder, count, size),
                  holder.whole.empty() ? "" : cat("; other parts of `", holder.whole, "` grow too"),
+                 describe_share(share),
+                 holder.rival.empty() ? "" : cat("; `", holder.rival, "` grows as fast"),
                  describe_end(holder, leak_bytes),
-                 describe_gain(holder).empty() ? " (a guess from its size at exit)" : "");
+                 holder.is_guess() ? " (by its size at exit, which is the leak's)" : "");
   }
 }
 

@@ -109,6 +109,8 @@ void word_leak_figures(Finding& finding, const Leak& leak, const std::optional<B
 void word_leak_cause(Finding& finding, const LeakCircumstances& circumstances,
                      const std::optional<Holder>& holder) {
   finding.holder = holder ? word_holder(*holder, finding) : "";
+  if (holder && holder->form == Holder::Form::kDirectBuffers)
+    finding.left.clear();  // the machine's is not their limit
   prescribe(finding, leak_cures(), {finding, holder, circumstances.glibc_allocator});
   finding.notes.clear();
   if (const std::string why = explain_growth(finding, circumstances); !why.empty())

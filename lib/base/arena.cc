@@ -47,9 +47,14 @@ Block*& free_list_of(size_t capacity) {
   return free_lists[power * 4 + ((capacity >> (power - 2)) & 3)];
 }
 
+// Each mapping begins with its size and this, by which a search of all memory knows it.
+uintptr_t mark_of(uintptr_t mapping) { return mapping ^ 0x9e3779b97f4a7c15; }
+
 char* map_pages(size_t size) {
   void* pages = map_unhooked(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  return pages == MAP_FAILED ? nullptr : static_cast<char*>(pages);
+  if (pages == MAP_FAILED) return nullptr;
+  *static_cast<Block*>(pages) = {size, std::bit_cast<Block*>(mark_of(std::bit_cast<uintptr_t>(pages)))};
+  return static_cast<char*>(pages);
 }
 
 char* take_reserve(size_t size) {
@@ -61,10 +66,10 @@ char* take_reserve(size_t size) {
 char* carve(size_t capacity) {
   if (reserve_used + capacity <= kFirstUsed) return take_reserve(capacity);
   if (capacity > chunk_left) {
-    char* chunk = capacity <= kChunk ? map_pages(kChunk) : nullptr;
+    char* chunk = capacity < kChunk ? map_pages(kChunk) : nullptr;
     if (chunk == nullptr) return take_reserve(capacity);
-    chunk_next = chunk;
-    chunk_left = kChunk;
+    chunk_next = chunk + sizeof(Block);
+    chunk_left = kChunk - sizeof(Block);
   }
   chunk_left -= capacity;
   chunk_next += capacity;
@@ -120,6 +125,10 @@ void* reallocate(void* block, size_t size) noexcept {
   std::memcpy(moved, block, std::min(held, size));
   release(block);
   return moved;
+}
+
+size_t size_of_own_mapping(uintptr_t address, uint64_t first_word, uint64_t second_word) noexcept {
+  return second_word == mark_of(address) ? first_word & ~kOwnMapping : 0;
 }
 
 void reset_after_fork() noexcept {

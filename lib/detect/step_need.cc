@@ -110,8 +110,16 @@ std::optional<TensorKind> kind_of_tensor(const ForwardPass& pass, int64_t bytes)
   // Heads times the size of an element. With fewer it is a mask.
   const double per_pair = std::floor(static_cast<double>(bytes) / tokens / length);
   constexpr double kLeastPerPair = 8;
-  constexpr double kMostPerPair = 1024;
-  if (per_pair >= kLeastPerPair && per_pair <= kMostPerPair && std::fmod(per_pair, 2) == 0 &&
+  const auto most_per_pair = static_cast<double>(pass.model.hidden) / 8;  // a head has 32 features or more
+  // In a short row, a weight's gradient is a multiple of the square too.
+  const auto is_of_a_weight = [&](int64_t rows) {
+    return std::ranges::any_of(pass.model.widths, [&](int64_t columns) {
+      return bytes == rows * columns * (pass.model.weight_type == "float32" ? 4 : 2) &&
+             bytes <= pass.model.largest_bytes;
+    });
+  };
+  if (std::ranges::any_of(pass.model.widths, is_of_a_weight)) return std::nullopt;
+  if (per_pair >= kLeastPerPair && per_pair <= most_per_pair && std::fmod(per_pair, 2) == 0 &&
       is_about(bytes, per_pair * tokens * length))
     return TensorKind{kAttentionScores};
   return std::nullopt;

@@ -22,7 +22,7 @@ constexpr size_t kLargeLeafBytes = 1024;  // a smaller one is charged to everyth
 constexpr size_t kWholeSequence = 128, kWholeDict = 1024, kWholeWithinSample = 32, kWholeReferents = 8192;
 constexpr uint8_t kSharedReferences =
     8;  // these make an object common to a sample's items, not one item's own
-constexpr double kFewestOpaque = 8;
+constexpr double kFewestOwners = 8;
 
 // Slots other than a container's or a scope's own.
 constexpr uint32_t kReferentSlot = 1U << 31;
@@ -102,7 +102,6 @@ bool HeapWalk::work() {
   } else if (next_ < nodes_.size() && !is_full) {
     visit(next_++);
   } else {
-    is_cut_short_ = is_cut_short_ || is_full;
     next_ = nodes_.size();
     const bool is_last = stage_ == Stage::kLibraryFrames && !plan_.whole;
     enter(is_last ? Stage::kDone : static_cast<Stage>(static_cast<int>(stage_) + 1));
@@ -186,7 +185,7 @@ void HeapWalk::add_frames() {
 bool HeapWalk::scan_collector() {
   constexpr size_t kMostGenerators = 256, kMostOfAClass = 16, kMostInstances = 512;
   std::vector<CollectorScan::Sighting> sightings;
-  const bool goes_on = scan_.advance(users_classes_, plan_.own_class, sightings);
+  const bool goes_on = scan_.advance(users_classes_, sightings);
   for (const auto [object, type] : sightings) {
     if (type == api.PyList_Type) {
       note_list(object);
@@ -243,11 +242,6 @@ void HeapWalk::add_sighted(CollectorScan::Sighting sighting) {
   if (nodes_.size() > at) classes_of_sighted_[at] = sighting.type;
 }
 
-bool HeapWalk::is_full_search() const {
-  return plan_.whole && !is_cut_short_ && api.has_sound_frames && scan_.has_seen_all() &&
-         unweighed_.size() < plan_.most_unweighed;
-}
-
 void HeapWalk::visit_scope(Index at) {
   Object scope = confirm(at);
   if (scope == nullptr) return;
@@ -284,9 +278,11 @@ void HeapWalk::visit(Index at) {
       offer(cell_content(Slots(closure, Role::kTuple)[slot]), at, slot);
     return;
   }
-  const size_t referents = add_referents(at, object, true);
+  add_referents(at, object, true);
   if (kind.role == Role::kTensor) offer(hooks_of(object, tensor_hooks_), at, kHooksSlot);
-  if (kind.finalised || (kind.foreign && referents <= 1)) node.opaque = 1;
+  if (kind.role != Role::kObject) return;  // any other is weighed
+  if (std::bit_cast<uintptr_t>(type_of(object)) == plan_.owner) node.owners = 1;
+  if (std::bit_cast<uintptr_t>(object) == plan_.owner) node.owners = kFewestOwners;
 }
 
 void HeapWalk::add_items(Index at, Object container) {
@@ -324,8 +320,8 @@ void HeapWalk::add_items(Index at, Object container) {
   if (may_have_attributes && !is_sampled) add_referents(at, container, false);
 }
 
-// Without leaves, only what is new is added: the rest has been counted as items. Returns how many there are.
-size_t HeapWalk::add_referents(Index at, Object object, bool with_leaves) {
+// Without leaves, only what is new is added: the rest has been counted as items.
+void HeapWalk::add_referents(Index at, Object object, bool with_leaves) {
   const std::vector<Object>& referents = referents_of(object);
   const Node& node = nodes_[at];
   const bool is_deque = node.role == Role::kDeque;
@@ -343,7 +339,6 @@ size_t HeapWalk::add_referents(Index at, Object object, bool with_leaves) {
     if (with_leaves || (index_entry(child) == kNoNode && traits(child).role != Role::kLeaf))
       offer(child, at, kReferentSlot | static_cast<uint32_t>(slot), factor);
   }
-  return referents.size();
 }
 
 void HeapWalk::offer(Object child, Index parent, uint32_t slot, double factor, Object key) {
@@ -533,7 +528,7 @@ void HeapWalk::add_up(double least_bytes) {
     if (node.sampled)
       node.factor = node.references == kSharedReferences ? 1 : node.factor * nodes_[node.parent].factor;
     node.bytes *= node.factor;
-    node.opaque *= node.factor;
+    node.owners *= node.factor;
   }
   graph_bytes_.resize(nodes_.size());
   view_bytes_.resize(nodes_.size());
@@ -550,7 +545,7 @@ void HeapWalk::add_up(double least_bytes) {
       continue;
     }
     nodes_[node.parent].bytes += node.bytes;
-    nodes_[node.parent].opaque += node.opaque;
+    nodes_[node.parent].owners += node.owners;
     graph_bytes_[node.parent] += graph_bytes_[at];
     view_bytes_[node.parent] += view_bytes_[at];
     first_child_[node.parent] = at;
@@ -559,11 +554,11 @@ void HeapWalk::add_up(double least_bytes) {
 
 HeapWalk::Weight HeapWalk::weight(Index at) const {
   const Node& node = nodes_.at(at);
-  return {std::max(node.bytes / least_bytes_, node.opaque / kFewestOpaque),
+  return {std::max(node.bytes / least_bytes_, node.owners / kFewestOwners),
           node.bytes,
           graph_bytes_.at(at),
           view_bytes_.at(at),
-          node.opaque,
+          node.owners,
           node.length,
           times_.empty() ? now_ : times_[node.time]};
 }

@@ -27,7 +27,7 @@ class HeapWalk {
     bool whole = false;  // with the variables of every library, and what no variable refers to
     std::string standard_library;
     std::string own_package;
-    Object own_class = nullptr;  // only compared
+    uintptr_t owner = 0;  // the object that keeps native memory, or the class of those that do
   };
 
   struct Found {
@@ -40,7 +40,7 @@ class HeapWalk {
 
   struct Weight {
     double heft;  // 1 is the least that a holder has
-    double bytes, graph_bytes, view_bytes, opaque;
+    double bytes, graph_bytes, view_bytes, owners;
     size_t length;
     double when;
   };
@@ -65,10 +65,6 @@ class HeapWalk {
 
   Role role(Index at) const { return nodes_.at(at).role; }
   size_t size() const { return nodes_.size(); }
-  // Whether it began at every variable there is, and had room for all that they reach.
-  bool is_full_search() const;
-  // Roughly how many objects the collector tracks. More of them may be garbage that it has yet to free.
-  size_t collectable() const { return scan_.counted(); }
   bool is_users_class(Object type) const { return users_modules_.contains(module_of(type)); }
   Found find(Index at);
 
@@ -91,7 +87,7 @@ class HeapWalk {
     Index parent;
     uint32_t slot;
     float bytes = 0;
-    float opaque = 0;  // how many objects may own native memory
+    float owners = 0;  // of native memory
     float factor = 1;  // how many of its parent's items it stands for
     uint32_t length = 0;
     uint16_t tag = 0;    // of its class and its key, by which a replacement is known
@@ -121,7 +117,7 @@ class HeapWalk {
   void visit_scope(Index at);
   void visit(Index at);
   void add_items(Index at, Object container);
-  size_t add_referents(Index at, Object object, bool with_leaves);
+  void add_referents(Index at, Object object, bool with_leaves);
   void offer(Object child, Index parent, uint32_t slot, double factor = 1, Object key = nullptr);
   Index add(Node node);
   Index& index_entry(Object object);
@@ -157,7 +153,6 @@ class HeapWalk {
   size_t instance_count_ = 0;
   std::vector<std::pair<size_t, Object>> lists_;  // the longest that were sighted, by length
   std::unordered_map<Index, Object> classes_of_sighted_;
-  bool is_cut_short_ = false;
 
   // Good for one round.
   uint16_t round_ = 0;

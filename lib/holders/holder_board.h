@@ -26,8 +26,8 @@ class HolderBoard {
     bool in_cache = false;
     bool in_compiler = false;  // its stack passes through one, or says nothing
     bool periodic = false;     // it grows in one phase alone
-    std::string source;        // the lines around the blamed one
-    std::optional<Frame> blame;
+    PythonOwner owner;
+    bool awaits_owner = false;  // the search for pointers may yet find one
   };
 
   struct Notice {

@@ -69,10 +69,6 @@ Object seconds_now(Object /*self*/, Object /*arguments*/) {
   return api.Py_BuildValue("d", monotonic_seconds());
 }
 
-Object collector_is_enabled(Object /*self*/, Object /*arguments*/) {
-  return api.Py_BuildValue("i", is_collector_enabled() ? 1 : 0);
-}
-
 Object is_wanted(Object /*self*/, Object /*arguments*/) {
   bool wanted = false;
   guarded([&] { wanted = settings().holders; });
@@ -94,13 +90,13 @@ Object held_leaks(Object /*self*/, Object /*arguments*/) {
   guarded([&] { notice = own_board() == nullptr ? nullptr : own_board()->notice(); });
   if (notice == nullptr) return none();
   Object leaks = list_of(notice->leaks, [](const HolderBoard::HeldLeak& leak) {
-    const Frame place = leak.blame.value_or(Frame());
-    return api.Py_BuildValue("{sy ss sd sd sd si si si si sy sy si}", "id", leak.id.c_str(), "domain",
+    return api.Py_BuildValue("{sy ss sd sd sd si si si si sK si si}", "id", leak.id.c_str(), "domain",
                              leak.domain.name().c_str(), "bytes", static_cast<double>(leak.bytes), "step",
                              leak.bytes_per_step, "second", leak.bytes_per_second, "has_holder",
                              int{leak.has_holder}, "in_cache", int{leak.in_cache}, "in_compiler",
-                             int{leak.in_compiler}, "periodic", int{leak.periodic}, "source",
-                             leak.source.c_str(), "file", place.file.c_str(), "line", place.line);
+                             int{leak.in_compiler}, "periodic", int{leak.periodic}, "owner",
+                             static_cast<unsigned long long>(leak.owner.address), "owner_is_class",
+                             int{leak.owner.is_class}, "awaits_owner", int{leak.awaits_owner});
   });
   return api.Py_BuildValue("(KN)", static_cast<unsigned long long>(notice->revision), leaks);
 }
@@ -134,7 +130,7 @@ Holder read_holder(Object fields) {
           .scope = text("scope"),
           .whole = text("whole"),
           .in_library = flag("in_library"),
-          .is_mentioned = flag("is_mentioned"),
+          .rival = text("rival"),
           .noun = text("noun"),
           .item_noun = text("item_noun"),
           .length = count("length"),
@@ -224,18 +220,19 @@ Object generator_variables(Object /*self*/, Object arguments) {
 Object begin_walk(Object /*self*/, Object arguments) {
   ptrdiff_t bytes = 0;
   int counts_host = 0, whole = 0;
-  Object standard_library = nullptr, own_package = nullptr, own_class = nullptr;
-  if (api.PyArg_ParseTuple(arguments, "nppUUO", &bytes, &counts_host, &whole, &standard_library, &own_package,
-                           &own_class) == 0)
+  Object standard_library = nullptr, own_package = nullptr;
+  unsigned long long owner = 0;
+  if (api.PyArg_ParseTuple(arguments, "nppUUK", &bytes, &counts_host, &whole, &standard_library, &own_package,
+                           &owner) == 0)
     return nullptr;
   HeapWalk* walk = nullptr;
   guarded([&] {
     // Weighing an object writes to its reference count, which in a forked worker copies a page.
     const bool copies_pages = own_board() != nullptr && own_board()->notice()->is_forked_worker;
     const size_t most_unweighed = copies_pages ? std::min<size_t>(bytes / 4096, 2048) : bytes / 700;
-    walk =
-        new HeapWalk({static_cast<size_t>(copies_pages ? bytes / 2 : bytes), most_unweighed, counts_host != 0,
-                      whole != 0, text_of(standard_library), text_of(own_package), own_class});
+    walk = new HeapWalk({static_cast<size_t>(copies_pages ? bytes / 2 : bytes), most_unweighed,
+                         counts_host != 0, whole != 0, text_of(standard_library), text_of(own_package),
+                         static_cast<uintptr_t>(owner)});
   });
   return walk == nullptr ? none() : api.PyCapsule_New(walk, kWalkName, [](Object capsule) {
     guarded([&] { delete walk_in(capsule); });
@@ -335,12 +332,6 @@ Object add_up_walk(Object /*self*/, Object arguments) {
   return api.Py_BuildValue("n", static_cast<ptrdiff_t>(walk->size()));
 }
 
-Object walk_coverage(Object /*self*/, Object arguments) {
-  HeapWalk* walk = nullptr;
-  if (api.PyArg_ParseTuple(arguments, "O&", to_walk, &walk) == 0) return nullptr;
-  return api.Py_BuildValue("(in)", int{walk->is_full_search()}, static_cast<ptrdiff_t>(walk->collectable()));
-}
-
 Object is_users_class(Object /*self*/, Object arguments) {
   HeapWalk* walk = nullptr;
   Object type = nullptr;
@@ -361,7 +352,7 @@ Object heavy_nodes(Object /*self*/, Object arguments) {
     return api.Py_BuildValue("(dIsnddddd)", weight.heft, at,
                              kRoleNames.at(static_cast<size_t>(walk->role(at))),
                              static_cast<ptrdiff_t>(weight.length), weight.bytes, weight.graph_bytes,
-                             weight.view_bytes, weight.opaque, weight.when);
+                             weight.view_bytes, weight.owners, weight.when);
   });
 }
 
@@ -371,9 +362,8 @@ Object sample_items(Object /*self*/, Object arguments) {
   return list_read([&] { return few_items_of(container); });
 }
 
-constexpr std::array<MethodDefinition, 24> kSearchFunctions{{
+constexpr std::array<MethodDefinition, 22> kSearchFunctions{{
     {"now", seconds_now},
-    {"collector_is_enabled", collector_is_enabled},
     {"is_wanted", is_wanted},
     {"warn", warn_of},
     {"leaks", held_leaks},
@@ -394,7 +384,6 @@ constexpr std::array<MethodDefinition, 24> kSearchFunctions{{
     {"object_of", object_of_node},
     {"charge", charge_node},
     {"add_up", add_up_walk},
-    {"coverage", walk_coverage},
     {"heavy", heavy_nodes},
 }};
 

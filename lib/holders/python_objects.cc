@@ -59,10 +59,6 @@ constexpr std::array<NamedRole, 27> kNamedRoles{{
     {"jaxlib", "PmapFunction", Role::kJitted},
 }};
 
-// Their objects own no more than they say.
-constexpr std::array<std::string_view, 9> kPlainPackages{
-    "builtins", "datetime", "decimal", "_thread", "array", "_io", "weakref", "numpy", "torch"};
-
 std::string_view short_name(Object type) {
   const std::string_view name = member<const char*>(type, offset::kTypeName);
   return name.substr(name.rfind('.') + 1);
@@ -165,9 +161,6 @@ Role role_of(Object type) {
 ClassTraits traits_of(Object type) {
   ClassTraits traits{role_of(type)};
   if (traits.role != Role::kObject) return traits;
-  traits.foreign = std::ranges::count(kPlainPackages, package_of(type)) == 0;
-  traits.finalised =
-      (traits.foreign && member(type, offset::kTypeFinalize) != nullptr) || short_name(type) == "PyCapsule";
   traits.sizes_itself = std::ranges::any_of(bases_of(type), [](Object base) {
     Object method = value_in(member(base, offset::kTypeDict), api.dunder_sizeof);
     return method != nullptr && type_of(method) == api.PyMethodDescr_Type;

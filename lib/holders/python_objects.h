@@ -43,8 +43,6 @@ constexpr bool is_container(Role role) { return role >= Role::kList && role <= R
 struct ClassTraits {
   Role role = Role::kObject;
   bool sizes_itself = false;  // it has a __sizeof__ in C
-  bool foreign = false;       // of a package whose objects may own more than they say
-  bool finalised = false;     // foreign, with a __del__; or a capsule
 };
 
 bool is_str(Object object);

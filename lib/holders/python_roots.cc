@@ -130,8 +130,7 @@ void CollectorScan::resume() {
 
 // The last object may since have moved to a list whose head is unknown here, as by gc.freeze(). So a class is
 // only compared, and never read.
-bool CollectorScan::advance(const std::unordered_set<Object>& classes, Object own_class,
-                            std::vector<Sighting>& found) {
+bool CollectorScan::advance(const std::unordered_set<Object>& classes, std::vector<Sighting>& found) {
   constexpr size_t kBatch = 4096, kMostSeen = 2'000'000;
   if (api.generations == nullptr || generation_ >= kGenerations || seen_ >= kMostSeen) return false;
   char* links =
@@ -144,13 +143,10 @@ bool CollectorScan::advance(const std::unordered_set<Object>& classes, Object ow
       break;
     }
     last_ = {links + kLinksBytes, type_of(links + kLinksBytes)};
-    if (last_.type != api.PyTuple_Type && last_.type != own_class) ++counted_;
     if (last_.type == api.PyGen_Type || last_.type == api.PyList_Type || classes.contains(last_.type))
       found.push_back(last_);
   }
   return true;
 }
-
-bool CollectorScan::has_seen_all() const { return generation_ >= kGenerations; }
 
 }  // namespace memvigil::python

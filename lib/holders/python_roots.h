@@ -47,10 +47,7 @@ class CollectorScan {
 
   // Adds those of the next few thousand objects that are generators, lists, or have one of `classes`. False
   // at the end.
-  bool advance(const std::unordered_set<Object>& classes, Object own_class, std::vector<Sighting>& found);
-  bool has_seen_all() const;
-  // How many it has seen, without tuples and `own_class`, of which the search makes many itself.
-  size_t counted() const { return counted_; }
+  bool advance(const std::unordered_set<Object>& classes, std::vector<Sighting>& found);
   // Call when the job has run since the last advance().
   void resume();
 
@@ -61,7 +58,6 @@ class CollectorScan {
   int generation_ = 0;
   Sighting last_{};
   size_t seen_ = 0;
-  size_t counted_ = 0;
 };
 
 }  // namespace memvigil::python

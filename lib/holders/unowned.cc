@@ -5,6 +5,7 @@
 #include <map>
 #include <new>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "base/clock.h"
 #include "holders/python_objects.h"
@@ -99,8 +100,8 @@ Object function_parts(Object /*self*/, Object function) {
 // Reads the newest nodes of an autograd graph, by their sequence numbers.
 class GraphReader {
  public:
-  GraphReader(Object seen, Object steps, double seconds)
-      : seen_(seen), steps_(steps), seconds_(seconds), start_(monotonic_seconds()) {}
+  GraphReader(Object seen, Object steps, Object leaf_steps, double seconds)
+      : seen_(seen), steps_(steps), leaf_steps_(leaf_steps), seconds_(seconds), start_(monotonic_seconds()) {}
 
   Object read(Object root, long most_nodes) {
     constexpr double kShareForNewest = 0.6;
@@ -120,7 +121,9 @@ class GraphReader {
     }
     const long oldest = queue.empty() ? reached : descend(std::move(queue));
     const double scale = static_cast<double>(newest - oldest + 1) / static_cast<double>(newest - reached + 1);
-    return saved_ ? api.Py_BuildValue("(lOd)", count, saved_.get(), std::max(scale, 1.0)) : nullptr;
+    return saved_ && leaves_
+               ? api.Py_BuildValue("(lOOd)", count, saved_.get(), leaves_.get(), std::max(scale, 1.0))
+               : nullptr;
   }
 
  private:
@@ -145,7 +148,7 @@ class GraphReader {
     return !number || api.PySet_Contains(seen_, number.get()) != 0;
   }
 
-  Nodes unseen_inputs(Object node) const {
+  Nodes unseen_inputs(Object node) {
     Nodes inputs;
     const Owned edges = unless_failed(api.PyObject_GetAttrString(node, "next_functions"));
     const ptrdiff_t count = is_tuple(edges.get()) ? api.PyTuple_Size(edges.get()) : 0;
@@ -154,13 +157,14 @@ class GraphReader {
       Object input = is_tuple(edge) ? api.PyTuple_GetItem(edge, 0) : nullptr;
       const long sequence = input == nullptr || is_none(input) ? kNoSequence : sequence_of(input);
       if (sequence != kNoSequence && !is_seen(sequence)) inputs.emplace(sequence, Owned(keep(input)));
+      if (sequence == kNoSequence && input != nullptr && !is_none(input)) read_leaf(input);
     }
     return inputs;
   }
 
   // The oldest number. A graph too long to descend is taken to be as old as the job, so that its growth
   // shows.
-  long descend(Nodes nodes) const {
+  long descend(Nodes nodes) {
     constexpr long kLongestDescent = 4000;
     for (long count = 0; count < kLongestDescent && has_time(count, 1); ++count) {
       Nodes inputs = unseen_inputs(nodes.begin()->second.get());
@@ -181,6 +185,14 @@ class GraphReader {
     return known->second;
   }
 
+  // The node that accumulates a weight's gradient keeps that weight, and so the gradient too.
+  void read_leaf(Object node) {
+    constexpr size_t kMostLeaves = 256;
+    if (read_leaves_.size() == kMostLeaves || !read_leaves_.insert(node).second) return;
+    if (Owned facts = take_steps(node, leaf_steps_)) append(leaves_, facts.release());
+    kept_leaves_.emplace_back(keep(node));
+  }
+
   void read_saved_tensors(Object node) {
     for (const Owned& name : saved_names(type_of(node))) {
       const Owned saved =
@@ -193,21 +205,24 @@ class GraphReader {
     }
   }
 
-  Object seen_, steps_;
+  Object seen_, steps_, leaf_steps_;
   double seconds_, start_;
   Owned saved_{api.PyList_New(0)};
+  Owned leaves_{api.PyList_New(0)};
+  std::unordered_set<Object> read_leaves_;
+  std::vector<Owned> kept_leaves_;  // so that no address comes twice
   std::unordered_map<Object, std::vector<Owned>> saved_names_;
 };
 
 Object read_graph(Object /*self*/, Object arguments) {
-  Object root = nullptr, seen = nullptr, steps = nullptr;
+  Object root = nullptr, seen = nullptr, steps = nullptr, leaf_steps = nullptr;
   long most_nodes = 0;
   double seconds = 0;
-  if (api.PyArg_ParseTuple(arguments, "OldO!O!", &root, &most_nodes, &seconds, api.PySet_Type, &seen,
-                           api.PyTuple_Type, &steps) == 0)
+  if (api.PyArg_ParseTuple(arguments, "OldO!O!O!", &root, &most_nodes, &seconds, api.PySet_Type, &seen,
+                           api.PyTuple_Type, &steps, api.PyTuple_Type, &leaf_steps) == 0)
     return nullptr;
   try {
-    return GraphReader(seen, steps, seconds).read(root, most_nodes);
+    return GraphReader(seen, steps, leaf_steps, seconds).read(root, most_nodes);
   } catch (const std::bad_alloc&) {
     return api.PyErr_NoMemory();
   }

@@ -119,7 +119,7 @@ bool can_pull(const Peak& peak, Lever lever) {
     case kChunkLoss:
       return need.head > 2 * need.head_of_a_chunk;
     case kFuseAttention:
-      return need.score_block > 0 && !peak.attention_is_fused && !pass.model.lacks_sdpa;
+      return need.score_block > peak.bytes / 1000 && !peak.attention_is_fused && !pass.model.lacks_sdpa;
     case kFuseUpdate:
       return pass.model.can_fuse_update;
     case kRecompute:

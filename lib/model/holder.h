@@ -7,26 +7,43 @@
 #include <string_view>
 
 #include "model/holding.h"
+#include "model/site.h"
 
 namespace memvigil {
 
 inline constexpr std::string_view kFunctionCacheNoun = "functools._lru_cache_wrapper";
 
-// What the search of Python's heap has found for a leak. Its names are masked, and empty text means none.
+// The Python object that owns a leak's native blocks, or else the class of many that do. Only compared.
+struct PythonOwner {
+  uintptr_t address = 0;
+  bool is_class = false;
+};
+
+// What a search has found for a leak. Its names are masked, and empty text means none.
 struct Holder {
   enum class Form : uint8_t {
     kVariable,
     kChain,         // of objects that each refer to the one before
     kNamelessList,  // that no variable refers to
     kCompileCache,  // `path` is the function, if one stands out, and `noun` the compiler
-    kNoVariable,    // a full search saw none grow
-    kGarbage,       // none that was searched grows, the collector is off, and it tracks ever more objects
-    kNativeGraph    // of autograd, in a C++ trainer
+    kNoVariable,    // only in recordings of an earlier release
+    kGarbage,       // unreachable cycles that a collection would free
+    kNativeGraph,   // of autograd, in a C++ trainer
+    kLost,
+    kLostCycle,     // of native blocks
+    kNativeCycle,   // of Python objects, through memory that the collector cannot see into
+    kGlobal,        // `path` is its symbol, and `scope` its binary
+    kThreadLocal,   // likewise
+    kStack,         // of the main thread
+    kBlocks,        // from `container`, whose own holder is not known
+    kDirectBuffers  // of a JVM. `capacity` is its limit for them, in bytes, if that was set
   };
-  static constexpr std::array<std::string_view, 7> kFormNames{
-      "variable", "chain", "nameless_list", "compile_cache", "no_variable", "garbage", "native_graph"};
+  static constexpr std::array<std::string_view, 15> kFormNames{
+      "variable", "chain",        "nameless_list", "compile_cache", "no_variable",
+      "garbage",  "native_graph", "lost",          "lost_cycle",    "native_cycle",
+      "global",   "thread_local", "stack",         "blocks",        "direct_buffers"};
 
-  // What most of the bytes are in. Native objects are only counted, so they are a guess.
+  // What most of the bytes are in. Native objects are those from which pointers lead to the leak.
   enum class Kept : uint8_t { kItems, kGraphs, kViews, kNativeObjects };
   static constexpr std::array<std::string_view, 4> kKeptNames{"items", "graphs", "views", "native_objects"};
 
@@ -34,11 +51,11 @@ struct Holder {
   Kept kept = Kept::kItems;
   Holding holding = Holding::kVariable;
 
-  std::string path;           // "trainer.outputs['eval']"
-  std::string scope;          // the function of a local variable
-  std::string whole;          // the path of which other parts grow too
-  bool in_library = false;    // it is a library's variable, or part of a library's object
-  bool is_mentioned = false;  // by the job's source around the blamed line
+  std::string path;         // "trainer.outputs['eval']"
+  std::string scope;        // the function of a local variable
+  std::string whole;        // the path of which other parts grow too
+  bool in_library = false;  // it is a library's variable, or part of a library's object
+  std::string rival;        // another path that grows as fast, and that no other leak accounts for
 
   std::string noun, item_noun;  // "list", "tensor"
   int64_t length = 0;           // of a container
@@ -54,9 +71,13 @@ struct Holder {
   int64_t bytes_to_come = 0;  // until it is full
   std::string resetter;       // the path of the metric whose state it is
 
+  // Of the search for pointers.
+  int64_t checked = 0, agreeing = 0;  // blocks
+  std::optional<Frame> container;     // where the nearest sampled block on the way was allocated
+
   std::string words;  // in place of most of this, in a recording of an earlier release
 
-  bool is_guess() const { return kept == Kept::kNativeObjects || (item_rate == 0 && byte_rate == 0); }
+  bool is_guess() const { return kept != Kept::kNativeObjects && item_rate == 0 && byte_rate == 0; }
 
   // Where the leak will end.
   std::optional<int64_t> bound() const {

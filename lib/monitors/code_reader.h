@@ -46,6 +46,8 @@ class CodeReader {
   double waited_seconds() const { return waited_seconds_; }
   WorkQueue& queue() { return queue_; }
   WorkQueue& binaries_queue() { return binaries_queue_; }
+  // Gives a queue its thread, if one may be started here and now.
+  bool start(WorkQueue& queue) const;
   // Near a limit on tasks.
   void forgo_threads() { may_start_threads_ = false; }
 
@@ -63,7 +65,6 @@ class CodeReader {
 
   bool run(WorkQueue& queue, std::function<void()> task, bool may_run_here);
   bool may_read_here(std::span<const Stack> stacks, std::string Frame::*path);
-  bool start(WorkQueue& queue) const;
   std::vector<Stack> name_from_binaries(std::span<const Trace> traces, NamingEffort effort);
   std::vector<Stack> name_later(std::span<const Trace> traces);
 

@@ -39,7 +39,7 @@ bool is_heap_of_arena(AddressRange range) {
     size_t size;
     size_t writable_size;
   } head{};
-  return range.start % kLargestHeap == 0 &&
+  return range.start % kLargestHeap == 0 && PageMap().shares_of(range.start, 1).resident > 0 &&
          copy_safely(&head, std::bit_cast<const void*>(range.start), sizeof head) && head.size > 0 &&
          head.size <= head.writable_size &&
          head.writable_size == std::min(static_cast<size_t>(range.size), kLargestHeap);

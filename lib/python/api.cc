@@ -97,9 +97,4 @@ Object vectorcall(Object callable, const Object* arguments, size_t count, Object
                                   keywords);
 }
 
-bool is_collector_enabled() {
-  return (api.PyGC_IsEnabled != nullptr ? api.PyGC_IsEnabled()
-                                        : field<int>(api.generations, offset::kCollectorEnabledIn39)) != 0;
-}
-
 }  // namespace memvigil::python

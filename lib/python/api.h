@@ -106,7 +106,6 @@ struct MethodDefinition {
 // Null in the versions that lack them.
 #define MEMVIGIL_SOME_PYTHON_FUNCTIONS(X)                               \
   X(void, PyFunction_SetVectorcall, Object, Vectorcall)                 \
-  X(int, PyGC_IsEnabled, void)                                          \
   X(Object, PyObject_Vectorcall, Object, const Object*, size_t, Object) \
   X(void, PyThreadState_EnterTracing, void*)                            \
   X(void, PyThreadState_LeaveTracing, void*)                            \
@@ -186,7 +185,5 @@ Object vectorcall(Object callable, const Object* arguments, size_t count, Object
 
 // Runs `work` while no other thread runs Python. It must run no Python code itself.
 void with_threads_stopped(const std::function<void()>& work);
-
-bool is_collector_enabled();
 
 }  // namespace memvigil::python

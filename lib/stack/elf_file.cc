@@ -64,23 +64,42 @@ std::string ElfFile::read_string(const Elf64_Shdr& table, uint64_t offset) const
   return {letters.begin(), std::ranges::find(letters, '\0')};
 }
 
-std::vector<std::string> ElfFile::functions_at(std::span<const uint64_t> addresses) const {
+// Until `visit` returns false. It gets a batch of symbols, and the table of their names.
+template <typename Visit>
+void ElfFile::visit_symbols(Visit visit) const {
   constexpr size_t kSymbolsAtOnce = 2048;
-  std::vector<std::string> names(addresses.size());
   auto table = std::ranges::find(sections_, Elf64_Word{SHT_SYMTAB}, &Elf64_Shdr::sh_type);
   if (table == sections_.end())
     table = std::ranges::find(sections_, Elf64_Word{SHT_DYNSYM}, &Elf64_Shdr::sh_type);
-  if (table == sections_.end() || table->sh_link >= sections_.size()) return names;
-
-  const PageFilter wanted(addresses);
-  size_t unnamed = addresses.size();
+  if (table == sections_.end() || table->sh_link >= sections_.size()) return;
   const size_t count = table->sh_size / sizeof(Elf64_Sym);
   std::vector<Elf64_Sym> buffer(kSymbolsAtOnce);
-  for (size_t first = 0; first < count && unnamed > 0; first += kSymbolsAtOnce) {
+  for (size_t first = 0; first < count; first += kSymbolsAtOnce) {
     const size_t bytes = file_.read_at(table->sh_offset + first * sizeof(Elf64_Sym), buffer.data(),
                                        std::min(kSymbolsAtOnce, count - first) * sizeof(Elf64_Sym));
     const std::span symbols(buffer.data(), bytes / sizeof(Elf64_Sym));
-    if (symbols.empty()) break;
+    if (symbols.empty() || !visit(symbols, sections_[table->sh_link])) return;
+  }
+}
+
+std::string ElfFile::variable_at(uint64_t address, bool is_thread_local) const {
+  std::string name;
+  visit_symbols([&](std::span<const Elf64_Sym> symbols, const Elf64_Shdr& strings) {
+    const auto found = std::ranges::find_if(symbols, [&](const Elf64_Sym& symbol) {
+      return ELF64_ST_TYPE(symbol.st_info) == (is_thread_local ? STT_TLS : STT_OBJECT) &&
+             address - symbol.st_value < symbol.st_size;
+    });
+    if (found != symbols.end()) name = read_string(strings, found->st_name);
+    return name.empty();
+  });
+  return name;
+}
+
+std::vector<std::string> ElfFile::functions_at(std::span<const uint64_t> addresses) const {
+  std::vector<std::string> names(addresses.size());
+  const PageFilter wanted(addresses);
+  size_t unnamed = addresses.size();
+  visit_symbols([&](std::span<const Elf64_Sym> symbols, const Elf64_Shdr& strings) {
     for (const Elf64_Sym& symbol : symbols) {
       if (!wanted.may_hold(symbol.st_value, symbol.st_size) || ELF64_ST_TYPE(symbol.st_info) != STT_FUNC)
         continue;
@@ -88,11 +107,12 @@ std::vector<std::string> ElfFile::functions_at(std::span<const uint64_t> address
       for (; address != addresses.end() && *address - symbol.st_value < symbol.st_size; ++address) {
         std::string& name = names[address - addresses.begin()];
         if (!name.empty()) continue;
-        name = read_string(sections_[table->sh_link], symbol.st_name);
+        name = read_string(strings, symbol.st_name);
         unnamed -= name.empty() ? 0 : 1;
       }
     }
-  }
+    return unnamed > 0;
+  });
   return names;
 }
 

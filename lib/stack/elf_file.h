@@ -23,12 +23,17 @@ class ElfFile {
   // The mangled function at each of the sorted addresses, or empty text.
   std::vector<std::string> functions_at(std::span<const uint64_t> addresses) const;
 
+  // The mangled variable around the address, or around that offset among its thread-locals.
+  std::string variable_at(uint64_t address, bool is_thread_local) const;
+
   // An estimate, if it lies in a separate file.
   uint64_t debug_info_bytes() const;
 
  private:
   template <typename T>
   std::vector<T> read_array(uint64_t offset, size_t count) const;
+  template <typename Visit>
+  void visit_symbols(Visit visit) const;
   bool has_debug_file_for(const Elf64_Shdr& note) const;
   std::string read_string(const Elf64_Shdr& table, uint64_t offset) const;
 

@@ -34,8 +34,7 @@ inline constexpr size_t kStrState = 16, kBytesText = 16, kListItems = 8, kListCa
                         kDictValues = 24;
 inline constexpr size_t kSetUsed = 8, kSetMask = 16, kSetTable = 24;
 inline constexpr size_t kTypeName = 8, kTypeBasicSize = 16, kTypeVectorcall = 40, kTypeFlags = 152,
-                        kTypeTraverse = 168, kTypeDict = 248, kTypeGet = 256, kTypeMro = 328,
-                        kTypeFinalize = 376;
+                        kTypeTraverse = 168, kTypeDict = 248, kTypeGet = 256, kTypeMro = 328;
 
 // In a dict's table of keys.
 inline constexpr ptrdiff_t kKeysLog2Size = 8, kKeysLog2IndexBytes = 9, kKeysKind = 10, kKeysEntries = 24,
@@ -56,7 +55,7 @@ inline constexpr size_t kOuterHandled = 8, kHandledValueBefore311 = 8, kOuterHan
 
 // The collector's links lie in front of an object. The others are from the head of its youngest list.
 inline constexpr ptrdiff_t kLinksBytes = 16, kPreviousLink = 8;
-inline constexpr ptrdiff_t kGenerationBytes = 24, kNewObjectCount = 20, kCollectorEnabledIn39 = -12;
+inline constexpr ptrdiff_t kGenerationBytes = 24, kNewObjectCount = 20;
 
 }  // namespace python_offset
 

@@ -61,6 +61,7 @@ class SiteTable {
   std::vector<Domain> domains() const;  // those that have held anything, the host first
   int64_t live_bytes(Domain domain) const { return domains_[domain.index()].live; }
   LineId line_of(SiteHandle site) const { return lines_[sites_[site].line].id; }
+  Origin origin_of(SiteHandle site) const { return sites_[site].origin; }
   Domain domain_of(SiteHandle site) const { return lines_[sites_[site].line].domain; }
 
   // The sites that hold most and that grew most, `count` of each, largest first.

@@ -90,6 +90,8 @@ std::optional<size_t> CauseFinder::cause_of(const Leak& leak, Evidence& evidence
 
 void CauseFinder::follow(Cause& cause, const Leak& sum, const Round& round) const {
   if (round.is_failing && !sum.active) return;  // a job that dies stops growing too
+  // What is lost stays lost while the job does something else.
+  if (!sum.active && cause.holder && cause.holder->holding == Holding::kLost) return;
   if (!cause.leak.active) cause.epoch = {};
   cause.leak = sum;
   cause.epoch.add(round.plan, sum.bytes_per_step.has_value(), cause.grown());

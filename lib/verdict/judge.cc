@@ -48,6 +48,11 @@ void Judge::set_holder(const std::string& finding_id, const Holder& holder) {
   leaks_.report(evidence_, verdicts_, index);
 }
 
+std::optional<LineId> Judge::line_of(const std::string& finding_id) const {
+  const auto index = leaks_.cause_of(finding_id);
+  return index ? evidence_.causes[*index].circumstances.cause.line : std::nullopt;
+}
+
 std::optional<double> Judge::steps_of_room(int64_t steps_taken, int64_t reserve) {
   const std::lock_guard lock(room_mutex_);
   std::optional<double> fewest;

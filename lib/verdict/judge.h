@@ -23,6 +23,7 @@ class Judge {
   void run(Round round);
   void set_holder(const std::string& finding_id, const Holder& holder);
 
+  std::optional<LineId> line_of(const std::string& finding_id) const;
   const Round& round() const { return evidence_.round; }
 
   // Any thread may ask: the fewest steps until a limit is near, or until `reserve` bytes of the host's are

@@ -90,10 +90,11 @@ class Row {
   void list(SpeakerAnswer& answer) { (*this)(answer.domain, answer.speaks); }
   void list(FoundHolder& found) {
     Holder& one = found.holder;
+    bool retired = false;
     (*this)(found.domain, found.blame, found.leak_class, one.form, one.kept, one.holding, one.path, one.scope,
-            one.whole, one.in_library, one.is_mentioned, one.noun, one.item_noun, one.length, one.bytes,
+            one.whole, one.in_library, retired, one.noun, one.item_noun, one.length, one.bytes,
             one.leak_bytes, one.item_rate, one.byte_rate, one.per_step, one.capacity, one.capacity_name,
-            one.bytes_to_come, one.resetter);
+            one.bytes_to_come, one.resetter, one.rival, one.checked, one.agreeing, one.container);
   }
   void list(WordedHolder& found) {
     Finding leak;

@@ -139,6 +139,27 @@ class Judgement {
       }
       if (ruling.is_alert) alerts.push_back(index);
     }
+    join_notes(active, rulings);
+  }
+
+  // Notes that have one variable tell of one leak, at its whole rate.
+  void join_notes(const std::vector<size_t>& active, std::map<size_t, Ruling>& rulings) const {
+    std::vector<size_t> notes;
+    for (const size_t index : active) {
+      Ruling& ruling = rulings[index];
+      const auto& holder = cause(index).holder;
+      if (ruling.is_alert || ruling.part_of || ruling.grounds == Grounds::kBounded || !holder ||
+          holder->path.empty())
+        continue;
+      const auto told =
+          std::ranges::find_if(notes, [&](size_t other) { return is_one_leak(cause(other), cause(index)); });
+      if (told == notes.end()) {
+        notes.push_back(index);
+      } else {
+        ruling.part_of = *told;
+        ruling.grounds = Grounds::kPart;
+      }
+    }
   }
 
   void raise_or_join(size_t index, Ruling& ruling, const std::vector<size_t>& alerts) const {

@@ -7,7 +7,7 @@ from _advice import advised
 from _leaking import block, steps
 
 gc.disable()
-for step in steps():
+for step in steps(most=2000, seconds=0.01):
     batch = [block()]
     batch.append(batch)
     if step % 8 == 0 and advised(r"gc\.collect\(\)"):

@@ -64,6 +64,7 @@ def test_workers_that_do_grow_are_over_the_limit(watched):
             time.sleep(60)
         with multiprocessing.get_context("fork").Pool(4) as pool:
             result = pool.map_async(grow, range(4), 1)
+            time.sleep(5)
             while not result.ready() and "over_limit" not in [one.kind for one in memvigil.findings()]:
                 time.sleep(0.1)
                 memvigil.step()

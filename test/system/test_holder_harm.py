@@ -17,7 +17,7 @@ def is_named():
     names = os.listdir(folder) if os.path.isdir(folder) else []
     return any('"holder":"' in open(folder + "/" + name).read() for name in names if "." in name)
 
-def until_named(most=1500):
+def until_named(most=4000):
     for count in range(most):
         if count % 10 == 0 and is_named():
             return
@@ -181,7 +181,7 @@ LOSES_BLOCKS = """
 
     def make(_=None):
         memvigil.step()
-        return bytearray(b"x") * 2**19
+        return bytearray(b"x") * 2**17
 
     lose = ctypes.pythonapi.Py_IncRef
 """
@@ -190,15 +190,27 @@ LOSES_BLOCKS = """
 @pytest.mark.parametrize(
     ("loop", "expected"),
     [
-        ("for _ in until_named(): lose(ctypes.py_object(make()))", "^no variable that was seen to grow"),
-        ("for _ in until_named(): lose(ctypes.py_object([make()]))", "^no variable that was seen to grow"),
+        ("for _ in until_named(): lose(ctypes.py_object(make()))", "^nothing: no variable or pointer"),
+        ("for _ in until_named(): lose(ctypes.py_object([make()]))", "^nothing: no variable or pointer"),
         (
             "gc.disable()\n    for _ in until_named(): cycle = [make()]; cycle.append(cycle)",
             "^reference cycles",
         ),
+        (
+            "class Node: pass\n    for _ in until_named(): one = Node(); one.me = one; one.data = make(); lose(ctypes.py_object(one))",
+            "^nothing: no variable or pointer",
+        ),
+        (
+            "import numpy\n    for _ in until_named(): box = numpy.empty(1, object); box[0] = [make(), box]",
+            "^a cycle through native code",
+        ),
+        (
+            "import zlib\n    streams = []\n    for _ in until_named(): streams.append(zlib.compressobj()); memvigil.step()",
+            "^`streams`",
+        ),
         ("blocks = list(map(make, until_named()))", "a list that has no name"),
     ],
-    ids=["lost", "lost list", "garbage", "being gathered"],
+    ids=["lost", "lost list", "garbage", "lost cycle", "native cycle", "native objects", "being gathered"],
 )
 def test_what_no_variable_holds(watched, loop, expected):
     assert re.search(expected, holders(run(watched, f"{LOSES_BLOCKS}\n    {loop}\n")))
@@ -212,11 +224,11 @@ def test_memory_within_a_native_object_gets_no_cure(watched):
         store = sqlite3.connect(":memory:")
         store.execute("create table rows (data)")
         for _ in until_named():
-            store.execute("insert into rows values (randomblob(500000))")
+            store.execute("insert into rows values (randomblob(100000))")
             memvigil.step()
     """
     (leak,) = run(watched, source).findings("leak")
-    assert ("cannot see into native objects" in leak["holder"], leak["advice"]) == (True, None)
+    assert (leak["holder"], leak["advice"]) == ("`store`: Connection, whose native memory grows", None)
 
 
 def test_room_is_shared_with_the_other_processes(watched):

@@ -59,22 +59,19 @@ def in_words(found):
     return types.SimpleNamespace(holder=holder, advice=advice, verdict=verdict, bytes_to_come=to_come)
 
 
-def search(
-    step, *rates, domain="host", steps=STEPS, source="", deadline=math.inf, goes_on=False, unit="step"
-):
-    """Leaks for a while, then goes on stepping as a job would. Returns an explanation for each rate.
-
-    With `goes_on`, the search is also told that the leaks go on, as it is in a job.
-    """
+def search(step, *rates, domain="host", steps=STEPS, deadline=math.inf, unit="step", owner=None):
+    """Leaks for a while, then goes on stepping as a job would. Returns an explanation for each rate."""
     for _ in range(steps):
         step()
-    leaks = [growth.Leak(str(n), rate * steps, rate, source) for n, rate in enumerate(rates)]
+    leaks = [growth.Leak(str(n), rate * steps, rate) for n, rate in enumerate(rates)]
     cases = [inquiry.Case(leak) for leak in leaks]
+    if owner is not None:
+        cases[0].owner, cases[0].owner_is_class = (
+            (id(owner), True) if isinstance(owner, type) else (owner, False)
+        )
     asked = inquiry.Inquiry(native, domain, unit, cases, {leak.id for leak in leaks}, 0)
     found, now = {}, 0
     while not asked.finished:
-        if goes_on:
-            asked.sizes = {leak.id: leak.rate * (steps + now) for leak in leaks}
         if now >= asked.due:
             found |= asked.advance(now, deadline)
         step()
@@ -225,9 +222,9 @@ def test_a_leak_in_every_layer_is_named_by_one_of_them():
     for layer in model:
         layer.norms = []
     step = lambda: [layer.norms.append(block(4 * KIB)) for layer in model]  # noqa: E731
-    (found,) = search(step, 192 * KIB, source="layer.norms.append(")
+    (found,) = search(step, 192 * KIB)
     assert re.match(r"`model\[\d+\]\.norms` .* \+1 per step; other parts of `model` grow too", found.holder)
-    assert re.match(r"clear `model\[\d+\]\.norms`", found.advice)
+    assert found.advice == "", "it is a part of a library's object"
 
 
 def test_exceptions_keep_their_frames():
@@ -369,13 +366,36 @@ def test_each_leak_gets_its_own_holder_and_a_native_one_gets_none():
     assert [one and one.holder.split()[0] for one in found] == ["`small`", None, "`large`"]
 
 
-def test_equal_rates_are_told_apart_by_the_source():
+def test_two_holders_that_would_explain_it_alike_are_both_named():
     inputs, targets = [], []
-    for name in ("inputs", "targets"):
-        found = holder(
-            lambda: (inputs.append(block()), targets.append(block())), 64 * KIB, source=f"{name}.append("
-        )
-        assert found.startswith(f"`{name}`")
+    (found,) = search(lambda: (inputs.append(block()), targets.append(block())), 64 * KIB)
+    assert "`inputs`" in found.holder and "`targets`" in found.holder and not found.advice
+
+
+def test_a_holder_must_account_for_most_of_the_leak():
+    rows = []
+    assert holder(lambda: rows.append(block()), 160 * KIB) is None
+
+
+def test_the_list_that_gains_items_is_named_and_not_its_last():
+    epochs = [[]]
+
+    def step():
+        epochs[-1].append(block())
+        epochs.extend([[]] * (len(epochs[-1]) == 41))
+
+    assert holder(step, 64 * KIB).startswith("`epochs`")
+
+
+def test_a_graph_keeps_its_weights_and_their_gradients():
+    outputs = []
+
+    def step():
+        weight = torch.ones(8 * KIB, requires_grad=True)
+        outputs.append(weight.sum())
+        outputs[-1].backward()
+
+    assert holder(step, 64 * KIB).startswith("`outputs`")
 
 
 def test_harmless_growth_is_not_blamed_for_a_native_leak():
@@ -385,11 +405,17 @@ def test_harmless_growth_is_not_blamed_for_a_native_leak():
     )
 
 
-def test_objects_with_unseen_native_memory_are_a_guess():
+def test_objects_with_native_memory_are_named_once_pointers_lead_to_their_class():
     streams = []
-    found = holder(lambda: streams.append(zlib.compressobj()), 256 * KIB)
-    assert found.startswith("`streams`")
-    assert "perhaps" in found
+    assert holder(lambda: streams.append(zlib.compressobj()), 256 * KIB) is None
+    found = holder(lambda: streams.append(zlib.compressobj()), 256 * KIB, owner=type(streams[0]))
+    assert found.startswith("`streams`") and "each keeps native memory" in found
+
+
+def test_one_object_whose_native_memory_grows():
+    state = Box(stream=zlib.compressobj(), other=zlib.compressobj())
+    found = holder(lambda: None, 256 * KIB, owner=id(state.stream))
+    assert found.startswith("`state.stream`")
 
 
 def in_deque(most):
@@ -501,17 +527,11 @@ def test_a_graph_is_conclusive_only_across_steps():
     assert ("autograd graph" in found.holder, found.verdict) == (True, "variable")
 
 
-def test_a_guess_at_exit_knows_a_bound_too():
+def test_a_holder_by_its_size_at_exit_knows_a_bound_too():
     window = collections.deque((block() for _ in range(50)), maxlen=200)  # noqa: F841
-    leak, taken = growth.Leak("0", 50 * 64 * KIB, 1, "window.append("), take_census()
-    found = in_words(record.of_size(growth.heaviest(leak, taken, None), leak, taken))
+    leak, taken = growth.Leak("0", 50 * 64 * KIB, 1), take_census()
+    found = in_words(record.of_size(growth.of_leaks_size(leak.size, taken, None), leak, taken))
     assert (found.verdict, found.bytes_to_come) == ("bounded", pytest.approx(150 * 64 * KIB))
-
-
-def test_a_search_that_is_cut_short_does_not_say_that_nothing_holds_it():
-    heap = tree_of(200_000)  # noqa: F841
-    assert not take_census(whole=True).is_full_search
-    assert holder(lambda: None, 64 * KIB, goes_on=True) is None
 
 
 def test_only_tensors_of_the_leaking_domain_count(monkeypatch):
@@ -521,13 +541,13 @@ def test_only_tensors_of_the_leaking_domain_count(monkeypatch):
         shared.append(torch.ones(16 * KIB).share_memory_())
         private.append(torch.ones(16 * KIB))
 
-    assert holder(step, 64 * KIB, domain="shm", steps=20, source="private").startswith("`shared`")
+    assert holder(step, 64 * KIB, domain="shm", steps=20).startswith("`shared`")
     assert (buffers.domain_of("cuda", 1), buffers.domain_of("meta", None)) == ("device:1", None)
     # With no GPU here, meta tensors stand in for a device's.
     monkeypatch.setattr(buffers, "domain_of", lambda kind, _: "device:0" if kind == "meta" else "host")
     on_device = []
     step = lambda: (on_device.append(torch.ones(16 * KIB, device="meta")), private.append(block()))  # noqa: E731
-    assert holder(step, 64 * KIB, domain="device:0", source="private").startswith("`on_device`")
+    assert holder(step, 64 * KIB, domain="device:0").startswith("`on_device`")
 
 
 def test_none_of_the_jobs_code_runs():

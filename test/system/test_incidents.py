@@ -22,7 +22,7 @@ LEAKS = {
     "leak_loss_sum_graph": Truth("heap", (1.1, 1.5), "`val_total`, a tensor that keeps an autograd graph"),
     "leak_metric_never_reset": Truth("heap", (1.46,), "`metric.scores`: list of"),
     "leak_hf_eval_logits": Truth("heap", (1.72,), "].history`: list of"),
-    "leak_native_handle": Truth("heap", (5.1,), "no variable that was seen to grow"),
+    "leak_native_handle": Truth("heap", (5.1,), "nothing: no variable or pointer"),
     "leak_small_objects": Truth("heap", (1.43,), "`records`: list of"),
     "leak_jax_dynamic_shapes": Truth("cache", (2.3,), "the compile cache of `train_step`"),
     "leak_shm_kept_batches": Truth("shared", (1.5,), "`seen`: list of"),

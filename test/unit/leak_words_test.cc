@@ -67,11 +67,11 @@ TEST_CASE("only one who calls C is told to free its handles") {
   CHECK(cure_of(LeakClass::kHeap, {ffi, {.file = "/site-packages/xgboost/core.py"}}).empty());
 }
 
-TEST_CASE("a guessed holder gets a cure only if the source names it") {
-  Holder guess{.path = "rows", .noun = "list", .length = 200};
-  CHECK(cure_of(LeakClass::kHeap, {}, guess).empty());
-  guess.is_mentioned = true;
-  CHECK(cure_of(LeakClass::kHeap, {}, guess) == "clear_variable");
+TEST_CASE("a holder gets no cure while another would explain the leak as well") {
+  Holder holder{.path = "rows", .rival = "labels", .noun = "list", .length = 200};
+  CHECK(cure_of(LeakClass::kHeap, {}, holder).empty());
+  holder.rival.clear();
+  CHECK(cure_of(LeakClass::kHeap, {}, holder) == "clear_variable");
 }
 
 TEST_CASE("control flow within a jitted function is not why it compiles again") {

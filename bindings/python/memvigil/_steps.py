@@ -89,7 +89,10 @@ def _search_at_exit() -> None:
     """Less growth suffices for a leak at exit, and by the library's own verdict the variables are gone."""
     if (
         _has_stepped
-        and any(not found["holder"] and found["severity"] == "alert" for found in library().query("verdict"))
+        and any(
+            not found["holder"] and (found["class"] or found["severity"] == "alert")
+            for found in library().query("verdict")
+        )
         and (door := _door())
     ):
         door.at_exit()

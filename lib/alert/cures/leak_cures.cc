@@ -1,8 +1,10 @@
 #include "alert/cures/leak_cures.h"
 
 #include <algorithm>
+#include <cctype>
 
 #include "base/text.h"
+#include "model/code_roles.h"
 
 namespace memvigil {
 namespace leak_rows {
@@ -24,7 +26,10 @@ bool has_users_line(const LeakEvidence& evidence) {
 }
 
 std::string detach(const Holder& holder) {
-  return when(holder.kept == Kept::kGraphs || holder.holding == Holding::kGraph,
+  // A library's list of its own objects is not the user's to detach.
+  const bool is_out_of_reach = holder.in_library && holder.length > 0 && !holder.item_noun.empty() &&
+                               std::isupper(static_cast<unsigned char>(holder.item_noun[0])) != 0;
+  return when((holder.kept == Kept::kGraphs || holder.holding == Holding::kGraph) && !is_out_of_reach,
               holder.per_step ? "" : "unless a backward pass is still to use it, ",
               "keep .item() or .detach() of the tensor",
               holder.form == Form::kNativeGraph
@@ -66,10 +71,9 @@ bool is_being_gathered(const Holder& holder) {
 
 bool is_users_chain(const Holder& holder) { return holder.form == Form::kChain && !holder.in_library; }
 
-// A guess needs the source to bear it out, and so does a change to what a library owns.
 std::string clear_variable(const Holder& holder) {
   constexpr std::array kBuffers{"str", "bytes", "bytearray", "tensor", "array"};
-  const bool is_users = holder.is_mentioned || !(holder.in_library || holder.is_guess());
+  const bool is_users = !holder.in_library && holder.rival.empty();
   const bool can_be_cleared = holder.length > 0 || std::ranges::count(kBuffers, holder.noun) > 0;
   return when(
       holder.form == Form::kVariable && is_users && can_be_cleared && holder.capacity == 0, "clear `",
@@ -78,6 +82,57 @@ std::string clear_variable(const Holder& holder) {
 }
 
 bool is_garbage(const Holder& holder) { return holder.form == Form::kGarbage; }
+
+bool has_form(const LeakEvidence& evidence, std::initializer_list<Form> forms) {
+  return evidence.holder && std::ranges::count(forms, evidence.holder->form) > 0;
+}
+
+// The user's own C or C++ asks for the memory, and no library on its behalf.
+bool allocates_natively(const LeakEvidence& evidence) {
+  const auto blame = blame_of(evidence.leak.stack);
+  const Frame* call = library_of(evidence.leak.stack);
+  return blame && blame->user && blame->language == Language::kNative &&
+         (call == nullptr || call->module == blame->module) && evidence.leak.leak_class == LeakClass::kHeap;
+}
+
+bool loses_own_blocks(const LeakEvidence& evidence) {
+  return has_form(evidence, {Form::kLost}) && allocates_natively(evidence);
+}
+
+bool loses_own_cycles(const LeakEvidence& evidence) {
+  return has_form(evidence, {Form::kLostCycle}) && allocates_natively(evidence);
+}
+
+std::string bound_container(const LeakEvidence& evidence) {
+  if (!evidence.holder || !has_form(evidence, {Form::kGlobal, Form::kThreadLocal, Form::kStack}) ||
+      evidence.holder->in_library || !allocates_natively(evidence))
+    return "";
+  const std::string& symbol = evidence.holder->path;
+  return cat("erase old entries from the container that keeps what this line allocates",
+             symbol.empty() ? "" : cat(", in `", symbol, '`'), ", or bound its size");
+}
+
+std::string another_version(const LeakEvidence& evidence) {
+  const Frame* call = library_of(evidence.leak.stack);
+  const auto blame = blame_of(evidence.leak.stack);
+  if (!has_form(evidence, {Form::kLost, Form::kLostCycle}) || call == nullptr || !blame ||
+      call->package.empty() || call->package == kPythonPackage ||
+      (call->module == blame->module && !call->module.empty()))
+    return "";
+  return cat(blame->language == Language::kNative
+                 ? "free what this call returns, as its library asks; if it returns nothing to free, "
+                 : "",
+             "try another version of ", call->package, ": its native code loses this memory");
+}
+
+bool profiles(const LeakEvidence& evidence) {
+  const auto is_profilers = [](std::string_view name) {
+    return contains(name, "torch::profiler::") || contains(name, "autograd::profiler::");
+  };
+  if (evidence.holder && !has_form(evidence, {Form::kGlobal, Form::kThreadLocal, Form::kStack})) return false;
+  return (evidence.holder && is_profilers(evidence.holder->path)) ||
+         std::ranges::any_of(evidence.leak.stack, is_profilers, &Frame::function);
+}
 
 bool compiles(const LeakEvidence& evidence) { return evidence.leak.leak_class == LeakClass::kCache; }
 
@@ -117,7 +172,8 @@ bool calls_c_itself(const LeakEvidence& evidence) {
   const Stack& stack = evidence.leak.stack;
   const auto caller = std::ranges::find(stack, Language::kPython, &Frame::language);
   return evidence.leak.leak_class == LeakClass::kHeap &&
-         (!evidence.holder || evidence.holder->path.empty()) && caller != stack.end() && caller->user &&
+         (!evidence.holder || has_form(evidence, {Form::kLost, Form::kLostCycle, Form::kGlobal})) &&
+         caller != stack.end() && caller->user &&
          std::ranges::count(stack.begin(), caller, "ffi_call", &Frame::function) > 0;
 }
 
@@ -197,11 +253,11 @@ constexpr auto kRows = std::to_array<Cure<LeakEvidence>>({
      .gist = "drop the link to older objects, or make it a weakref",
      .applies = of_holder<is_users_chain>},
     {.name = "clear_variable",
-     .needs = "It is a container or buffer of your own, or one that the source around the line names",
+     .needs = "It is a container or buffer of your own",
      .gist = "clear it once it is used, or bound its size",
      .advise = of_holder<clear_variable>},
     {.name = "collect_cycles",
-     .needs = "No variable grows, and the collector is off and tracks ever more objects",
+     .needs = "Unreachable cycles keep the memory, and a collection would free them",
      .gist = "call gc.collect() every few steps",
      .applies = of_holder<is_garbage>},
     {.name = "jit_control_flow",
@@ -233,6 +289,28 @@ constexpr auto kRows = std::to_array<Cure<LeakEvidence>>({
      .needs = "Your line calls a C library through ctypes or cffi, and no variable is named",
      .gist = "if this call returns a handle or a pointer, pass each to the library's close or free function",
      .applies = calls_c_itself},
+    {.name = "free_lost_blocks",
+     .needs = "Your own C or C++ allocates it, and no pointer to it is left",
+     .gist = "delete or free it, or keep it in a std::unique_ptr or a std::vector",
+     .applies = loses_own_blocks},
+    {.name = "break_cycle",
+     .needs = "Likewise, but lost blocks point at each other",
+     .gist = "if std::shared_ptr makes the cycle, make one of its links a std::weak_ptr; otherwise delete "
+             "the whole structure",
+     .applies = loses_own_cycles},
+    {.name = "bound_container",
+     .needs = "Your own C or C++ allocates it, and a variable of yours leads to it",
+     .gist = "erase old entries from the container, or bound its size",
+     .advise = bound_container},
+    {.name = "another_version",
+     .needs = "A library allocates it, and no pointer to it is left",
+     .gist = "try another version of that library",
+     .advise = another_version},
+    {.name = "end_profiler",
+     .needs = "PyTorch's profiler allocates or keeps it",
+     .gist = "give torch.profiler.profile() a schedule that ends, or keep it around a few steps: it keeps an "
+             "event for each operator",
+     .applies = profiles},
     {.name = "use_tcmalloc",
      .needs = "Live bytes are flat, and glibc's heap gains holes",
      .gist = "memvigil run --allocator tcmalloc; if it still grows, copy small results out of large "

@@ -69,7 +69,7 @@ Grounds judge_leak(const Prospect& growth, const LeakFacts& facts) {
   if (facts.is_side_effect && !nears_limit(growth, facts)) return kSideEffect;
   if (fits(growth, until_full(growth))) return kBounded;
   if (facts.is_asked_for) return kAskedFor;
-  if (facts.holding == Holding::kGraph) return kConclusive;
+  if (facts.holding == Holding::kGraph || facts.holding == Holding::kLost) return kConclusive;
   if (!growth.per_step && (facts.in_one_call || (will_be_reset && !facts.at_exit))) return kPeak;
   if (facts.at_exit) {
     // The last epoch's metrics have had no step in which to be seen gone.
@@ -78,11 +78,7 @@ Grounds judge_leak(const Prospect& growth, const LeakFacts& facts) {
   }
   if (facts.awaits_holder && growth.share_of_room() < kLatestShare) return kAwaitsHolder;
   if (outlives_epoch(growth)) return kOutlivesEpoch;
-  // No variable holds a library's native cache either, so this comes before that verdict.
   if (waits_for_epoch(growth)) return kEpochEndsFirst;
-  // Without an epoch to wait for, such a cache still gets the time to fill.
-  if (facts.holding == Holding::kNothing && growth.grown >= kEnoughSeconds * growth.per_second)
-    return kConclusive;
   if (fits(growth, growth.until_job_ends())) return kJobEndsFirst;
   return nears_limit(growth, facts) ? kNearsLimit : kFarFromLimit;
 }

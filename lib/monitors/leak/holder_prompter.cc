@@ -15,7 +15,6 @@
 #include "python/shield.h"
 #include "runtime/process_state.h"
 #include "stack/python_frames.h"
-#include "stack/source_text.h"
 
 namespace memvigil {
 namespace {
@@ -80,15 +79,25 @@ bool may_have_holder(const Finding& finding) {
          !finding.domain.counts_items();
 }
 
-// Of the compilers whose executables a census counts. Their runtimes and threads allocate for those too.
-std::string lines_around(const Frame& place, MonitorContext& context) {
-  const auto read_lines = [place, loaded_by = context.code_loaded_by()] {
-    constexpr int kBefore = 1, kAfter = 3;
-    constexpr size_t kLongestSource = 2000;
-    const std::string source = read_source(place.file, loaded_by).value_or("");
-    return std::string(lines_of(source, place.line - kBefore, place.line + kAfter).substr(0, kLongestSource));
-  };
-  return context.code.read(read_lines).value_or("");
+bool makes_direct_buffers(const Stack& stack) {
+  return std::ranges::any_of(stack, [](const Frame& frame) {
+    return frame.language == Language::kJava && contains(frame.function, "DirectByteBuffer.<init>");
+  });
+}
+
+// The last mention counts, and the command comes after the variable.
+int64_t direct_memory_limit() {
+  constexpr std::string_view kFlag = "-XX:MaxDirectMemorySize=";
+  const char* options = std::getenv("JAVA_TOOL_OPTIONS");
+  const std::string words =
+      cat(options != nullptr ? options : "", ' ', read_file("/proc/self/cmdline").value_or(""), ' ');
+  const size_t flag = words.rfind(kFlag);
+  if (flag == std::string::npos) return 0;
+  const std::string_view value = std::string_view(words).substr(flag + kFlag.size());
+  const size_t digits = value.find_first_not_of("0123456789");
+  const size_t power = std::string_view("kmgt").find(lowercase(value.substr(digits, 1))) + 1;
+  return std::min<int64_t>(parse_integer(value.substr(0, digits)).value_or(0), INT64_MAX >> 10 * power)
+         << 10 * power;
 }
 
 bool is_under_libtorch(const Stack& stack) {
@@ -116,18 +125,36 @@ void HolderPrompter::review() {
     growth_.set_holder(*leak, holder);
   }
   look_for_native_graphs(false);
+  for (const Finding& leak : leaks_without_holder()) {
+    if (makes_direct_buffers(leak.stack))
+      growth_.set_holder(leak, {.form = Holder::Form::kDirectBuffers, .capacity = direct_memory_limit()});
+  }
+  pointers_.review(leaks_without_holder());
   publish();
   prompt();
+}
+
+void HolderPrompter::conclude() {
+  look_for_native_graphs(true);
+  pointers_.conclude(leaks_without_holder());
+  publish();
+}
+
+// Copies, since a holder rewrites the store.
+std::vector<Finding> HolderPrompter::leaks_without_holder() const {
+  std::vector<Finding> leaks;
+  std::ranges::copy_if(context_.findings.all(), std::back_inserter(leaks), [&](const Finding& finding) {
+    return context_.settings.holders && may_have_holder(finding) && finding.holder.empty();
+  });
+  return leaks;
 }
 
 void HolderPrompter::look_for_native_graphs(bool at_once) {
   if (!context_.settings.holders || context_.steps.has_bindings || (!at_once && context_.now < graphs_due_))
     return;
   graphs_due_ = context_.now + std::clamp(context_.now / 16, 1.0, 60.0);
-  for (size_t index = 0; index < context_.findings.all().size(); ++index) {
-    const Finding leak = context_.findings.all()[index];
-    if (may_have_holder(leak) && leak.holder.empty() && leak.bytes_per_step &&
-        is_under_libtorch(leak.stack) && keeps_autograd_graph(leak, context_)) {
+  for (const Finding& leak : leaks_without_holder()) {
+    if (leak.bytes_per_step && is_under_libtorch(leak.stack) && keeps_autograd_graph(leak, context_)) {
       growth_.set_holder(leak, {.form = Holder::Form::kNativeGraph,
                                 .kept = Holder::Kept::kGraphs,
                                 .holding = Holding::kGraph,
@@ -151,18 +178,11 @@ void HolderPrompter::publish() {
          .in_cache = finding.leak_class == LeakClass::kCache,
          .in_compiler = finding.stack.empty() || std::ranges::any_of(finding.stack, belongs_to_a_compiler),
          .periodic = !finding.phase.empty(),
-         .source = source_of(finding),
-         .blame = finding.blame});
+         .owner = pointers_.owner_of(finding),
+         .awaits_owner = pointers_.may_answer(finding)});
   }
   if (!std::ranges::all_of(notice.leaks, &HolderBoard::HeldLeak::has_holder)) board_.set_room(room());
   board_.publish(std::move(notice));
-}
-
-const std::string& HolderPrompter::source_of(const Finding& finding) {
-  const auto [known, is_new] = sources_.try_emplace(finding.id);
-  if (is_new && finding.blame && finding.blame->line > 0 && finding.blame->file.ends_with(".py"))
-    known->second = lines_around(*finding.blame, context_);
-  return known->second;
 }
 
 // Ranks and workers leak alike, so all may search at once. Together they take at most half of what is left.

@@ -1,8 +1,9 @@
 #pragma once
 
-#include <map>
+#include <vector>
 
 #include "holders/holder_board.h"
+#include "monitors/leak/pointer_probe.h"
 #include "monitors/live_growth.h"
 #include "monitors/monitor.h"
 
@@ -16,22 +17,19 @@ class HolderPrompter : public Monitor {
   HolderPrompter(MonitorContext& context, LiveGrowth& growth);
 
   void review() override;
-  void conclude() override {
-    look_for_native_graphs(true);
-    publish();
-  }
+  void conclude() override;
 
  private:
   void look_for_native_graphs(bool at_once);
   void publish();
-  const std::string& source_of(const Finding& finding);
+  std::vector<Finding> leaks_without_holder() const;
   int64_t room();
   void prompt();
 
   MonitorContext& context_;
   LiveGrowth& growth_;
   HolderBoard board_;
-  std::map<std::string, std::string> sources_;  // by finding
+  PointerProbe pointers_{context_, growth_};
   int64_t processes_in_job_ = 1;
   int64_t processes_in_group_ = 1;
   double count_due_ = 0;

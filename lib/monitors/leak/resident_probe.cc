@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "detect/growth/policy.h"
 #include "monitors/leak/leak_evidence.h"
+#include "probe/page_map.h"
 #include "track/tracker.h"
 
 namespace memvigil {

@@ -124,7 +124,8 @@ bool is_in_fused_attention(const Stack& stack) {
 }
 
 PeakPart part_for_refusal(const Peak& peak, const Anatomy& anatomy, int64_t bytes) {
-  const auto kind = anatomy.seen ? kind_of_tensor(anatomy.seen->pass, bytes) : std::nullopt;
+  const auto kind = anatomy.seen && peak.phase != kOptimizerPhase ? kind_of_tensor(anatomy.seen->pass, bytes)
+                                                                  : std::nullopt;
   if (!kind)
     return {peak.phase == kOptimizerPhase ? kOptimizer
             : peak.phase == kForwardPhase ? kActivations
@@ -356,8 +357,10 @@ Peak PeakReader::read(const Anatomy& anatomy, int64_t total, const std::optional
   const bool is_of_pass = anatomy.seen && !has_piled_up;
   Anatomy sorted = anatomy;
   const TensorRoles tensors =
-      is_of_pass ? find_tensor_roles(*anatomy.seen, refusal ? refusal->bytes : 0, sorted.roles, sites)
-                 : TensorRoles();
+      is_of_pass
+          ? find_tensor_roles(*anatomy.seen, refusal && peak.phase != kOptimizerPhase ? refusal->bytes : 0,
+                              sorted.roles, sites)
+          : TensorRoles();
   const RoleBytes sampled = sampled_roles(sorted, sites, has_piled_up);
   ModelSize model = anatomy.model;
   if (anatomy.seen && peak.domain.is_device())

@@ -40,12 +40,12 @@ class Buffers:
         self._modes = loaded("torch._C", "DisableTorchFunction"), loaded("torch._C", "_DisableTorchDispatch")
         self._tensor_class: Any = loaded("torch", "Tensor") if all(self._modes) else None
         self.hooks_descriptor = None
-        # Older versions of PyTorch show a saved tensor only by unpacking it.
-        self.sees_saved_tensors = hasattr(loaded("torch._C._autograd", "SavedTensor"), "data")
         if self._tensor_class:
             self.hooks_descriptor = self._field("_backward_hooks")
             self._grad_fn = self._field("grad_fn").__get__
             self._facts = (native.read_each, self._facts_of_a_tensor())
+            self._of_gradient = self._field("grad").__get__, self._facts
+            self._parameter_class = loaded("torch.nn.parameter", "Parameter")
 
     def reading(self, work: Callable[[], bool]) -> bool:
         """Keeps tensor subclasses and modes, which are the job's code, out of what `work` reads."""
@@ -115,7 +115,18 @@ class Buffers:
         address, *_, uses, is_view, used = facts
         self._named_storages.add(address)
         # Of the storage's users, one is its Python object, and one a view's hidden base.
-        return size / max((uses or 0) - 1 - is_view, 1) + overhead, (used or 0) + overhead
+        kept = size / max((uses or 0) - 1 - is_view, 1) + overhead
+        # Only a leaf may be asked for its gradient without a warning.
+        is_leaf = tensor.kind is self._parameter_class and tensor.read(self._field("is_leaf").__get__)
+        gradient = self._claim(tensor.read(*self._of_gradient)) if is_leaf else 0
+        return kept + gradient, (used or 0) + overhead + gradient
+
+    def _claim(self, facts: list[Any] | None) -> int:
+        """The bytes of a storage that nothing has been charged for yet."""
+        if not facts or facts[0] in self._named_storages:
+            return 0
+        self._named_storages.add(facts[0])
+        return self._storage_bytes(facts)
 
     def _numpy(self, array: Unowned, bases_left: int) -> Share:
         plain = loaded("numpy", "ndarray")
@@ -155,11 +166,14 @@ class Buffers:
         """Weighs the newest nodes, and scales up by the stretch of sequence numbers that remains."""
         native = self._native
         of_saved = (getattr, "data"), (native.if_exactly, self._tensor_class), self._facts
-        found = tensor.read(self._grad_fn, (native.read_graph, most_nodes, seconds, self._seen, of_saved))
-        nodes, saved, scale = found or (0, [], 1)
+        of_leaf = (getattr, "variable"), (native.read_each, ((self._facts,), self._of_gradient))
+        found = tensor.read(
+            self._grad_fn, (native.read_graph, most_nodes, seconds, self._seen, of_saved, of_leaf)
+        )
+        nodes, saved, leaves, scale = found or (0, [], [], 1)
+        in_leaves = sum(self._claim(facts) for leaf in leaves for facts in leaf)
         sizes = {
             facts[0]: self._storage_bytes(facts) for facts in saved if facts[0] not in self._named_storages
         }
-        return float(
-            scale * (sum(sizes.values()) + nodes * (_GRAPH_NODE_BYTES if self._domain == "host" else 0))
-        )
+        in_nodes = nodes * (_GRAPH_NODE_BYTES if self._domain == "host" else 0)
+        return float(scale * (sum(sizes.values()) + in_nodes) + in_leaves)

@@ -45,7 +45,7 @@ class Holding:
         "item_noun",
         "length",
         "noun",
-        "opaque",
+        "owners",
         "role",
         "size",
         "view_size",
@@ -57,7 +57,7 @@ class Holding:
         self.item_noun = item_noun
         self.length = heavy[3] if heavy[2] in _CONTAINERS else None
         self.size, self.graph_size, self.view_size = heavy[4:7]  # bytes retained, which include the other two
-        self.opaque = heavy[7]  # how many objects may own native memory
+        self.owners = heavy[7]  # how many objects keep the native memory that leaks
         self.when = heavy[8]  # the step or second at which it was seen
         self.in_library = in_library  # by the class of the nearest object above it, or else by its variable
         self.role = heavy[2]
@@ -73,8 +73,6 @@ class Census:
         self.compiled: dict[str, int] = {}  # executables by function; "" has JAX's total
         self.objects = 0
         self.is_cut_short = False  # the walk filled its room, and left out what lies deepest
-        self.is_full_search = False  # of every variable there is, with nothing left out
-        self.collectable = 0  # about how many objects the collector tracks
 
 
 def take_census(native: Native, domain: str, least_bytes: float, now: float, whole: bool = False) -> Census:
@@ -108,6 +106,7 @@ class CensusTaker:
         now: float,
         whole: bool = False,
         room: int = MOST_ROOM,
+        owner: int = 0,
     ) -> None:
         room = min(room, MOST_ROOM)
         self.census = Census(now)
@@ -118,7 +117,7 @@ class CensusTaker:
         self._buffers = Buffers(native, domain)
         self._walk_bytes = room * 2 // 3
         self._walk = native.begin_walk(
-            self._walk_bytes, domain == "host", whole, _standard_library(), _PACKAGE, Holding
+            self._walk_bytes, domain == "host", whole, _standard_library(), _PACKAGE, owner
         )
         self._now = now
         self._stage = 0
@@ -201,9 +200,6 @@ class CensusTaker:
     def _add_up(self) -> bool:
         self.census.objects = self._native.add_up(self._walk, self._least)
         self.census.is_cut_short = self.census.objects * _BYTES_PER_OBJECT > 0.95 * self._walk_bytes
-        is_full, self.census.collectable = self._native.coverage(self._walk)
-        most_graphs = _MOST_GRAPHS if self._buffers.sees_saved_tensors else 0
-        self.census.is_full_search = bool(is_full) and len(self._with_graph) <= most_graphs
         self._queue = [(heavy[0], 0, (), heavy, False, False) for heavy in self._native.heavy(self._walk)]
         self._queue.sort()
         return False

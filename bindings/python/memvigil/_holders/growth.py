@@ -12,27 +12,19 @@ if TYPE_CHECKING:
 
 _MOST = 0.7  # of a path's growth: what one branch needs to be named in its place
 _LEAST_NAMED = 0.25  # likewise, what its branches need together for one to stand as an example
-_LEAST_RATE = 0.3  # of a leak's. Allocators and small objects cost more than a census sees.
+_LEAST_RATE = 0.5  # of a leak's. Allocators and small objects cost more than a census sees.
 _LEAST_RETAINED = 0.2  # of the bytes leaked so far
 _ALL = 0.9  # of a path's growth: what its bounded or resettable parts need for it to count as such
 _SAME_RATE = 4 / 3  # rates within this factor cannot be told apart
-_LEAST_CHANGE = 0.25  # of a leak's growth: with as much, variables may be holding it after all
-_FEWEST_OPAQUE = 8
-_FEWEST_GARBAGE = 32  # more objects. Those of the call that is under way come and go in such numbers.
+_FEWEST_OWNERS = 8  # one that owns all counts as so many
 _FARTHEST_KEEPER = 3  # steps from a container up to an object that bounds or resets it
 
 
-def names_in(text: str) -> list[str]:
-    words = "".join(letter if letter.isalnum() or letter == "_" else " " for letter in text).split()
-    return [word for word in words if not word[0].isdigit()]
-
-
 class Leak:
-    def __init__(self, id: str, size: float, rate: float, source: str = "") -> None:
+    def __init__(self, id: str, size: float, rate: float) -> None:
         self.id = id
         self.size = size  # leaked so far
         self.rate = rate  # bytes per step, or per second where there are no steps
-        self.mentioned = set(names_in(source))  # in the lines around the blamed one
 
 
 class Growth:
@@ -44,6 +36,7 @@ class Growth:
         self.bound: Holding | None = None  # what has the capacity, if it is bounded
         self.time_to_fill = 0.0  # in steps or seconds
         self.resetter: Path | None = None  # the metric whose state it is
+        self.rival: Path | None = None  # would explain the leak as well
 
     def per_unit(self, measure: Callable[[Holding], float]) -> float:
         return (measure(self.after) - measure(self.before)) / self.span
@@ -66,8 +59,8 @@ def length_of(holding: Holding) -> float:
     return holding.length or 0
 
 
-def opaque_of(holding: Holding) -> float:
-    return holding.opaque
+def owners_of(holding: Holding) -> float:
+    return holding.owners
 
 
 def _make_up_for_cuts(before: Census, after: Census) -> None:
@@ -94,12 +87,20 @@ def growers(before: Census, after: Census, measure: Callable[[Holding], float]) 
     for path, growth in grown.items():
         branches.setdefault(path[:-1], []).append(growth)
     found = []
+    # A list that gains items is the holder, though its last item may be what grows just now.
+    lists = {
+        path
+        for path, one in grown.items()
+        if one.after.role in ("list", "deque") and one.per_unit(length_of) > 0
+    }
     for path, growth in grown.items():
+        if any(path[:end] in lists for end in range(2, len(path))):
+            continue
         if len(path) >= DEEPEST:
             if head := grown.get(_head_of_chain(path)):
                 found.append(Growth(head.path, head.before, head.after))
                 found[-1].chain = True
-        elif all(
+        elif path in lists or all(
             part.per_unit(measure) < _MOST * growth.per_unit(measure) for part in branches.get(path, ())
         ):
             found.append(Growth(path, growth.before, growth.after))
@@ -171,23 +172,10 @@ def _head_of_chain(path: Path) -> Path:
     return path[: next((at for at in range(2, len(path)) if path.count(path[at]) > 2), len(path))]
 
 
-def last_name(path: Path) -> str:
-    for step in path[:0:-1]:
-        if "\0" not in step and (names := [name for name in names_in(step) if name != "self"]):
-            return names[-1]
-    return ""
-
-
-def is_mentioned(path: Path, leak: Leak) -> bool:
-    """Whether the path's last name is in the source around the leak."""
-    return bool(leak.mentioned) and last_name(path) in leak.mentioned
-
-
-def _misfit(leak: Leak, growth: Growth) -> tuple[float, bool, float, int]:
+def _misfit(leak: Leak, growth: Growth) -> float:
     """One line seldom feeds two holders, but one holder often keeps what several lines allocate."""
     ratio = growth.rate / leak.rate
-    error = max(1 / ratio, ratio**0.5)
-    return max(error, _SAME_RATE), not is_mentioned(growth.path, leak), error, -len(growth.path)
+    return float(max(1 / ratio, ratio**0.5))
 
 
 def _nested(one: Path, other: Path) -> bool:
@@ -195,7 +183,7 @@ def _nested(one: Path, other: Path) -> bool:
 
 
 def assign(leaks: Iterable[Leak], candidates: list[Growth]) -> dict[str, Growth]:
-    """Best fits first. Growth that one leak accounts for explains no other, unless its line says so."""
+    """Best fits first. Growth that one leak accounts for explains no other."""
     pairs = [
         (leak, growth)
         for leak in leaks
@@ -206,58 +194,47 @@ def assign(leaks: Iterable[Leak], candidates: list[Growth]) -> dict[str, Growth]
     spent: list[tuple[Path, float]] = []
     for leak, growth in sorted(pairs, key=lambda pair: _misfit(*pair)):
         left = growth.rate - sum(rate for path, rate in spent if _nested(path, growth.path))
-        left = growth.rate if is_mentioned(growth.path, leak) else left
         if left >= _LEAST_RATE * leak.rate and leak.id not in assigned:
             assigned[leak.id] = growth
             spent.append((growth.path, min(leak.rate, left)))
+    for leak, other in pairs:
+        chosen = assigned.get(leak.id)
+        is_alike = chosen is not None and 1 / _SAME_RATE < other.rate / chosen.rate < _SAME_RATE
+        if chosen and is_alike and not any(_nested(path, other.path) for path, _ in spent):
+            chosen.rival = other.path
     return assigned
 
 
-def likeliest_owner(leak: Leak, candidates: list[Growth]) -> Growth | None:
-    """Of paths that gain objects whose native memory no census sees, such as decoders or images."""
-    plausible = [
-        growth
-        for growth in candidates
-        if growth.after.opaque >= _FEWEST_OPAQUE and leak.size / growth.after.opaque < 2**30
-    ]
-    return max(plausible, key=lambda g: (is_mentioned(g.path, leak), g.per_unit(opaque_of)), default=None)
+def keeper_of_class(before: Census, after: Census) -> Growth | None:
+    """The path that gains most of the new objects of the class that owns a leak's native memory."""
+    candidates = growers(before, after, owners_of)
+    best = max(candidates, key=lambda growth: growth.per_unit(owners_of), default=None)
+    in_all = sum(growth.per_unit(owners_of) for growth in candidates)
+    return best if best and best.per_unit(owners_of) >= _MOST * in_all else None
 
 
-def heaviest(leak: Leak, census: Census, earlier: Census | None) -> Path | None:
-    """A long container or a graph that retains about what has leaked, unless it is known not to grow."""
+def path_to_owner(census: Census) -> Path | None:
+    """To the one object that owns it."""
+    paths = (path for path, one in census.holdings.items() if one.owners >= _FEWEST_OWNERS)
+    return max(paths, key=len, default=None)
+
+
+def of_leaks_size(size: float, census: Census, earlier: Census | None) -> Path | None:
+    """The one container or graph that retains about what has leaked, unless it is known not to grow."""
     before = earlier.holdings if earlier else {}
-    fitting = [
-        path
-        for path, holding in census.holdings.items()
-        if 0.5 <= holding.size / max(leak.size, 1) <= (float("inf") if is_mentioned(path, leak) else 3)
-        and (path not in before or before[path].size < holding.size)
-        and (
-            (holding.length or 0) >= 16
-            or (holding.noun == "tensor" and holding.graph_size > holding.size / 2)
-        )
-    ]
-    return max(fitting, key=lambda path: (is_mentioned(path, leak), len(path)), default=None)
 
+    def fits(path: Path, holding: Holding) -> bool:
+        # No graph outlives the job's last step by design, so a large one needs no other evidence.
+        is_graph = holding.noun == "tensor" and holding.graph_size > holding.size / 2
+        is_series = bool(holding.item_noun) and (holding.length or 0) > 1 and holding.size <= 2 * size
+        is_flat = path in before and before[path].size >= holding.size
+        return holding.size >= _MOST * size and (is_graph or is_series) and not is_flat
 
-def variables_may_hold(leak: Leak, grown: float, first: Census, latest: Census) -> bool:
-    """While the leak has `grown`. A container that was emptied or moved meanwhile shows no growth."""
-    before, after = (
-        {path: one.size for path, one in census.holdings.items() if len(path) == 2}
-        for census in (first, latest)
-    )
-    changes = [after.get(path, 0) - before.get(path, 0) for path in {*before, *after}]
-    if max([sum(changes), *map(abs, changes)]) >= _LEAST_CHANGE * grown:
-        return True
-    return any(
-        one.length and one.size >= leak.size / 2 and is_mentioned(path, leak)
-        for path, one in latest.holdings.items()
-    )
-
-
-def may_be_garbage(collectable: list[int], steps: float | None) -> bool:
-    """From how many objects the collector tracked at each census, over that many steps."""
-    fewest = min(_FEWEST_GARBAGE, steps / 2) if steps else _FEWEST_GARBAGE
-    return collectable == sorted(collectable) and collectable[-1] - collectable[0] >= fewest
+    fitting = sorted((path for path, holding in census.holdings.items() if fits(path, holding)), key=len)
+    if not fitting or not all(_nested(fitting[0], path) for path in fitting):
+        return None
+    whole = census.holdings[fitting[0]].size
+    return max((path for path in fitting if census.holdings[path].size >= _ALL * whole), key=len)
 
 
 def growing_cache(before: Census, after: Census) -> tuple[str, int, int] | None:

@@ -3,18 +3,8 @@
 from __future__ import annotations
 
 from .census import MOST_ROOM, CensusTaker
-from .growth import (
-    assign,
-    growers,
-    growing_cache,
-    least_bytes,
-    likeliest_owner,
-    may_be_garbage,
-    opaque_of,
-    size_of,
-    variables_may_hold,
-)
-from .record import of_cache, of_growth, of_native_objects
+from .growth import assign, growers, growing_cache, keeper_of_class, least_bytes, path_to_owner, size_of
+from .record import of_cache, of_growth, of_native_object, of_native_objects
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,7 +18,6 @@ _SHORTEST_HISTORY = 16  # steps or seconds
 _MOST_CENSUSES = 12
 _NEAR_TRIES = 2  # comparisons before libraries' variables are searched too
 _MOST_WHOLE = 4  # such censuses, which cost far more
-_LEAST_WITNESSED = 0.1  # of a leak: how much it must grow between censuses for their sameness to say anything
 
 
 class Case:
@@ -38,6 +27,8 @@ class Case:
         self.in_compiler = in_compiler  # its stack passes through one, or says nothing
         self.periodic = periodic  # it grows in one phase alone
         self.age = leak.size / leak.rate
+        self.owner = 0  # the address of the object that keeps its native memory
+        self.owner_is_class = False  # or that of the class of many that do
 
 
 class Inquiry:
@@ -49,7 +40,6 @@ class Inquiry:
         self.unit = unit
         self.due = now
         self.finished = False
-        self.sizes: dict[str, float] = {}  # what each leak has come to by now, if the caller knows
         self._native = native
         self._domain = domain
         self._cases = cases  # explained ones too, whose holders must not be given to another
@@ -59,8 +49,7 @@ class Inquiry:
         self._gap = max(_FIRST_GAP[unit], self._history / 2 ** (_MOST_CENSUSES - 4))
         self._near: Census | None = None
         self._whole: Census | None = None
-        self._sizes_at_whole: dict[str, float] = {}
-        self._collectable: list[int] = []  # at each whole census
+        self._owner = next((case.owner for case in cases if case.owner and case.leak.id in unexplained), 0)
         self._taken = self._taken_whole = 0
         self._is_last_round = False
         self._is_whole_next = False
@@ -82,7 +71,9 @@ class Inquiry:
     def advance(self, now: float, deadline: float, room: int = MOST_ROOM) -> dict[str, Holder]:
         """Goes on with the census that is due, and returns what it newly explains, by finding."""
         taker, self._taker = self._taker, None
-        taker = taker or CensusTaker(self._native, self._domain, self._least, now, self._is_whole_next, room)
+        taker = taker or CensusTaker(
+            self._native, self._domain, self._least, now, self._is_whole_next, room, self._owner
+        )
         if not taker.advance(now, deadline):
             self._taker = taker
             return {}
@@ -106,13 +97,7 @@ class Inquiry:
     def _judge_whole(self, latest: Census) -> dict[str, Holder]:
         self._taken_whole += 1
         self._whole = self._whole or latest
-        self._sizes_at_whole = self._sizes_at_whole or self.sizes
-        self._collectable.append(latest.collectable)
-        may_guess = self._taken_whole == _MOST_WHOLE - 1 or self._is_last_round
-        return {
-            **(self._guess(self._whole, latest) if may_guess else {}),
-            **self._compare(self._whole, latest),
-        }
+        return self._compare(self._whole, latest)
 
     def _compare(self, first: Census, latest: Census) -> dict[str, Holder]:
         span = latest.at - first.at
@@ -131,33 +116,16 @@ class Inquiry:
             elif cache and not grower and (case.in_cache or case.in_compiler):
                 name, count, new = cache
                 found[case.leak.id] = of_cache(name, count, new / span, self.unit)
+            elif not grower and case.owner and case.owner == self._owner:
+                found |= self._of_owner(case, first, latest)
         return found
 
     def _total_rate(self) -> float:
         return sum(case.leak.rate for case in self._cases)
 
-    def _guess(self, first: Census, latest: Census) -> dict[str, Holder]:
-        span = latest.at - first.at
-        owners = growers(first, latest, opaque_of)
-        is_garbage = may_be_garbage(self._collectable, span if self.unit == "step" else None)
-        found = {}
-        for case in self._cases:
-            if case.leak.id not in self._open or case.in_cache or (case.periodic and span < case.age / 3):
-                continue
-            if owner := likeliest_owner(case.leak, owners):
-                found[case.leak.id] = of_native_objects(owner, self.unit, case.leak)
-            elif is_garbage and not self._native.collector_is_enabled():
-                found[case.leak.id] = {"form": "garbage", "holding": "unknown"}
-            elif self._is_in_no_variable(case, first, latest):
-                # A library's cache that will be full looks the same as memory that is lost.
-                found[case.leak.id] = {"form": "no_variable", "holding": "unknown"}
-        return found
-
-    def _is_in_no_variable(self, case: Case, first: Census, latest: Census) -> bool:
-        """Whether the leak went on between two full searches, while no variable changed to match."""
-        before = self._sizes_at_whole.get(case.leak.id, 0)
-        grown = self.sizes.get(case.leak.id, 0) - before
-        if self._domain != "host" or case.in_compiler or not 0 < _LEAST_WITNESSED * before <= grown:
-            return False
-        is_full_search = first.is_full_search and latest.is_full_search
-        return is_full_search and not variables_may_hold(case.leak, grown, first, latest)
+    def _of_owner(self, case: Case, first: Census, latest: Census) -> dict[str, Holder]:
+        if not case.owner_is_class:
+            path = path_to_owner(latest)
+            return {case.leak.id: of_native_object(path, latest)} if path else {}
+        keeper = keeper_of_class(first, latest)
+        return {case.leak.id: of_native_objects(keeper, self.unit)} if keeper else {}

@@ -12,17 +12,17 @@ Walk = NewType("Walk", object)  # its tables are freed with it
 Glance = tuple[int, type, str, Any]
 # A native function of the value so far, or a tuple of one and its further arguments.
 Step = Union[Function, tuple[Any, ...]]
+Steps = tuple[Step, ...]
 # A node's object (None if it has gone), "key", "index" or "", a glance at that key or the index, a variable's
 # code object or module name, and whether that is a library's.
 Found = tuple[Union[Glance, None], str, Any, Any, int]
-# Heft, node, role, length, bytes, those in graphs, those that views pin, opaque objects, and when it was seen.
+# Heft, node, role, length, bytes, those in graphs, those that views pin, owners of native memory, and when it was seen.
 Heavy = tuple[float, int, str, int, float, float, float, float, float]
 
 
 class Native(Protocol):
     def now(self) -> float: ...
     def is_wanted(self) -> int: ...
-    def collector_is_enabled(self) -> int: ...
     def warn(self, text: bytes, /) -> None: ...
 
     def guard(self, function: Function, faults: list[None], on_fault: Function, /) -> Function:
@@ -54,9 +54,9 @@ class Native(Protocol):
         """Its code, closure, defaults and keyword defaults."""
 
     def read_graph(
-        self, node: object, most_nodes: int, seconds: float, seen: set[int], steps: tuple[Step, ...], /
-    ) -> tuple[int, list[Any], float]:
-        """How many nodes it read, what `steps` gave for their saved tensors, and how much larger the graph is."""
+        self, node: object, most: int, seconds: float, seen: set[int], of_saved: Steps, of_leaf: Steps, /
+    ) -> tuple[int, list[Any], list[Any], float]:
+        """How many nodes it read, what the steps gave for saved tensors and leaves, and how much larger it is."""
 
     def leaks(self) -> tuple[int, list[dict[str, Any]]] | None:
         """The findings' revision and the leaks that may have a holder, as the watch thread last told them."""
@@ -82,7 +82,7 @@ class Native(Protocol):
         """Names and values in turn."""
 
     def begin_walk(
-        self, room: int, host: bool, whole: bool, stdlib: str, package: str, own: type, /
+        self, room: int, host: bool, whole: bool, stdlib: str, package: str, owner: int, /
     ) -> Walk: ...
     def advance(self, walk: Walk, now: float, tensor_hooks: object, seconds: float, /) -> int: ...
     def unweighed(self, walk: Walk, /) -> list[int]: ...
@@ -92,9 +92,6 @@ class Native(Protocol):
         self, walk: Walk, node: int, now: float, size: float, graph: float, view: float, /
     ) -> None: ...
     def add_up(self, walk: Walk, least_bytes: float, /) -> int: ...
-
-    def coverage(self, walk: Walk, /) -> tuple[int, int]:
-        """Whether it was a full search, and about how many objects the collector tracks."""
 
     def heavy(self, walk: Walk, parent: int = ..., /) -> list[Heavy]:
         """A node's children that could be holders, or without a node, such variables."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .growth import bound_for, is_mentioned, length_of, opaque_of, resetter_for
+from .growth import bound_for, length_of, owners_of, resetter_for
 from .masking import shown
 
 TYPE_CHECKING = False
@@ -38,7 +38,7 @@ def _notation(path: Path) -> str:
     return "".join(steps)
 
 
-def _variable(path: Path, holding: Holding, leak: Leak, graphs: float = 0, views: float = 0) -> Holder:
+def _variable(path: Path, holding: Holding, graphs: float = 0, views: float = 0) -> Holder:
     """`graphs` and `views` are their parts of the whole."""
     return {
         "form": "nameless_list" if path == _NAMELESS_LIST else "variable",
@@ -46,7 +46,6 @@ def _variable(path: Path, holding: Holding, leak: Leak, graphs: float = 0, views
         "path": _notation(path),
         "scope": path[0],
         "in_library": holding.in_library,
-        "is_mentioned": is_mentioned(path, leak),
         "noun": holding.noun,
         "item_noun": holding.item_noun or "",
         "length": length_of(holding),
@@ -68,25 +67,31 @@ def of_growth(growth: Growth, unit: str, leak: Leak) -> Holder:
     part = growth.example or growth
     graphs = part.per_unit(lambda holding: holding.graph_size) / part.rate
     views = part.per_unit(lambda holding: holding.view_size) / part.rate
-    holder = _variable(part.path, part.after, leak, graphs, views)
+    holder = _variable(part.path, part.after, graphs, views)
     holder.update(item_rate=max(part.per_unit(length_of), 0), byte_rate=part.rate, per_step=unit == "step")
     if part.chain:
         holder.update(form="chain", kept="items", item_rate=0)
+    if growth.rival:
+        holder["rival"] = _notation(growth.rival)
     if growth.example:
         holder["whole"] = _notation(growth.path[:-1] if growth.path[-1] == "._modules" else growth.path)
     return _ending(holder, growth.bound, growth.time_to_fill * leak.rate, growth.resetter)
 
 
-def of_native_objects(growth: Growth, unit: str, leak: Leak) -> Holder:
-    rate = max(growth.per_unit(length_of), 0) or growth.per_unit(opaque_of)
-    holder = _variable(growth.path, growth.after, leak)
+def of_native_objects(growth: Growth, unit: str) -> Holder:
+    rate = max(growth.per_unit(length_of), 0) or growth.per_unit(owners_of)
+    holder = _variable(growth.path, growth.after)
     return {**holder, "kept": "native_objects", "item_rate": rate, "per_step": unit == "step"}
 
 
+def of_native_object(path: Path, census: Census) -> Holder:
+    return {**_variable(path, census.holdings[path]), "kept": "native_objects"}
+
+
 def of_size(path: Path, leak: Leak, census: Census) -> Holder:
-    """A guess from one census."""
+    """From one census."""
     one = census.holdings[path]
-    holder = _variable(path, one, leak, one.graph_size / one.size, one.view_size / one.size)
+    holder = _variable(path, one, one.graph_size / one.size, one.view_size / one.size)
     bound = bound_for(path, census, census)
     to_come = ((bound.capacity or 0) / length_of(one) - 1) * min(one.size, leak.size) if bound else 0
     return _ending(holder, bound, to_come, resetter_for(path, census))

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from .census import Census, CensusTaker
-from .classes import loaded
-from .growth import Leak, heaviest, least_bytes
+from .growth import Leak, least_bytes, of_leaks_size
 from .inquiry import Case, Inquiry
 from .record import encoded, of_size
 
@@ -15,18 +14,11 @@ if TYPE_CHECKING:
     from .native import Native
 
 
-def _source_of(leak: dict[str, Any]) -> str:
-    """A notebook's cell is in no file, but in linecache, which is only read."""
-    cache = loaded("linecache", "cache")
-    entry = cache.get(leak["file"].decode(errors="replace")) if type(cache) is dict else None
-    if leak["source"] or type(entry) is not tuple or len(entry) != 4:
-        return str(leak["source"].decode(errors="replace"))
-    return "".join(entry[2][max(leak["line"] - 2, 0) : leak["line"] + 3])
-
-
 def _case(leak: dict[str, Any], unit: str) -> Case:
-    figures = Leak(leak["id"].decode("latin-1"), max(leak["bytes"], 1), max(leak[unit], 1), _source_of(leak))
-    return Case(figures, leak["in_cache"], leak["in_compiler"], leak["periodic"])
+    figures = Leak(leak["id"].decode("latin-1"), max(leak["bytes"], 1), max(leak[unit], 1))
+    case = Case(figures, leak["in_cache"], leak["in_compiler"], leak["periodic"])
+    case.owner, case.owner_is_class = leak["owner"], leak["owner_is_class"]
+    return case
 
 
 class Search:
@@ -34,7 +26,7 @@ class Search:
         self._native = native
         self._least_room = least_room
         self._inquiries: dict[str, Inquiry] = {}
-        self._taken_up: set[str] = set()
+        self._taken_up: set[tuple[bytes, int]] = set()  # leaks, with their owners
         self._baselines: dict[str, Census | None] = {}
         self._steps = 0
 
@@ -52,7 +44,6 @@ class Search:
             if room < self._least_room:
                 inquiry.put_off()
             elif (now := self._now(inquiry.unit)) >= inquiry.due:
-                inquiry.sizes = {leak["id"].decode("latin-1"): leak["bytes"] for leak in leaks}
                 for finding_id, holder in inquiry.advance(now, deadline, room).items():
                     self._native.report(finding_id.encode("latin-1"), encoded(holder))
                 self._baselines[domain] = inquiry.baseline
@@ -60,10 +51,10 @@ class Search:
                     del self._inquiries[domain]
                 if inquiry.is_under_way or self._native.now() >= deadline:
                     break
-        return bool(self._inquiries)
+        return bool(self._inquiries) or any(leak["awaits_owner"] and not leak["has_holder"] for leak in leaks)
 
     def conclude(self, leaks: list[dict[str, Any]], deadline: float) -> None:
-        """Guesses from one census, for leaks that no later step will explain."""
+        """Goes by size in one census, for leaks that no later step will explain."""
         self._inquiries.clear()
         leaks = [leak for leak in leaks if not leak["has_holder"] and not leak["in_cache"]]
         for domain in {leak["domain"] for leak in leaks}:
@@ -74,9 +65,12 @@ class Search:
             taker.advance(0, deadline)  # the heaviest paths are named first, so part of a census will do
             census = taker.census
             del taker
+            earlier = self._baselines.get(domain)
+            # One holder often keeps what several lines allocate.
+            of_all = of_leaks_size(sum(leak.size for leak in here), census, earlier)
             for leak in here:
-                if guess := heaviest(leak, census, self._baselines.get(domain)):
-                    self._native.report(leak.id.encode("latin-1"), encoded(of_size(guess, leak, census)))
+                if path := of_all or of_leaks_size(leak.size, census, earlier):
+                    self._native.report(leak.id.encode("latin-1"), encoded(of_size(path, leak, census)))
 
     def _now(self, unit: str) -> float:
         return self._steps if unit == "step" else self._native.now()
@@ -85,10 +79,11 @@ class Search:
         for domain in {leak["domain"] for leak in leaks} | self._inquiries.keys():
             here = [leak for leak in leaks if leak["domain"] == domain]
             unexplained = {leak["id"].decode("latin-1") for leak in here if not leak["has_holder"]}
+            asked = {(leak["id"], leak["owner"]) for leak in here if not leak["has_holder"]}
             if not unexplained:
                 self._inquiries.pop(domain, None)
-            elif unexplained - self._taken_up:
-                self._taken_up |= unexplained
+            elif asked - self._taken_up:
+                self._taken_up |= asked
                 shared = unit if all(leak[unit] for leak in here) else "second"
                 cases = [_case(leak, shared) for leak in here]
                 now = self._now(shared)
