@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(memvigil VERSION 0.1.0 LANGUAGES C CXX ASM)
+project(memvigil VERSION 0.2.0 LANGUAGES C CXX ASM)
 
 option(MEMVIGIL_COMMAND "Build the memvigil command too" ${PROJECT_IS_TOP_LEVEL})
 option(MEMVIGIL_INSTALL "Add the rules to install memvigil" ${PROJECT_IS_TOP_LEVEL})

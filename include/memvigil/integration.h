@@ -90,6 +90,9 @@ MEMVIGIL_API int memvigil_pool_exhausted(int64_t device, uint64_t requested, con
 /* 1 if the user has asked for a checkpoint and a stop before memory runs out. */
 MEMVIGIL_API int memvigil_wants_checkpoint(void);
 
+/* 1 if the user has asked for figures and alerts in the trainer's loggers. */
+MEMVIGIL_API int memvigil_logs_to_trainer(void);
+
 /* The seconds after which a callback counts as hung. */
 MEMVIGIL_API double memvigil_action_timeout(void);
 

@@ -316,6 +316,12 @@ int memvigil_wants_checkpoint(void) {
   return wanted ? 1 : 0;
 }
 
+int memvigil_logs_to_trainer(void) {
+  bool wanted = false;
+  guarded([&] { wanted = settings().log_to_trainer; });
+  return wanted ? 1 : 0;
+}
+
 double memvigil_action_timeout(void) {
   double seconds = Settings().action_timeout;
   guarded([&] { seconds = settings().action_timeout; });

@@ -26,6 +26,10 @@ std::string format_items(double count) {
 std::string describe_gain(const Holder& holder) {
   const char* unit = holder.per_step ? "step" : "second";
   if (holder.item_rate >= 0.95) return cat(", +", format_items(holder.item_rate), " per ", unit);
+  // A few lumps do not tell how far apart they are.
+  constexpr double kEnoughItems = 32;
+  if (const double gained = holder.item_rate * holder.span; gained > 0 && gained < kEnoughItems)
+    return cat(", +", format_items(gained), " within ", format_items(holder.span), ' ', unit, 's');
   if (holder.item_rate > 0) return cat(", +1 every ", format_items(1 / holder.item_rate), ' ', unit, 's');
   return holder.byte_rate > 0 ? cat(", +", format_bytes(holder.byte_rate), " per ", unit) : "";
 }
@@ -64,8 +68,9 @@ std::string describe_end(const Holder& holder, int64_t leak_bytes) {
 
 std::string describe_share(double share) {
   if (share <= 0) return "";
-  return share >= 0.9 ? "; that is all of the leak"
-                      : cat("; that is about ", 10 * std::lround(10 * share), "% of the leak");
+  // Both rates are estimates.
+  if (share >= 0.75) return "; that is all of the leak, or nearly";
+  return cat("; that is about ", 10 * std::lround(10 * share), "% of the leak");
 }
 
 std::string describe_native_root(const Holder& holder) {
@@ -96,6 +101,9 @@ std::string word_holder(Holder holder, const Finding& leak) {
   double share = 0;
   if (const auto& rate = holder.per_step ? leak.bytes_per_step : leak.bytes_per_second; rate > 0) {
     share = holder.whole.empty() ? holder.byte_rate / *rate : 0;
+    // Where the growth comes in lumps, the totals tell more than the rates.
+    if (share > 0 && holder.leak_bytes > 0 && holder.item_rate > 0 && holder.item_rate < 1)
+      share = std::max(share, static_cast<double>(holder.bytes) / static_cast<double>(holder.leak_bytes));
     holder.byte_rate = std::min(holder.byte_rate, *rate);
   }
   const std::string witnesses =

@@ -50,6 +50,7 @@ struct Settings {
   std::string command;
   double action_timeout = 60;
   bool checkpoint_and_stop = false;
+  bool log_to_trainer = false;
   bool record = false;
   std::string alert_file;
   std::string syslog_socket;

@@ -135,10 +135,10 @@ std::optional<Failure> cupy_device(std::string_view line) {
   return with_request({.message = "GPU ran out of memory in CuPy"}, size_after(digits, ""));
 }
 
-constexpr Story kCudaFull{"a CUDA call found no free GPU memory",
+constexpr Story kCudaFull{"a CUDA call ran out of GPU memory",
                           "a context or a library needed memory that a framework's cache or another process "
                           "holds; nvidia-smi lists those"};
-constexpr Story kHipFull{"a HIP call found no free GPU memory",
+constexpr Story kHipFull{"a HIP call ran out of GPU memory",
                          "a context or a library needed memory that a framework's cache or another process "
                          "holds; rocm-smi lists those"};
 constexpr Story kXpuFull{"an Intel GPU (XPU) ran out of memory",

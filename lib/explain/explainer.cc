@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "explain/fields.h"
 #include "explain/phrase_index.h"
+#include "model/code_roles.h"
 
 namespace memvigil {
 namespace {
@@ -16,6 +17,7 @@ namespace {
 constexpr int64_t kBurstLines = 300;      // a longer gap starts another burst
 constexpr int64_t kListingLines = 150;    // from a failure to its list, with other ranks' lines between
 constexpr int64_t kTracebackLines = 100;  // from a frame to its exception, likewise
+constexpr int64_t kMessageLines = 3;      // from a failure to its sizes
 constexpr size_t kMaxTracebacks = 1024;
 constexpr int kMaxRank = 1 << 16;
 
@@ -42,7 +44,15 @@ constexpr auto kSupersededBy = std::to_array<std::pair<Subject, Subject>>({
     {Subject::kEnomem, Subject::kJavaNative},
     {Subject::kEnomem, Subject::kLockedMemory},
     {Subject::kEnomem, Subject::kFileMap},
+    {Subject::kEnomem, Subject::kJitMappings},
+    {Subject::kWorkerVanished, Subject::kKernelKill},
+    {Subject::kWorkerVanished, Subject::kSchedulerKill},
+    {Subject::kWorkerVanished, Subject::kContainerKill},
 });
+
+// Their rules know only the error's name, which any library may wrap in words of its own.
+constexpr std::array kRefusalsWithoutSize{Subject::kAnyRefusal, Subject::kDeviceCall, Subject::kBadAlloc,
+                                          Subject::kEnomem, Subject::kPythonMemory};
 
 // Every phrase that makes a line worth a look. A rule's phrase has the number of that rule.
 PhraseIndex index_phrases() {
@@ -96,14 +106,18 @@ void Explainer::take_line(std::string_view line, int64_t number) {
   const bool is_piece = line.size() >= LogLines::kMaxLineBytes;
   const std::string_view whole = line.substr(0, line.size() - (is_piece ? LogLines::kOverlapBytes / 2 : 0));
   const std::vector<size_t> phrases = index.find(whole);
-  if (listing_burst_ == nullptr && phrases.empty()) return;
+  const bool may_go_on = latest_burst_ != nullptr && number - latest_burst_->first_line <= kMessageLines;
+  if (listing_burst_ == nullptr && phrases.empty() && !may_go_on) return;
   const Rank rank = rank_prefix(line);
+  // An item of a list under the message, as in "- Free memory: 2GB".
+  if (may_go_on && (!rank || rank == latest_burst_->rank) && contains(line, "- "))
+    latest_burst_->sizes.take(line);
   take_cancellation(line, number);
   take_frame(line, number, rank);
   const std::span<const Rule> rules = all_rules();
   for (const size_t phrase : phrases) {
     if (phrase >= rules.size()) {
-      if (phrase - rules.size() < StrayLines::phrases().size()) strays_.take(whole, number);
+      if (phrase - rules.size() < StrayLines::phrases().size()) take_unknown(whole, number, rank);
       break;
     }
     if (contains(whole, rules[phrase].phrase) && take_match(rules[phrase], line, number, rank)) break;
@@ -119,12 +133,27 @@ bool Explainer::take_match(const Rule& rule, std::string_view line, int64_t numb
   Burst& burst = take_failure(rule.subject, std::move(*failure), number, rank);
   if (rule.subject == Subject::kCollectiveTimeout) burst.watchdogs.take(line, rank);
   if (is_xla(rule.subject)) listing_burst_ = &burst;
-  const bool is_exception = contains(line, "Error") || contains(line, "OutOfResources");
-  const auto traceback = is_exception ? tracebacks_.extract(rank) : decltype(tracebacks_)::node_type();
-  if (traceback && !burst.blame && number - traceback.mapped().last_line <= kTracebackLines) {
-    burst.blame = blame_of(traceback.mapped().frames);
-  }
+  take_exception(burst, line, number, rank);
   return true;
+}
+
+void Explainer::take_exception(Burst& burst, std::string_view line, int64_t number, Rank rank) {
+  if (number == burst.first_line) burst.sizes.take(line);
+  latest_burst_ = &burst;
+  const bool is_exception = contains(line, "rror") || contains(line, "xception") ||
+                            contains(line, "OutOfResources") || contains(line, "BrokenProcessPool");
+  const auto traceback = is_exception ? tracebacks_.extract(rank) : decltype(tracebacks_)::node_type();
+  if (!traceback || burst.blame || number - traceback.mapped().last_line > kTracebackLines) return;
+  const Stack& frames = traceback.mapped().frames;
+  burst.blame = blame_of(frames);
+  if (frames.front() != burst.blame && !path_among_packages(frames.front().file).empty())
+    burst.failing_call = frames.front();
+}
+
+void Explainer::take_unknown(std::string_view line, int64_t number, Rank rank) {
+  auto failure = StrayLines::tells_of_shortage(line) ? read_refusal(line) : std::nullopt;
+  if (!failure) return strays_.take(line, number);
+  take_exception(take_failure(Subject::kAnyRefusal, std::move(*failure), number, rank), line, number, rank);
 }
 
 void Explainer::take_cancellation(std::string_view line, int64_t number) {
@@ -166,6 +195,7 @@ Explainer::Burst& Explainer::take_failure(Subject subject, Failure failure, int6
     add_missing_notes(burst.failure, failure.notes);
   }
   if (rank) burst.ranks.insert(*rank);
+  burst.takes_sizes = std::ranges::count(kRefusalsWithoutSize, subject) > 0;
   if (!after_gap || !weaker) burst.last_line = number;
   return burst;
 }
@@ -177,6 +207,13 @@ bool Explainer::is_told(Subject subject) const {
   };
   if (!has(subject)) return false;
   if (subject == Subject::kSigkill && bursts_.at(subject).first_line >= cancelled_from_) return false;
+  // The lines around a known failure only repeat it.
+  const auto is_known_nearby = [&](const auto& entry) {
+    const Burst& known = entry.second;
+    return entry.first != subject && entry.first != Subject::kSigkill && has(entry.first) &&
+           !known.failure.harmless && bursts_.at(subject).last_line <= known.last_line + kBurstLines;
+  };
+  if (subject == Subject::kAnyRefusal && std::ranges::any_of(bursts_, is_known_nearby)) return false;
   return std::ranges::none_of(kSupersededBy,
                               [&](const auto& pair) { return pair.first == subject && has(pair.second); });
 }
@@ -190,6 +227,11 @@ std::string Explainer::tell(const Burst& burst, const Style& style) {
   Failure failure = burst.failure;
   burst.listing.describe(failure);
   burst.watchdogs.describe(failure);
+  if (burst.takes_sizes) burst.sizes.describe(failure);
+  if (const auto& call = burst.failing_call; call && burst.takes_sizes)
+    failure.notes.insert(
+        failure.notes.begin(),
+        {"in", cat(call->function, " (", path_among_packages(call->file), ':', call->line, ')')});
   Finding finding{.blame = burst.blame, .notes = failure.notes};
   if (burst.earlier_bursts > 0) {
     finding.notes.push_back({"seen", cat("at ", format_count(burst.earlier_bursts), " earlier ",

@@ -10,6 +10,7 @@
 #include "explain/failure.h"
 #include "explain/log_lines.h"
 #include "explain/rule.h"
+#include "explain/stated_facts.h"
 #include "explain/stray_lines.h"
 #include "explain/watchdog_lines.h"
 #include "explain/xla_listing.h"
@@ -42,7 +43,10 @@ class Explainer {
     Failure failure;
     XlaListing listing;
     WatchdogLines watchdogs;
+    StatedSizes sizes;
+    bool takes_sizes = false;
     std::optional<Frame> blame;
+    std::optional<Frame> failing_call;  // in a library
     Rank rank;
     std::set<int> ranks;
     int64_t first_line = 0;
@@ -58,6 +62,8 @@ class Explainer {
 
   void take_line(std::string_view line, int64_t number);
   bool take_match(const Rule& rule, std::string_view line, int64_t number, Rank rank);
+  void take_exception(Burst& burst, std::string_view line, int64_t number, Rank rank);
+  void take_unknown(std::string_view line, int64_t number, Rank rank);
   void take_cancellation(std::string_view line, int64_t number);
   void take_frame(std::string_view line, int64_t number, Rank rank);
   Burst& take_failure(Subject subject, Failure failure, int64_t number, Rank rank);
@@ -68,6 +74,7 @@ class Explainer {
   std::map<Subject, Burst> bursts_;
   std::map<Rank, Traceback> tracebacks_;
   Burst* listing_burst_ = nullptr;
+  Burst* latest_burst_ = nullptr;
   StrayLines strays_;
   int64_t cancelled_from_ = INT64_MAX;  // the line from which a SIGKILL is the scheduler's own
 };

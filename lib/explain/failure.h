@@ -54,6 +54,9 @@ enum class Subject : uint8_t {
   kXlaHbm,
   kXlaOnChip,
   kCollectiveTimeout,
+  kJitMappings,
+  kWorkerVanished,
+  kAnyRefusal,  // that no rule knows
 };
 
 // What one line says. A line that only adds detail to another has no message.

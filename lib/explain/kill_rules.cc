@@ -101,6 +101,10 @@ std::optional<Failure> sigkill(std::string_view /*line*/) {
                             "`dmesg | memvigil explain` on that machine tells which"}}};
 }
 
+constexpr Story kWorkerVanished{"a worker process died without a word, perhaps for want of host memory",
+                                "the kernel's OOM killer ends a process so, but a crash does too; "
+                                "`dmesg | memvigil explain` on that machine tells which"};
+
 // A shell says "Killed", or "job.sh: line 4: 1234 Killed      python train.py".
 std::optional<Failure> shell_killed(std::string_view line) {
   const bool reported =
@@ -175,6 +179,9 @@ constexpr auto kKillRules = std::to_array<Rule>({
     {"due to the node running low on memory", Subject::kClusterKill, &kRayKill},
     {"killed due to memory pressure (OOM)", Subject::kClusterKill, &kRayKill},
     {"is killed by signal: Killed", Subject::kWorkerKilled, worker_killed},
+    {"has abruptly died", Subject::kWorkerVanished, &kWorkerVanished},
+    {"was terminated abruptly", Subject::kWorkerVanished, &kWorkerVanished},
+    {"was unexpectedly terminated", Subject::kWorkerVanished, &kWorkerVanished, "worker"},
     {"Killed", Subject::kSigkill, shell_killed},
     {"Signal 9 (SIGKILL)", Subject::kSigkill, sigkill},
     {"on signal 9 (Killed)", Subject::kSigkill, sigkill},

@@ -31,6 +31,10 @@ constexpr Story kStaticTls{"a library found no room in the static TLS block",
                            "RAM is not short: that is a small table of the dynamic loader, in which only "
                            "libraries that load at the start, as by LD_PRELOAD, are sure of room",
                            "", true};
+constexpr Story kJitMappings{
+    "a compiler within the job could not map memory",
+    "each function that it compiles keeps some mappings, and a process may have only so many",
+    "vm.max_map_count, or else free memory"};
 constexpr Story kEnomem{"the system refused memory (ENOMEM)", "",
                         "free memory, `ulimit -v`, vm.overcommit_memory and vm.max_map_count"};
 
@@ -47,6 +51,7 @@ constexpr auto kLimitRules = std::to_array<Rule>({
     {"ibv_", Subject::kLockedMemory, &kRdmaLocked, "Cannot allocate memory"},
     {"unable to mmap ", Subject::kFileMap, &kFileMap, "Cannot allocate memory", "unable to mmap "},
     {"cannot allocate memory in static TLS block", Subject::kStaticTls, &kStaticTls},
+    {"LLVM ", Subject::kJitMappings, &kJitMappings, "Cannot allocate memory"},
     {"Cannot allocate memory", Subject::kEnomem, &kEnomem},
 });
 

@@ -85,9 +85,13 @@ std::string excerpt_around(std::string_view line, size_t at) {
 
 std::span<const std::string_view> StrayLines::phrases() { return kShortagePhrases; }
 
+bool StrayLines::tells_of_shortage(std::string_view line) {
+  return find_shortage(lowercase(line)) && !is_source_code(line) && !contains(line, "\", line ");
+}
+
 void StrayLines::take(std::string_view line, int64_t number) {
   const auto at = find_shortage(lowercase(line));
-  if (!at || is_source_code(line) || contains(line, "\", line ")) return;
+  if (!at || !tells_of_shortage(line)) return;
   Excerpt excerpt{.text = excerpt_around(line, *at), .number = number};
   std::ranges::copy_if(excerpt.text, std::back_inserter(excerpt.words), absl::ascii_isalpha);
   std::erase_if(excerpts_, [&](const Excerpt& kept) { return kept.words == excerpt.words; });

@@ -14,6 +14,7 @@ class StrayLines {
   // Only a line with one of these, in any case of letters, can be kept.
   static std::span<const std::string_view> phrases();
 
+  static bool tells_of_shortage(std::string_view line);
   void take(std::string_view line, int64_t number);
 
   // A paragraph that quotes those after the given line, or nothing.

@@ -138,6 +138,7 @@ Holder read_holder(Object fields) {
           .item_rate = rate("item_rate"),
           .byte_rate = rate("byte_rate"),
           .per_step = flag("per_step"),
+          .span = rate("span"),
           .capacity = count("capacity"),
           .capacity_name = text("capacity_name"),
           .bytes_to_come = count("bytes_to_come"),

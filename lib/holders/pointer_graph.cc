@@ -145,13 +145,12 @@ Keeping PointerGraph::keeping_of(Index index) const {
   Closure closure{{index, {}}};
   std::vector<std::pair<Index, bool>> queue{{index, false}};  // with whether it points at an object
   bool has_unknown_pointer = false;
-  bool has_object = false;
   uintptr_t stack_root = 0;
   for (size_t at = 0; at < queue.size(); ++at) {
     const auto [current, holds_objects] = queue[at];
     const Node& node = nodes_[current];
     const bool is_object = node.block.python_class != 0;
-    if (is_object && !std::exchange(has_object, true) && at > 0) keeping.owner = node.block;
+    if (is_object && !std::exchange(keeping.has_object, true) && at > 0) keeping.owner = node.block;
     if (at > 0 && at <= kNearestBlocks) keeping.blocks.push_back(node.block.start);
     keeping.is_open |= !node.is_whole;
     const auto sure = sure_referrers(current, holds_objects);
@@ -169,7 +168,7 @@ Keeping PointerGraph::keeping_of(Index index) const {
   if (keeping.is_only_on_stack) keeping.root = stack_root;
   if (keeping.root == 0 && !has_unknown_pointer && !keeping.is_open) {
     keeping.by = judge_closure(closure);
-  } else if (has_object) {
+  } else if (keeping.has_object) {
     keeping.by = Keeping::By::kPython;
   } else if (keeping.root != 0) {
     keeping.by = Keeping::By::kRoot;

@@ -31,9 +31,10 @@ struct Keeping {
 
   By by = By::kUnknown;
   uintptr_t root = 0;
-  bool is_only_on_stack = false;   // where any call may have left a copy
-  HeapBlock owner;                 // of a block that is no Python object: the nearest that is one
-  std::vector<uintptr_t> blocks;   // the nearest that lead to it
+  bool is_only_on_stack = false;  // where any call may have left a copy
+  HeapBlock owner;                // of a block that is no Python object: the nearest that is one
+  std::vector<uintptr_t> blocks;  // the nearest that lead to it
+  bool has_object = false;
   bool is_open = false;            // a further pass may tell more
   bool has_stale_pointer = false;  // in freed memory. Its container may have moved during the pass
 };

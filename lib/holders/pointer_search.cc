@@ -187,6 +187,8 @@ std::optional<PointerSearch::Answer> PointerSearch::judge(Case& one) {
   one.is_over = true;
   if (!answer.holder) return std::nullopt;
   answer.holder->checked = std::ssize(one.witnesses);
+  answer.holder->are_objects =
+      2 * std::ranges::count(keepings, true, &Keeping::has_object) > std::ssize(keepings);
   answer.holder->agreeing = std::ssize(keepings);
   for (Keeping& keeping : keepings) {
     if (!is_unreachable(by)) answer.referrers.push_back(std::move(keeping.blocks));

@@ -65,6 +65,7 @@ struct Holder {
   // Both are 0 for a guess from one census, at exit.
   double item_rate = 0, byte_rate = 0;
   bool per_step = false;  // else the rates are per second
+  double span = 0;        // over which they were measured, in steps or seconds
 
   int64_t capacity = 0;       // in items
   std::string capacity_name;  // "maxlen"; none for an optimizer, whose parameters are its bound
@@ -73,6 +74,7 @@ struct Holder {
 
   // Of the search for pointers.
   int64_t checked = 0, agreeing = 0;  // blocks
+  bool are_objects = false;           // Python objects, or parts of some
   std::optional<Frame> container;     // where the nearest sampled block on the way was allocated
 
   std::string words;  // in place of most of this, in a recording of an earlier release

@@ -286,7 +286,8 @@ std::vector<ListedPythonThread> list_python_threads() {
 }
 
 std::string handled_exception_of(PythonThread thread) {
-  using namespace python_offset;
+  using python_offset::kHandledException, python_offset::kHandledValueBefore311, python_offset::kOuterHandled,
+      python_offset::kOuterHandledBefore311, python_offset::kTypeFlags, python_offset::kTypeName;
   constexpr int kMostGenerators = 32;
   constexpr size_t kLongestName = 64;
   constexpr uintptr_t kIsException = 1U << 30;

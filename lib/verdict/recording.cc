@@ -94,7 +94,8 @@ class Row {
     (*this)(found.domain, found.blame, found.leak_class, one.form, one.kept, one.holding, one.path, one.scope,
             one.whole, one.in_library, retired, one.noun, one.item_noun, one.length, one.bytes,
             one.leak_bytes, one.item_rate, one.byte_rate, one.per_step, one.capacity, one.capacity_name,
-            one.bytes_to_come, one.resetter, one.rival, one.checked, one.agreeing, one.container);
+            one.bytes_to_come, one.resetter, one.rival, one.checked, one.agreeing, one.container, one.span,
+            one.are_objects);
   }
   void list(WordedHolder& found) {
     Finding leak;

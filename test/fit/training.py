@@ -215,7 +215,8 @@ def train(job):
     torch.backends.cudnn.enabled = False
     model = build(job)
     if job.trainer:
-        return train_with_trainer(job, model)
+        train_with_trainer(job, model)
+        return
     reference = copy.deepcopy(model).eval().requires_grad_(False) if job.pairs else None
     optimizer = optimizer_for(job, model)
     for _ in range(2):

@@ -10,6 +10,10 @@ from harness import MEMVIGIL, ROOT, memvigil
 LOGS = ROOT / "test/logs"
 
 EXPECTED = {
+    "datasets_map_died": ["a worker process died without a word", "prepare.py:41"],
+    "opencv_warp": ["a request for memory failed: 90.6 GiB requested", "crops.py:64 in straighten"],
+    "xgboost_dask_gpu": ["ran out of GPU memory: 32 GiB requested", "21.4 GiB was free"],
+    "xla_llvm_mappings": ["could not map memory", "vm.max_map_count"],
     "deepspeed": ["SIGKILL, perhaps"],
     "jvm_native": ["refused memory to the JVM: 2 GiB requested", "set   by -Xmx"],
     "kernel": ["killed python (pid 4711)", "cgroup used 16 GiB of 16 GiB", "14 GiB of its own"],
@@ -145,6 +149,33 @@ def test_a_line_that_is_not_decoded_is_shown(line):
     assert done.returncode == 1
     assert done.stdout.startswith("No memory failure decoded in 2 lines.")
     assert done.stdout.endswith(f"  line 2: {line}\n")
+
+
+@pytest.mark.parametrize(
+    "line, told",
+    [
+        (
+            "ggml_backend_cuda_buffer_type_alloc_buffer: allocating 5120.00 MiB on device 0: cudaMalloc failed: out of memory",
+            "GPU memory: 5 GiB requested",
+        ),
+        (
+            "StoreError: not enough memory: 3 GB free, 12 GB needed",
+            r"memory failed: 12 GiB requested.*3 GiB was free",
+        ),
+        (
+            "pool error: out of GPU memory (free: 2.00 GiB requested: 6.50 GiB total: 24 GiB), out of memory",
+            r"GPU memory failed: 6.5 GiB requested.*2 GiB was free",
+        ),
+        ("Failed to allocate 1,073,741,824 bytes with 20 MB already in use", "1 GiB requested"),
+    ],
+)
+def test_a_library_with_no_rule_gets_its_sizes(line, told):
+    text = explain(line.encode())
+    assert re.search(told, text, re.DOTALL) and "  try" not in text and "  why" not in text, text
+
+
+def test_a_request_that_is_tried_again_is_no_failure():
+    assert memvigil("explain", input="WARNING: failed to allocate 2 GiB, retrying with less").returncode == 1
 
 
 def test_shown_lines_are_few_short_and_printable():

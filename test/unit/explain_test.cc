@@ -33,7 +33,7 @@ TEST_CASE("explain decodes each tool's wording") {
        "GiB free; 4.00 GiB allowed; 3.50 GiB reserved in total by PyTorch)",
        "capped at 4 GiB"},
       {"RuntimeError: CUDA out of memory. Tried to allocate more than 1EB memory.", "negative or overflowed"},
-      {"RuntimeError: CUDA error: out of memory", "a CUDA call found no free GPU memory"},
+      {"RuntimeError: CUDA error: out of memory", "a CUDA call ran out of GPU memory"},
       {"cupy.cuda.memory.OutOfMemoryError: Out of memory allocating 3,221,225,472 bytes (allocated so far: 0 "
        "bytes).",
        "CuPy: 3 GiB"},

@@ -73,6 +73,7 @@ class Library:
         self.steps_of_room = self._quick("steps_of_room", c_int64, c_int64)
         self.action_timeout = self._quick("action_timeout", c_double)
         self.wants_checkpoint = self._quick("wants_checkpoint", c_int)
+        self.logs_to_trainer = self._quick("logs_to_trainer", c_int)
         self.set_model = self._quick(
             "set_model", c_int, c_char_p, c_int64, c_int64, c_int64, c_int64, c_char_p
         )

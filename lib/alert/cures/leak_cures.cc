@@ -95,8 +95,18 @@ bool allocates_natively(const LeakEvidence& evidence) {
          (call == nullptr || call->module == blame->module) && evidence.leak.leak_class == LeakClass::kHeap;
 }
 
-bool loses_own_blocks(const LeakEvidence& evidence) {
-  return has_form(evidence, {Form::kLost}) && allocates_natively(evidence);
+bool loses_references(const LeakEvidence& evidence) {
+  const auto blame = blame_of(evidence.leak.stack);
+  return evidence.holder && evidence.holder->form == Form::kLost && evidence.holder->are_objects && blame &&
+         blame->user && blame->language == Language::kNative;
+}
+
+std::string free_lost_blocks(const LeakEvidence& evidence) {
+  if (!has_form(evidence, {Form::kLost}) || !allocates_natively(evidence)) return "";
+  if (blame_of(evidence.leak.stack).value_or(Frame()).file.ends_with(".c"))
+    return "free it on every path, or the structure that owns it";
+  return "delete or free it, or the object that owns it. An owner that is deleted through its base class "
+         "needs a virtual destructor";
 }
 
 bool loses_own_cycles(const LeakEvidence& evidence) {
@@ -285,14 +295,18 @@ constexpr auto kRows = std::to_array<Cure<LeakEvidence>>({
      .needs = "Your line makes mappings that stay",
      .gist = "close or munmap each mapping when it is done with",
      .applies = maps_itself},
+    {.name = "release_reference",
+     .needs = "Your own C or C++ makes Python objects, and no pointer to them is left",
+     .gist = "a Py_DECREF is missing, for this object or for one that contains it",
+     .applies = loses_references},
     {.name = "free_handles",
      .needs = "Your line calls a C library through ctypes or cffi, and no variable is named",
      .gist = "if this call returns a handle or a pointer, pass each to the library's close or free function",
      .applies = calls_c_itself},
     {.name = "free_lost_blocks",
      .needs = "Your own C or C++ allocates it, and no pointer to it is left",
-     .gist = "delete or free it, or keep it in a std::unique_ptr or a std::vector",
-     .applies = loses_own_blocks},
+     .gist = "delete or free it, or what owns it",
+     .advise = free_lost_blocks},
     {.name = "break_cycle",
      .needs = "Likewise, but lost blocks point at each other",
      .gist = "if std::shared_ptr makes the cycle, make one of its links a std::weak_ptr; otherwise delete "

@@ -11,9 +11,9 @@ namespace {
 using enum Lever;
 
 // In the words of Hugging Face's Trainer, of Lightning, or of neither.
-std::string by_trainer(const Peak& peak, std::string transformers, std::string lightning, std::string plain) {
+std::string by_trainer(const Peak& peak, const char* transformers, const char* lightning, const char* plain) {
   if (peak.trainer == "transformers") return transformers;
-  return peak.trainer == "lightning" && !lightning.empty() ? lightning : plain;
+  return peak.trainer == "lightning" && *lightning != '\0' ? lightning : plain;
 }
 
 std::string describe_lever(const Peak& peak, const FitPlan& plan, Lever lever) {

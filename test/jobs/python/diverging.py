@@ -214,4 +214,5 @@ for rank in range(WORLD):
         run_rank(rank)
         sys.exit(0)
     children.append(child)
-sys.exit(any([os.waitpid(child, 0)[1] for child in children]))
+statuses = [os.waitpid(child, 0)[1] for child in children]
+sys.exit(any(statuses))

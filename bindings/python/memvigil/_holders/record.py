@@ -69,6 +69,7 @@ def of_growth(growth: Growth, unit: str, leak: Leak) -> Holder:
     views = part.per_unit(lambda holding: holding.view_size) / part.rate
     holder = _variable(part.path, part.after, graphs, views)
     holder.update(item_rate=max(part.per_unit(length_of), 0), byte_rate=part.rate, per_step=unit == "step")
+    holder["span"] = part.span
     if part.chain:
         holder.update(form="chain", kept="items", item_rate=0)
     if growth.rival:

@@ -19,8 +19,14 @@ _FROM_UNFINISHED = 128
 _MOST_CALLS = 96  # that differ, on either side of the first unfinished one
 _MOST_FRAMES = 64
 _TYPES = {
-    **{"Float": "float32", "Double": "float64", "Half": "float16"},
-    **{"Long": "int64", "Int": "int32", "Short": "int16", "Char": "int8", "Byte": "uint8"},
+    "Float": "float32",
+    "Double": "float64",
+    "Half": "float16",
+    "Long": "int64",
+    "Int": "int32",
+    "Short": "int16",
+    "Char": "int8",
+    "Byte": "uint8",
 }
 
 Entry = dict[str, Any]
@@ -74,7 +80,9 @@ def _log_of(entries: dict[int, Entry]) -> dict[str, Any]:
     sequence = [indexes.setdefault(call, len(indexes)) for call in before[::-1] + after]
     calls = [
         {
-            **{"operation": operation, "elements": elements, "type": dtype},
+            "operation": operation,
+            "elements": elements,
+            "type": dtype,
             "stack": [{"file": file, "line": line, "function": name} for file, line, name in frames],
         }
         for operation, elements, dtype, frames in indexes
