@@ -17,7 +17,7 @@ constexpr double kHolesOfKept = 0.04;
 constexpr double kHalvedActivations = 0.7;  // norms and losses stay in float32
 constexpr double kAdaptersShare = 0.03;
 constexpr double kAdaptersActivations = 1.4;
-constexpr int kMostShards = 64;
+constexpr int kMostGpus = 64;
 constexpr int64_t kLengthStep = 128;
 
 // Three or more of the cheaper kind are still preferred to one that changes what is learnt.
@@ -54,7 +54,7 @@ std::optional<FitPlan> settle(const Peak& peak, FitPlan plan) {
                   });
     if (plan.length == 0 || plan.length < length / 4) return std::nullopt;
   }
-  for (plan.shards = 2; plan.has(kShard) && plan.shards < kMostShards && !fits();) plan.shards *= 2;
+  for (plan.shards = 2; plan.has(kShard) && plan.shards < kMostGpus && !fits();) plan.shards *= 2;
   if (!fits()) return std::nullopt;
   plan.batch = item * largest_passing(peak.need->batch / item, [&](int64_t items) {
                  plan.batch = items * item;

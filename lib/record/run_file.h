@@ -10,7 +10,7 @@
 #include "base/sync.h"
 #include "model/process.h"
 
-// The text of run files. docs/run-files.md describes the format.
+// The text of run files. docs/internals/run-files.md describes the format.
 namespace memvigil {
 
 inline constexpr int kRunFileFormat = 1;

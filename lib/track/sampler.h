@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-// Poisson sampling by bytes, for each thread on its own. docs/architecture.md gives the statistics.
+// Poisson sampling by bytes, for each thread on its own. docs/internals/architecture.md gives the statistics.
 namespace memvigil {
 
 // Bytes that this thread may allocate before its next sample. It starts at 0.

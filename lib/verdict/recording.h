@@ -10,7 +10,7 @@
 #include "base/units.h"
 #include "verdict/round.h"
 
-// The text of recordings. docs/replay.md describes the format.
+// The text of recordings. docs/internals/replay.md describes the format.
 namespace memvigil {
 
 // With its run file, a process then leaves at most 16 MiB.

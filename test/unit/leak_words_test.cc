@@ -35,7 +35,8 @@ TEST_CASE("a holder's size is left out once the leak has outgrown it") {
 
 TEST_CASE("a holder is not said to grow faster than its leak") {
   const Holder holder{.path = "pages", .noun = "str", .byte_rate = 3 * kMiB, .per_step = true};
-  CHECK(word_holder(holder, {.bytes = kGiB, .bytes_per_step = kMiB}) == "`pages`: str, +1 MiB per step");
+  CHECK(word_holder(holder, {.bytes = kGiB, .bytes_per_step = kMiB}) ==
+        "`pages`: str, +1 MiB per step; that is all of the leak, or nearly");
 }
 
 TEST_CASE("what a bounded holder has yet to take shrinks as it fills") {

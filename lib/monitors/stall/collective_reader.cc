@@ -12,7 +12,7 @@
 namespace memvigil {
 namespace {
 
-constexpr double kPatience = 2;
+constexpr double kRecorderPatience = 2;
 constexpr size_t kMostUserFrames = 6;
 
 // The hooks have bound the interpreter before they open the gate.
@@ -55,7 +55,9 @@ void CollectiveReader::ask() {
   queue_.post(read_flight_recorder);
 }
 
-bool CollectiveReader::is_expected() const { return asked_at_ && context_.now - *asked_at_ < kPatience; }
+bool CollectiveReader::is_expected() const {
+  return asked_at_ && context_.now - *asked_at_ < kRecorderPatience;
+}
 
 void CollectiveReader::discard() {
   asked_at_.reset();
