@@ -97,10 +97,13 @@ std::vector<Stack> CodeReader::name_from_binaries(std::span<const Trace> traces,
   return lock ? namer_.name(traces, effort) : std::vector<Stack>();
 }
 
+bool CodeReader::waits_for_next_round(NamingEffort effort) {
+  return effort == NamingEffort::kRoutine && !queue_.has_thread() && queue_.server() != nullptr;
+}
+
 std::vector<Stack> CodeReader::name(std::span<const Trace> traces, NamingEffort effort) {
   if (traces.empty()) return {};
-  if (effort == NamingEffort::kRoutine && !queue_.has_thread() && queue_.server() != nullptr)
-    return name_later(traces);
+  if (waits_for_next_round(effort)) return name_later(traces);
   later_.collect();
   const bool binaries_answer =
       queue_.server() == nullptr && may_read_here(name_without_files(traces), &Frame::module);
@@ -153,11 +156,15 @@ void CodeReader::annotate(Stack& stack) {
           }).value_or(stack);
 }
 
-void CodeReader::learn_wrappers(std::vector<Site> sites) {
-  read([this, sites = std::move(sites)] {
-    annotator_.learn_wrappers(sites);
-    return true;
-  });
+void CodeReader::learn_wrappers(std::vector<Site> sites, NamingEffort effort) {
+  auto learn = [this, sites = std::move(sites)] {
+    if (may_open_job_files()) annotator_.learn_wrappers(sites);
+  };
+  if (waits_for_next_round(effort)) {
+    queue_.post(std::move(learn));
+  } else {
+    run(queue_, std::move(learn), false);
+  }
 }
 
 void CodeReader::add_source(Frame& frame) {

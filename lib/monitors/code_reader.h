@@ -29,7 +29,7 @@ class CodeReader {
   void annotate(Stack& stack);
   void add_source(Frame& frame);
   // Stacks that are named from now on look through the wrappers that these sites show.
-  void learn_wrappers(std::vector<Site> sites);
+  void learn_wrappers(std::vector<Site> sites, NamingEffort effort);
 
   // The result of `work`, which may outlive the call, and so must own all that it uses.
   template <typename Work>
@@ -64,6 +64,7 @@ class CodeReader {
   }
 
   bool run(WorkQueue& queue, std::function<void()> task, bool may_run_here);
+  bool waits_for_next_round(NamingEffort effort);
   bool may_read_here(std::span<const Stack> stacks, std::string Frame::*path);
   std::vector<Stack> name_from_binaries(std::span<const Trace> traces, NamingEffort effort);
   std::vector<Stack> name_later(std::span<const Trace> traces);

@@ -26,7 +26,7 @@ void MonitorContext::find_wrappers(NamingEffort effort) {
   constexpr size_t kSitesOfEachSort = 32;
   if (python_interpreter_address() != 0) return;
   auto sites = LockedTracker()->sites.held_and_freed_sites(kSitesOfEachSort);
-  if (sites.size() > 1) code.learn_wrappers(name_sites(std::move(sites), effort));
+  if (sites.size() > 1) code.learn_wrappers(name_sites(std::move(sites), effort), effort);
 }
 
 LoopIndexes MonitorContext::loops_of(const Stack& frames) const {
