@@ -225,7 +225,10 @@ def test_a_report_does_not_repeat_the_size_that_a_holder_had_when_it_was_found(w
     """
     outcome = watched.python(source, flags=["--leak-min", "16M"])
     assert re.search(r"`kept`: list of \d+ bytes objects", outcome.stderr)
-    assert outcome.findings("leak")[0]["holder"] == "`kept`: list of bytes objects, +1 per step"
+    assert (
+        outcome.findings("leak")[0]["holder"]
+        == "`kept`: list of bytes objects, +1 per step; that is all of the leak, or nearly"
+    )
 
 
 def test_a_new_peak_after_python_has_ended_is_harmless(watched):

@@ -245,4 +245,4 @@ def test_holder_is_named_in_a_process_with_no_steps_and_no_framework(watched):
     """)
     (leak,) = outcome.findings("leak")
     assert leak["holder"].startswith("`answers` in serve(): dict of"), outcome.stderr
-    assert leak["holder"].endswith("per second")
+    assert leak["holder"].endswith("per second; that is all of the leak, or nearly")

@@ -31,10 +31,16 @@ TEST_CASE("growth is a note until it is large, conclusive, asked for or at exit"
   CHECK(judged(growth) == Grounds::kFarFromLimit);
   SECTION("large") { growth = large_growth(); }
   SECTION("a graph") { growth.holding = Holding::kGraph; }
-  SECTION("held by nothing") { growth.holding = Holding::kNothing; }
+  SECTION("lost") { growth.holding = Holding::kLost; }
   SECTION("asked for") { growth.is_asked_for = true; }
   SECTION("at exit") { growth.at_exit = true; }
   CHECK(calls_for_alert(judged(growth)));
+}
+
+TEST_CASE("that no variable was found is no proof of a leak") {
+  Case growth = small_growth();
+  growth.holding = Holding::kNothing;
+  CHECK(judged(growth) == Grounds::kFarFromLimit);
 }
 
 TEST_CASE("a bound that fits excuses growth, at exit too, until it is passed") {

@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 from collections.abc import Callable
 
-from ._allocators import heap_bytes
+from ._allocators import heap_bytes, least_heap_bytes
 from ._holders import growth, record
 from ._holders.census import take_census
 from ._native import library, native
@@ -14,6 +14,7 @@ __all__ = ["LeakError", "assert_no_leak"]
 
 _STRETCHES = 4
 _HEAP = "host.heap"
+_LEAST_HEAP = "least"
 _ROUGH_SERIES = ("host", "host.resident")  # one is sampled, and the other moves with the allocator's moods
 _ROUGH_BYTES = 8 * 2**20
 
@@ -42,13 +43,16 @@ def assert_no_leak(
     for _ in range(_STRETCHES):
         _repeat(step, stretch)
         readings.append(_read())
-    for series in readings[0]:
+    for series in (name for name in readings[0] if name != _LEAST_HEAP):
         sizes = [reading.get(series, 0) for reading in readings]
         least = max(tolerance * stretch, _ROUGH_BYTES if series in _ROUGH_SERIES else 0)
         if all(later - earlier > least for earlier, later in zip(sizes, sizes[1:])):
             grown = sizes[-1] - sizes[0]
             leak = growth.Leak(series, grown, grown / (stretch * _STRETCHES))
-            raise _error(leak, *_explain(leak, step, stretch))
+            # A holder must account for what has surely grown, and the size of Python's blocks is a guess.
+            sure = readings[-1][_LEAST_HEAP] - readings[0][_LEAST_HEAP] if series == _HEAP else grown
+            sure_leak = growth.Leak(series, sure, sure / (stretch * _STRETCHES)) if sure > 0 else leak
+            raise _error(leak, *_explain(sure_leak, step, stretch))
 
 
 def _check_arguments(step: object, steps: int, warmup: int, tolerance: float) -> None:
@@ -70,7 +74,8 @@ def _read() -> dict[str, int]:
     gc.collect()
     series: dict[str, int] = library().query("snapshot")["bytes"]
     exact = {name: size for name, size in series.items() if not name.startswith("host") and "." not in name}
-    return {**exact, _HEAP: heap_bytes(), **{name: series.get(name, 0) for name in _ROUGH_SERIES}}
+    heap = {_HEAP: heap_bytes(), _LEAST_HEAP: least_heap_bytes()}
+    return {**exact, **heap, **{name: series.get(name, 0) for name in _ROUGH_SERIES}}
 
 
 def _domain(leak: growth.Leak) -> str:
