@@ -74,6 +74,23 @@ std::optional<uint64_t> flags_of_class(const OwnMemory& memory, uintptr_t type) 
   return is_class ? memory.word_at(type + kFlags) : std::nullopt;
 }
 
+// Of its objects, unless they have items.
+std::optional<uint64_t> fixed_size_of_class(const OwnMemory& memory, uintptr_t type) {
+  std::array<uint64_t, 2> fixed_and_item{};
+  if (!memory.read(type + 16 + python_offset::kTypeBasicSize, fixed_and_item) || fixed_and_item[1] != 0)
+    return std::nullopt;
+  return fixed_and_item[0];
+}
+
+// Python keeps dead tuples, lists, dicts and small tables of keys for reuse, with their old pointers in them.
+bool is_on_python_free_list(const OwnMemory& memory, std::span<const uint64_t> head) {
+  constexpr uint64_t kIsListTupleOrDict = 1U << 25 | 1U << 26 | 1U << 29;
+  constexpr uint64_t kSmallestTableOfNames = 0x010303;  // its kind, and the logarithms of its two sizes
+  if (head.size() < 4) return false;
+  if (head[0] == 0 && (head[1] & 0xffffff) == kSmallestTableOfNames) return true;
+  return head[2] == 0 && (flags_of_class(memory, head[3]).value_or(0) & kIsListTupleOrDict) != 0;
+}
+
 }  // namespace
 
 ChunkWalk::ChunkWalk(const OwnMemory& memory, AddressRange mapping, bool is_heap)
@@ -166,13 +183,20 @@ HeapBlock describe_block(const OwnMemory& memory, AddressRange range) {
   std::array<uint64_t, 6> head{};
   const std::span words = std::span(head).first(std::min<size_t>(head.size(), (end - range.start) / 8));
   if (python_interpreter_address() == 0 || !memory.read(range.start, words)) return block;
+  if (is_on_python_free_list(memory, words)) {
+    block.end_of_fields = block.start;
+    return block;
+  }
   // The collector's links, and a __dict__, may lie in front of an object.
   for (size_t at = 0; at + 1 < words.size(); at += 2) {
     // A block that has been used again may still have the head of a dead object.
     const auto flags =
         words[at] > 0 && words[at] < kMostReferences ? flags_of_class(memory, words[at + 1]) : std::nullopt;
     if (!flags || ((*flags & kIsCollected) != 0) != (at > 0)) continue;
-    return HeapBlock{range.start + 8 * at, end, words[at + 1], static_cast<int64_t>(words[at]), at > 0};
+    block = {range.start + 8 * at, end, words[at + 1], static_cast<int64_t>(words[at]), at > 0};
+    if (const auto size = block.is_collected ? std::nullopt : fixed_size_of_class(memory, block.python_class))
+      block.end_of_fields = block.start + *size;
+    break;
   }
   return block;
 }

@@ -13,6 +13,12 @@ constexpr size_t kNearestBlocks = 16;
 
 }  // namespace
 
+bool HeapBlock::may_be_kept_by(uintptr_t pointer) const {
+  // Python's free lists go on pointing here, where a container began that had the block before.
+  constexpr uintptr_t kPastLinks = 16;
+  return python_class == 0 || pointer == start || (!is_collected && pointer != start + kPastLinks);
+}
+
 std::optional<PointerGraph::Index> PointerGraph::add(const HeapBlock& block) {
   if (const auto known = by_start_.find(block.start); known != by_start_.end()) {
     nodes_[known->second].block = block;

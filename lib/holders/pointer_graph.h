@@ -14,7 +14,11 @@ struct HeapBlock {
   uintptr_t end = 0;
   uintptr_t python_class = 0;
   int64_t references = 0;
-  bool is_collected = false;  // of a class that Python's collector looks into
+  bool is_collected = false;              // of a class that Python's collector looks into
+  uintptr_t end_of_fields = UINTPTR_MAX;  // past it is what an earlier user of the block left
+
+  // A reference points at an object's start, and only a native user of its data points further.
+  bool may_be_kept_by(uintptr_t pointer) const;
 };
 
 // What keeps one block.

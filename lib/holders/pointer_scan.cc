@@ -79,11 +79,8 @@ void PointerScan::scan_words(uintptr_t start, std::span<const uint64_t> words) {
         shortcut == shortcuts_.end() ? words.size() : std::min(words.size(), (shortcut->first - start) / 8);
     for (; at < stop; ++at) {
       if (!graph_.may_point_at_block(words[at])) continue;
-      if (const auto target = graph_.block_at(words[at])) {
-        // Only stale pointers lead into the middle of a container.
-        const HeapBlock& block = graph_.block(*target);
-        if (!block.is_collected || words[at] == block.start) note_pointer(start + 8 * at, *target);
-      }
+      const auto target = graph_.block_at(words[at]);
+      if (target && graph_.block(*target).may_be_kept_by(words[at])) note_pointer(start + 8 * at, *target);
     }
     if (stop == words.size()) break;
     note_pointer(shortcut->first, shortcut->second);
@@ -112,9 +109,9 @@ void PointerScan::note_pointer(uintptr_t place, PointerGraph::Index target) {
   const auto found = block_around(place);
   if (!found) return known ? graph_.add_pointer(*known, target) : graph_.add_unknown_pointer(target, false);
   if (found->is_free) return graph_.add_stale_pointer(target);
-  if (known) return graph_.add_pointer(*known, target);
-  if (const auto referrer = graph_.add(describe_block(memory_, found->range)))
-    graph_.add_pointer(*referrer, target);
+  const HeapBlock block = known ? graph_.block(*known) : describe_block(memory_, found->range);
+  if (place >= block.end_of_fields) return;
+  if (const auto referrer = known ? known : graph_.add(block)) graph_.add_pointer(*referrer, target);
 }
 
 void PointerScan::find_shortcuts(Shortcuts& shortcuts) const {
