@@ -57,7 +57,10 @@ def test_a_leak_in_a_cgroup_is_forecast_and_its_death_explained(watched):
 
 
 def test_a_leak_under_an_address_limit_is_forecast(watched):
-    check_forecast(watched.run(*under_address_limit(2 * LIMIT), JOB, "leak"), "RLIMIT_AS")
+    outcome = watched.run(*under_address_limit(2 * LIMIT), JOB, "leak")
+    death = check_forecast(outcome, "RLIMIT_AS")
+    # A step takes 1 MiB. The search for the holder must not cost the job one of glibc's arenas.
+    assert outcome.findings("leak")[0]["holder"] and death > 2 * LIMIT / MIB - 64
 
 
 def test_a_forecast_ends_when_a_buffer_is_full(watched):

@@ -51,7 +51,8 @@ class PointerProbe {
   std::set<std::string> asked_;
   std::shared_ptr<PointerSearch> search_;
   AsyncResult<Slice> slice_;
-  WorkQueue queue_{"memvigil-search", Descriptors::kOwn, 2};
+  WorkQueue own_queue_{"memvigil-search", Descriptors::kOwn, 2};
+  WorkQueue* queue_ = &own_queue_;
   double credit_ = 0;  // seconds of CPU time
   double credited_at_ = 0;
 };
