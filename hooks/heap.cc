@@ -8,6 +8,7 @@
 #include <cstring>
 #include <utility>
 
+#include "base/reentry.h"
 #include "intake/heap_events.h"
 #include "intake/host_limit.h"
 #include "intake/py310_exit_workaround.h"

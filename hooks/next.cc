@@ -24,7 +24,6 @@ constexpr size_t kEarlyHeader = 16;
 constinit std::atomic<bool> next_resolved = false;
 __thread bool resolving_next __attribute__((tls_model("initial-exec"))) = false;
 __thread bool loader_reserve_open __attribute__((tls_model("initial-exec"))) = false;
-__thread int heap_sparers __attribute__((tls_model("initial-exec"))) = 0;
 alignas(kEarlyHeader) constinit std::array<char, 64 << 10> early_memory{};
 constinit std::atomic<size_t> early_used = 0;
 constinit CodeRange allocator_code;
@@ -79,10 +78,6 @@ size_t early_block_size(const void* block) {
 LoaderReserve::LoaderReserve() { loader_reserve_open = true; }
 LoaderReserve::~LoaderReserve() { loader_reserve_open = false; }
 bool LoaderReserve::is_open() { return loader_reserve_open; }
-
-HeapLeftAlone::HeapLeftAlone() { ++heap_sparers; }
-HeapLeftAlone::~HeapLeftAlone() { --heap_sparers; }
-bool HeapLeftAlone::is_wanted() { return heap_sparers > 0; }
 
 bool is_allocator_code(const void* address) { return allocator_code.holds(address); }
 bool is_interpreter_code(const void* address) { return interpreter_code.holds(address); }

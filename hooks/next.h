@@ -42,17 +42,6 @@ class LoaderReserve {
   static bool is_open();
 };
 
-// While one exists, this thread's requests are served from it first. So memvigil's own calls of libc do not
-// start the job's heap, which a program may never need.
-class HeapLeftAlone {
- public:
-  HeapLeftAlone();
-  HeapLeftAlone(const HeapLeftAlone&) = delete;
-  HeapLeftAlone& operator=(const HeapLeftAlone&) = delete;
-  ~HeapLeftAlone();
-  static bool is_wanted();
-};
-
 // An allocator's own mappings are counted as the blocks that it makes of them.
 bool is_allocator_code(const void* address);
 bool is_interpreter_code(const void* address);

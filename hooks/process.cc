@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "abort.h"
+#include "base/reentry.h"
 #include "base/text.h"
 #include "device/loader.h"
 #include "heap.h"

@@ -35,4 +35,15 @@ class OutsideMemvigil {
   bool was_inside_ = inside_memvigil;
 };
 
+// While one exists, this thread's requests are served from a small reserve first. So memvigil's own calls of
+// libc start neither the job's heap nor an arena of 64 MiB, which the job may never need.
+class HeapLeftAlone {
+ public:
+  HeapLeftAlone();
+  HeapLeftAlone(const HeapLeftAlone&) = delete;
+  HeapLeftAlone& operator=(const HeapLeftAlone&) = delete;
+  ~HeapLeftAlone();
+  static bool is_wanted();
+};
+
 }  // namespace memvigil

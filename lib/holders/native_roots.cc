@@ -2,6 +2,7 @@
 
 #include <link.h>
 #include <pthread.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
@@ -69,6 +70,24 @@ std::optional<uintptr_t> thread_locals_of(const OwnMemory& memory, uintptr_t thr
   return block != 0 && block != UINT64_MAX ? block : std::nullopt;
 }
 
+// malloc's main arena points at free chunks, where a container may have been a moment ago. It has no symbol,
+// but its last bin is never used, and an empty bin points twice at the place two words before itself.
+std::optional<AddressRange> find_main_arena(const OwnMemory& memory, AddressRange data) {
+  constexpr int64_t kBinBytes = 16, kBytesToEndOfBins = 2144;
+  const uintptr_t page_size = getpagesize();
+  std::vector<uint64_t> words(page_size / 8);
+  std::optional<AddressRange> arena;
+  for (uintptr_t page = data.start & -page_size; page < data.start + data.size; page += page_size) {
+    if (!memory.read(page, words)) continue;
+    for (size_t at = 0; at + 1 < words.size(); ++at) {
+      const uintptr_t bin = page + 8 * at;
+      if (words[at] == bin - kBinBytes && words[at + 1] == words[at])
+        arena = {bin + kBinBytes - kBytesToEndOfBins, kBytesToEndOfBins};
+    }
+  }
+  return arena;
+}
+
 }  // namespace
 
 NativeRoots::NativeRoots(const OwnMemory& memory, const std::vector<WritableMapping>& mappings,
@@ -87,8 +106,11 @@ NativeRoots::NativeRoots(const OwnMemory& memory, const std::vector<WritableMapp
     // memvigil points at every sampled block, and malloc's thread-locals at free ones.
     const bool is_own = holds(std::bit_cast<uintptr_t>(&loading_thread));
     const bool is_libc = starts_with_any(base_name(path), {"libc.so", "libc-"});
-    for (const AddressRange& range : binary.data)
+    for (const AddressRange& range : binary.data) {
       areas_.push_back({range, is_own ? Storage::kIgnored : Storage::kGlobal, binary.base, path});
+      if (const auto arena = is_libc ? find_main_arena(memory, range) : std::nullopt)
+        main_arena_.range = *arena;
+    }
     for (const uintptr_t thread : threads) {
       if (const auto block =
               binary.tls_bytes > 0 ? thread_locals_of(memory, thread, binary.tls_module) : std::nullopt)
@@ -104,6 +126,7 @@ NativeRoots::NativeRoots(const OwnMemory& memory, const std::vector<WritableMapp
 }
 
 const NativeRoots::Area* NativeRoots::around(uintptr_t address) const {
+  if (main_arena_.range.holds(address)) return &main_arena_;
   const auto next =
       std::ranges::upper_bound(areas_, address, {}, [](const Area& area) { return area.range.start; });
   return next != areas_.begin() && next[-1].range.holds(address) ? &next[-1] : nullptr;

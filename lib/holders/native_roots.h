@@ -32,6 +32,7 @@ class NativeRoots {
 
  private:
   std::vector<Area> areas_;  // by address
+  Area main_arena_;
 };
 
 }  // namespace memvigil

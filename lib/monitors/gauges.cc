@@ -106,7 +106,9 @@ const std::optional<OomKills>& Gauges::read_oom_kills() {
 void Gauges::read_copied_pages(double now) {
   const int64_t start = thread_cpu_nanoseconds();
   const auto sharing = read_page_sharing("/proc/thread-self", memory_.mapped);
-  const double cost = static_cast<double>(thread_cpu_nanoseconds() - start) * 1e-9;
+  // One dear reading must not put off the next for long.
+  const double took = static_cast<double>(thread_cpu_nanoseconds() - start) * 1e-9;
+  const double cost = std::min(took, std::exchange(copied_cost_, took));
   const int64_t before = kernel_.copied;
   if (sharing) {
     const int64_t own = sharing->private_bytes;

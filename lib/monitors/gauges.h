@@ -73,6 +73,7 @@ class Gauges {
   bool kernel_used_ = true;
   std::map<Domain, std::vector<Budget>> budgets_;
   double budgets_due_ = 0;
+  double copied_cost_ = 0;
   double copied_due_ = 0;
   double copied_due_if_steady_ = 0;
   std::optional<int64_t> shared_with_parent_;  // at the first reading

@@ -154,6 +154,4 @@ bool overcommit_is_strict() {
   return read_file("/proc/sys/vm/overcommit_memory").value_or("").starts_with('2');
 }
 
-bool address_space_is_limited() { return soft_rlimit(RLIMIT_AS).has_value(); }
-
 }  // namespace memvigil

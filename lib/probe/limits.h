@@ -42,6 +42,4 @@ std::optional<Limit> smallest(const std::vector<Budget>& budgets);
 std::optional<int64_t> smallest_memory_rlimit();
 bool overcommit_is_strict();
 
-bool address_space_is_limited();
-
 }  // namespace memvigil

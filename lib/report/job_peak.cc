@@ -115,7 +115,14 @@ std::vector<Peak> peaks_of_run(const std::vector<ProcessRecord>& processes, cons
     const auto sharers = sharers_of_limit(processes, main, std::max(own->seconds, main.progress.seconds / 2));
     const auto limit = main.progress.limits.find(Domain::host().name());
     const bool is_shared = sharers.size() > 1 && limit != main.progress.limits.end();
-    peaks.push_back(is_shared ? sum_peaks(sharers, limit->second.bytes).value_or(*own) : *own);
+    auto sum = is_shared ? sum_peaks(sharers, limit->second.bytes) : std::nullopt;
+    // Peaks that pass the limit together, and harmed nobody, came one after another.
+    const auto met_limit = [](const ProcessRecord* process) {
+      return has_active_alert(*process, {"killed", "over_limit", "alloc_failed"});
+    };
+    if (sum && sum->bytes > limit->second.bytes && main.ending && std::ranges::none_of(sharers, met_limit))
+      sum.reset();
+    peaks.push_back(sum.value_or(*own));
     add_unrecorded_processes(peaks.back(), main);
   }
   const Peak* highest = nullptr;

@@ -5,10 +5,12 @@
 
 #include <cerrno>
 #include <mutex>
+#include <optional>
 #include <utility>
 
 #include "base/fork_reset.h"
 #include "base/own_descriptors.h"
+#include "base/reentry.h"
 #include "base/thread_id.h"
 #include "runtime/process_state.h"
 #include "runtime/scoped_signal_block.h"
@@ -61,6 +63,9 @@ void* ServiceThread::run(void* self) {
 
 bool ServiceThread::launch() {
   const ScopedSignalBlock inherited_by_the_thread;
+  // glibc allocates for a new thread, and would give a thread of ours an arena for that.
+  std::optional<HeapLeftAlone> from_reserve;
+  if (is_service) from_reserve.emplace();
   // The job's thread-local data comes out of the same space, and may not fit the smaller size.
   int error = EINVAL;
   pthread_t thread{};

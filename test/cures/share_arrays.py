@@ -13,6 +13,6 @@ captions = np.array(captions, bytes) if advised("NumPy") else captions
 if os.fork() == 0:
     for step in steps(most=300):
         sum(map(len, captions[64 * step : 64 * step + 64]))
-        time.sleep(0.01)
+        time.sleep(0.02)
 else:
     assert os.wait()[1] == 0

@@ -150,6 +150,25 @@ def test_a_child_that_grows_without_the_preload_is_not_called_clean(watched):
     )
 
 
+def test_a_parent_that_grows_while_it_is_young_and_then_waits_is_no_gap(watched):
+    source = """
+        import os, time
+        kept = []
+        for _ in range(26):
+            kept.append(b"x" * 2**22)
+            time.sleep(0.05)
+        if os.fork() == 0:
+            import memvigil
+            for _ in memvigil.watch(range(25)):
+                time.sleep(0.1)
+        else:
+            os.wait()
+            os._exit(0)
+    """
+    outcome = watched.python(source)
+    assert outcome.report()["gaps"] == [], outcome.stderr
+
+
 def test_a_nested_launcher_hides_no_alert_and_earns_no_clean_outcome(watched):
     inner = [MEMVIGIL, "run", "-q", "--dir", "inner", "--"]
     assert watched.run(*inner, "true").report()["outcome"] == "incomplete"

@@ -99,18 +99,26 @@ SPIKES = """
         time.sleep(0.02)
 """
 WORKERS = """
-    import multiprocessing, sys, time, memvigil
+    import multiprocessing.connection, os, sys, time, memvigil
     def work():
         own = b"x" * (100 << 20)  # BLAME
-        time.sleep(3)
+        time.sleep(1)
+        os.write(filled, b".")
+        while len(os.pread(filled, 9, 0)) < int(sys.argv[1]) and not os.path.exists("died"):
+            time.sleep(0.1)
+    filled = os.open("filled", os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND)
     shared = b"y" * (40 << 20)
     memvigil.step()
     workers = [multiprocessing.get_context("fork").Process(target=work) for _ in range(int(sys.argv[1]))]
     for worker in workers:
         worker.start()
         time.sleep(0.4)
+    multiprocessing.connection.wait([worker.sentinel for worker in workers])
+    time.sleep(1)
+    open("died", "w").close()
     for worker in workers:
         worker.join()
+    os.remove("died")
     sys.exit(any(worker.exitcode for worker in workers))
 """
 
@@ -160,17 +168,35 @@ def test_one_long_input_is_shown_beside_the_usual(watched):
 def test_workers_are_summed_whichever_is_killed_and_the_death_reaches_the_hooks(watched):
     flags = ["--act-on", "killed", "--exec", "cat >>acted", "--alert-file", "alerts"]
     outcome = run_within(400 * MIB, watched, WORKERS, 4, flags=flags)
-    (death,) = outcome.findings("killed")
+    # The kernel may kill a second worker before the first has given its memory back.
+    first = int(re.search(r"the kernel chose pid (\d+)", outcome.stderr)[1])
+    deaths = {death["pid"]: death for death in outcome.findings("killed")}
+    death = deaths[first]
+    assert len(deaths) == int(re.search(r"oom_kill rose by (\d)", outcome.stderr)[1])
     largest = death["peak"]["parts"][0]
     assert (death["class"], largest["processes"]) == ("does_not_fit", 4), outcome.stderr
     assert {largest["blame"]["line"]} == marked_lines(watched.folder / "job.py")
-    assert (
-        "4 workers × 100 MiB" in outcome.stderr and f"the kernel chose pid {death['pid']}" in outcome.stderr
-    )
-    assert json.loads((watched.folder / "acted").read_text())["id"] == death["id"]
-    assert json.loads((watched.folder / "alerts").read_text().splitlines()[-1])["id"] == death["id"]
+    assert "4 workers × 100 MiB" in outcome.stderr
+    for told in ("acted", "alerts"):
+        last = json.loads((watched.folder / told).read_text().splitlines()[-1])
+        assert last["id"] == deaths[last["pid"]]["id"]
     advised = re.match(r"at most (\d) workers", death["advice"])[1]
     assert (advised, run_within(400 * MIB, watched, WORKERS, advised).status) == ("3", 0)
+
+
+def test_workers_that_take_turns_are_not_summed_past_the_limit(watched):
+    source = """
+        import os, time, memvigil
+        memvigil.step()
+        for _ in range(3):
+            if os.fork() == 0:
+                own = b"x" * (150 << 20)
+                time.sleep(0.7)
+                os.kill(os.getpid(), 15)
+            os.wait()
+    """
+    outcome = run_within(300 * MIB, watched, source)
+    assert 140 < int(re.search(r"peak (\d+) MiB", outcome.stderr)[1]) < 300, outcome.stderr
 
 
 def test_a_leak_that_kills_within_a_few_steps_is_not_said_not_to_fit(watched):

@@ -37,8 +37,11 @@ void OutsideProcess::observe(const ProcessMemory& memory, int64_t others) {
   // A launch script moves into its cgroup before it starts the trainer, but may do so by exec.
   if (!is_missed())
     cgroups_ = find_memory_cgroups(read_proc_file(pid, "cgroup"), read_proc_file(getpid(), "mountinfo"));
-  lowest_ = std::min(memory.resident, lowest_.value_or(INT64_MAX));
-  highest_ = std::max(highest_, memory.resident);
+  // What a process takes while it is young leaves no run file, with hooks or without.
+  if (monotonic_seconds() - began_ >= kWatchedByAge) {
+    lowest_ = std::min(memory.resident, lowest_.value_or(INT64_MAX));
+    highest_ = std::max(highest_, memory.resident);
+  }
 
   Round round{.moment = {0, monotonic_seconds() - began_},
               .has_other_processes = others > memory.resident / 20,
@@ -90,8 +93,7 @@ void OutsideProcess::conclude() {
 }
 
 bool OutsideProcess::is_missed() const {
-  return !findings_.all().empty() || (record_.progress.seconds >= kWatchedByAge &&
-                                      highest_ - lowest_.value_or(highest_) >= kSampledGrowth);
+  return !findings_.all().empty() || highest_ - lowest_.value_or(highest_) >= kSampledGrowth;
 }
 
 // One that has hooks and allocates nothing more is in no danger, but its report should show that.

@@ -5,7 +5,6 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "probe/limits.h"
 #include "track/tracker.h"
 
 namespace memvigil {
@@ -79,9 +78,7 @@ void PointerProbe::begin(const std::vector<Finding>& leaks) {
   }
   listed_.reset();
   earlier_blocks_.clear();
-  // To start a thread from this one makes glibc reserve 64 MiB for an arena, which the job would then lack.
-  if (!own_queue_.has_thread() && address_space_is_limited()) queue_ = &context_.code.queue();
-  if (questions.empty() || !context_.code.start(*queue_)) return;
+  if (questions.empty() || !context_.code.start(queue_)) return;
   std::vector<AddressRange> sampled;
   for (const ListedBlock& listed : blocks) {
     if (listed.origin == Origin::kHeap) sampled.push_back({listed.block.address, listed.block.charge.size});
@@ -93,7 +90,7 @@ void PointerProbe::begin(const std::vector<Finding>& leaks) {
 }
 
 void PointerProbe::send_slice(double seconds) {
-  slice_.send(*queue_, [search = search_, seconds] {
+  slice_.send(queue_, [search = search_, seconds] {
     const int64_t start = thread_cpu_nanoseconds();
     Slice slice{search->advance(seconds)};
     slice.is_over = search->is_over();
@@ -166,9 +163,9 @@ void PointerProbe::review(const std::vector<Finding>& leaks) {
 
 void PointerProbe::conclude(const std::vector<Finding>& leaks) {
   // What Python has begun to tear down would pass for lost.
-  if (leaks.empty() || python_is_finalizing() || !queue_->has_thread()) return;
+  if (leaks.empty() || python_is_finalizing() || !queue_.has_thread()) return;
   const double deadline = monotonic_seconds() + kSecondsAtExit;
-  while (search_ && queue_->flush(deadline - monotonic_seconds())) {
+  while (search_ && queue_.flush(deadline - monotonic_seconds())) {
     collect();
     if (!search_ || monotonic_seconds() >= deadline) return;
     send_slice(std::min(deadline - monotonic_seconds(), kLongestSlice));

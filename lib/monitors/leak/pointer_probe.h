@@ -51,8 +51,7 @@ class PointerProbe {
   std::set<std::string> asked_;
   std::shared_ptr<PointerSearch> search_;
   AsyncResult<Slice> slice_;
-  WorkQueue own_queue_{"memvigil-search", Descriptors::kOwn, 2};
-  WorkQueue* queue_ = &own_queue_;
+  WorkQueue queue_{"memvigil-search", Descriptors::kOwn, 2};
   double credit_ = 0;  // seconds of CPU time
   double credited_at_ = 0;
 };

@@ -407,10 +407,11 @@ std::optional<std::vector<Peak>> PeakReader::read_if_changed(bool at_exit) {
   std::vector<int64_t> now{at_exit ? 1 : 0};
   for (const Domain domain : domains_with_peaks()) {
     const Anatomy anatomy = anatomy_of_peak(domain);
-    now.insert(now.end(),
-               {coarsely(total_of(anatomy, at_exit)), coarsely(anatomy.live), coarsely(anatomy.model.weights),
-                anatomy.seen ? static_cast<int64_t>(anatomy.seen->pass.eval_mode) : -1,
-                anatomy.seen && context_.steps.taken > anatomy.steps_taken ? 1 : 0});
+    const int64_t total = total_of(anatomy, at_exit);
+    now.insert(now.end(), {coarsely(total), coarsely(anatomy.live), total >= anatomy.live ? 1 : 0,
+                           coarsely(anatomy.model.weights),
+                           anatomy.seen ? static_cast<int64_t>(anatomy.seen->pass.eval_mode) : -1,
+                           anatomy.seen && context_.steps.taken > anatomy.steps_taken ? 1 : 0});
   }
   if (std::exchange(last_read_, now) == now) return std::nullopt;
   std::vector<Peak> peaks = read_all(at_exit);
