@@ -68,10 +68,6 @@ std::optional<Domain> domain_of(c10::Device device) {
   // ROCm builds, which have no driver to ask, also say CUDA.
   const bool watched = device.type == c10::kCuda && device.index >= 0 && device.index < Domain::kMaxDevices;
   if (!watched) return std::nullopt;
-  // A cache that was warm before memvigil came may never call the driver again.
-  static constinit std::array<std::atomic<bool>, Domain::kMaxDevices> asked{};
-  if (!asked[device.index].load(std::memory_order_relaxed) && !asked[device.index].exchange(true))
-    domain_of_device(device.index);
   return Domain::device(device.index);
 }
 
@@ -210,21 +206,33 @@ void ResetPrimary::done(Tick began, int ordinal) {
                                          c10::Device device) {
   const std::optional<Domain> domain = domain_of(device);
   if (!domain) return;
-  const TensorReport report{*domain,
-                            reinterpret_cast<uint64_t>(address),
-                            bytes,
-                            static_cast<int64_t>(allocated),
-                            static_cast<int64_t>(reserved),
-                            works_for_a_capture()};
-  const int64_t weight = LockedTracker()->devices.report_tensor(report);
-  if (weight > 0) attribute_tensor(report, weight);
-  if (bytes <= 0) return judge_retry_by_free();
-  note_device_allocation();
-  judge_retry_by_allocation(*domain, bytes);
+  // A cache that was warm before memvigil came may never call the driver again.
+  static constinit std::array<std::atomic<bool>, Domain::kMaxDevices> asked{};
+  if (!asked[device.index].load(std::memory_order_relaxed)) [[unlikely]] {
+    watch_devices([&] {
+      if (!asked[device.index].exchange(true)) domain_of_device(device.index);
+    });
+  }
+  TensorReport report{*domain, reinterpret_cast<uint64_t>(address), bytes, static_cast<int64_t>(allocated),
+                      static_cast<int64_t>(reserved)};
+  int64_t weight = 0;
+  briefly_guarded([&] {
+    if (settings().device_source == DeviceSource::kOff) return;
+    report.in_capture = works_for_a_capture();
+    weight = LockedTracker()->devices.report_tensor(report);
+  });
+  if (weight == 0 && !awaits_retry()) return;
+  watch_devices([&] {
+    if (bytes <= 0) return judge_retry_by_free();
+    if (weight > 0) attribute_tensor(report, weight);
+    note_device_allocation();
+    judge_retry_by_allocation(*domain, bytes);
+  });
 }
 
 void ReportNoTensor::told(int64_t bytes, size_t, size_t, c10::Device device) {
-  if (const auto domain = domain_of(device)) report_verdict_of_pytorch(*domain, bytes);
+  const auto domain = domain_of(device);
+  if (domain && domain_of_device(device.index)) report_verdict_of_pytorch(*domain, bytes);
 }
 
 }  // namespace memvigil::device

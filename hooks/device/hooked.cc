@@ -95,6 +95,9 @@ template <typename Call, typename Result, typename... Arguments>
     const Result result = call_definition<Call>(layer, definition, arguments...);
     end_call<Call>(layer, result, arguments...);
     return result;
+  } else if constexpr (std::is_same_v<Call, ReportTensor>) {
+    Call::told(arguments...);
+    definition(arguments...);
   } else {
     watch_devices([&] { Call::told(arguments...); });
     definition(arguments...);

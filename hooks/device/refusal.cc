@@ -117,6 +117,8 @@ void report_verdict_of_pytorch(Domain domain, uint64_t bytes) {
 
 // An allocation elsewhere leaves the refusal to fall due. But a plan may need no workspace, so a convolution
 // has succeeded if its thread goes on at all.
+bool awaits_retry() { return awaited.retry != Retry::kNone; }
+
 void judge_retry_by_allocation(Domain domain, uint64_t bytes) {
   if (awaited.retry == Retry::kNone) return;
   const AwaitedRetry over = std::exchange(awaited, {});

@@ -28,5 +28,6 @@ void report_verdict_of_pytorch(Domain domain, uint64_t bytes);
 // A refusal that waits for a retry is settled by what its own thread does next, and by nothing else.
 void judge_retry_by_allocation(Domain domain, uint64_t bytes);
 void judge_retry_by_free();
+bool awaits_retry();
 
 }  // namespace memvigil::device

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "record/json.h"
+#include "record/point_reader.h"
 #include "record/run_file.h"
 
 namespace memvigil {
@@ -39,6 +40,8 @@ class RecordFolder {
   explicit RecordFolder(Identity identity) : record_{.identity = std::move(identity)} {}
 
   void add(std::string_view text, ParsedStacks* parsed_stacks) {
+    if (auto point = text.ends_with(R"("type":"point"})") ? read_point(text) : std::nullopt)
+      return record_.history.add(std::move(*point));
     const std::string_view stack = parsed_stacks != nullptr ? stack_text_of(text) : "";
     if (stack.empty()) return add(Json::parse(text));
     auto parsed = parsed_stacks->find(stack);
@@ -123,14 +126,23 @@ class RecordFolder {
   std::map<std::string, size_t> finding_index_;
 };
 
+std::string_view take_line(std::string_view& text) {
+  const std::string_view line = text.substr(0, text.find('\n'));
+  text.remove_prefix(std::min(line.size() + 1, text.size()));
+  return line;
+}
+
 // Most of what is appended to a file is progress, levels and peaks, of which only the last counts.
 class ReplacedLines {
  public:
   explicit ReplacedLines(std::string_view text) {
-    std::ranges::transform(kEndings, last_.begin(), [&](std::string_view ending) {
-      const size_t at = text.rfind(cat(ending, '\n'));
-      return at == std::string_view::npos ? text.data() : text.data() + at;
-    });
+    last_.fill(text.data());
+    while (text.find('\n') != std::string_view::npos) {
+      const std::string_view line = take_line(text);
+      for (size_t type = 0; type < kEndings.size(); ++type) {
+        if (line.ends_with(kEndings[type])) last_[type] = line.data();
+      }
+    }
   }
 
   // `line` lies within that text.
@@ -147,12 +159,6 @@ class ReplacedLines {
 
   std::array<const char*, kEndings.size()> last_{};
 };
-
-std::string_view take_line(std::string_view& text) {
-  const std::string_view line = text.substr(0, text.find('\n'));
-  text.remove_prefix(std::min(line.size() + 1, text.size()));
-  return line;
-}
 
 // nlohmann's messages start with a code, and may end with much of the input.
 std::string_view cause_of(const std::exception& error) {

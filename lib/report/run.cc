@@ -22,7 +22,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // Histories are thinned further when a run has so many processes that they would hold more points than this.
-constexpr size_t kMaxRunPoints = 150'000;
+constexpr size_t kMaxRunPoints = 64'000;
 constexpr size_t kMinProcessPoints = 16;
 constexpr unsigned kMaxReaders = 8;
 constexpr const char* kUnreadable = "some of the run's records cannot be read";

@@ -70,13 +70,12 @@ class GuardedWork {
 };
 
 // The door into memvigil from the job: no reentry, no exception and no change of errno gets through.
-// Returns whether the work was done.
+// Returns whether the work was done. Nobody waits for it to end, so it may make no system call but those of a
+// lock and of the arena.
 template <typename Work>
-bool guarded(Work work) noexcept {
+bool briefly_guarded(Work work) noexcept {
   if (inside_memvigil || is_passive()) return false;
   const ReentryGuard guard;
-  const GuardedWork counted;
-  if (is_passive()) return false;
   try {
     work();
     return true;
@@ -84,6 +83,14 @@ bool guarded(Work work) noexcept {
     go_passive(error.what());
     return false;
   }
+}
+
+// The same for any work.
+template <typename Work>
+bool guarded(Work work) noexcept {
+  if (inside_memvigil) return false;
+  const GuardedWork counted;
+  return briefly_guarded(work);
 }
 
 }  // namespace memvigil

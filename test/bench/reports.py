@@ -5,6 +5,7 @@ import argparse
 import json
 import random
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,15 @@ STEPS = 1_000_000
 # A run file at its largest: full history, the most sites, and a tail that is about to be replaced.
 POINTS, SITES, FRAMES, TAIL_BYTES = 512, 24, 64, 128 * 1024
 SERIES = ("host", "host.resident", "shm", "device:0", "device:0.reserved")
+AS_RANK_0 = [
+    "env",
+    "RANK=0",
+    "WORLD_SIZE=2",
+    "MASTER_PORT=1",
+    sys.executable,
+    "-c",
+    "import memvigil; memvigil.step()",
+]
 LOG_LINE = b"[rank3]: 2026-03-01 12:30:45,123 INFO epoch 3 step 41200 loss 1.9312 lr 3.0e-4 grad_norm 0.82\n"
 
 
@@ -105,6 +115,9 @@ def main() -> None:
             measure(
                 " ".join(["report", *flags]), [arguments.memvigil, "report", *flags, name], folder / "out"
             )
+        measure("status", [arguments.memvigil, "status", name], folder / "out")
+        launcher = [arguments.memvigil, "run", "--dir", name, "--run-id", "bench", "--"]
+        measure("closing summary", [*launcher, *AS_RANK_0], folder / "out")
         for size in 10, 1000:
             with (folder / "log").open("wb") as log:
                 log.writelines([LOG_LINE * (MIB // len(LOG_LINE))] * size + [b"std::bad_alloc\n"])

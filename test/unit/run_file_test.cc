@@ -7,6 +7,8 @@
 #include <random>
 
 #include "../fuzz/targets.h"
+#include "record/json.h"
+#include "record/point_reader.h"
 
 namespace memvigil {
 namespace {
@@ -30,6 +32,22 @@ std::string mutated(std::string text, std::mt19937& random) {
     text.replace(random() % text.size(), random() % 4, piece);
   }
   return text;
+}
+
+TEST_CASE("a point that is read without a document is the one that the document gives") {
+  const std::string line =
+      R"({"phase":"eval","seconds":1.5,"series":{"host":[1,2],"shm":[0,4096]},"step":7,"type":"point"})";
+  CHECK(read_point(line) == HistoryPoint{7, 1.5, "eval", {{"host", {1, 2}}, {"shm", {0, 4096}}}});
+  std::mt19937 random(1);
+  int read = 0;
+  for (int round = 0; round < 20'000; ++round) {
+    std::string changed = line;
+    changed.replace(random() % line.size(), random() % 6, line.substr(random() % line.size(), random() % 6));
+    const auto point = read_point(changed);
+    read += point ? 1 : 0;
+    if (point) REQUIRE(*point == Json::parse(changed).get<HistoryPoint>());
+  }
+  CHECK(read > 1000);
 }
 
 TEST_CASE("a run file cut at any byte is read up to the cut, with no complaint") {
