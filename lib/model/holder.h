@@ -36,7 +36,7 @@ struct Holder {
     kThreadLocal,   // likewise
     kStack,         // of the main thread
     kBlocks,        // from `container`, whose own holder is not known
-    kDirectBuffers  // of a JVM. `capacity` is its limit for them, in bytes, if that was set
+    kDirectBuffers  // of a JVM. `capacity` is its limit for them, in bytes, or 0
   };
   static constexpr std::array<std::string_view, 15> kFormNames{
       "variable", "chain",        "nameless_list", "compile_cache", "no_variable",

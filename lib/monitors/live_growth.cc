@@ -6,6 +6,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "intake/java_events.h"
 #include "runtime/process_state.h"
 #include "stack/python_frames.h"
 #include "track/tracker.h"
@@ -88,7 +89,8 @@ Round LiveGrowth::read_round(bool concludes) {
               .is_finalizing = python_is_finalizing(),
               .is_failing = is_failing(context_),
               .has_other_processes = context_.identity.forked || gauges.tree().size() > 1,
-              .may_find_holder = context_.settings.holders && steps.has_bindings && steps.taken > 0,
+              .may_find_holder =
+                  context_.settings.holders && ((steps.has_bindings && steps.taken > 0) || java_heap_limit()),
               .others_bytes = gauges.tree().others_bytes(),
               .promised_bytes = gauges.memory().data + gauges.memory().shared,
               .input_bytes = gauges.input_bytes(),

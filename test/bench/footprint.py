@@ -7,7 +7,15 @@ import tempfile
 import time
 from pathlib import Path
 
-from overhead import BUILD
+from overhead import BUILD, WORKLOADS
+
+# The holes in the job's own heap vary by more than memvigil adds, so they are given back first.
+ANONYMOUS_KIB = """
+import ctypes, gc, runpy, sys
+runpy.run_path(sys.argv.pop(1), run_name="__main__")
+gc.collect(), ctypes.CDLL(None).malloc_trim(0)
+print(open("/proc/self/smaps_rollup").read().split("Anonymous:")[1].split()[0])
+"""
 
 
 def long_run(*arguments):
@@ -33,7 +41,17 @@ def start_up(environment):
     return time.perf_counter() - start
 
 
+def anonymous_mib_added():
+    python, script = WORKLOADS["train"]
+    job = [python, "-c", ANONYMOUS_KIB, script, "1000"]
+    with tempfile.TemporaryDirectory() as folder:
+        watched = [BUILD / "bin/memvigil", "run", "-q", "--dir", folder, "--", *job]
+        with_it, bare = (int(subprocess.check_output(command).split()[-1]) for command in (watched, job))
+    return (with_it - bare) / 1024
+
+
 def main():
+    print("anonymous MiB added to train.py:", sorted(round(anonymous_mib_added(), 1) for _ in range(3)))
     added = [start_up({"LD_PRELOAD": str(BUILD / "lib/libmemvigil.so")}) - start_up({}) for _ in range(1000)]
     print(f"added to the start of /bin/true: {statistics.median(added) * 1e3:.2f} ms")
 

@@ -46,6 +46,21 @@ def test_direct_buffers_and_jni_memory_are_blamed_on_java_lines(watched, java):
     }, outcome.stderr
 
 
+@pytest.mark.parametrize(
+    ("flag", "limit"), [("-Xmx1g", "(1 GiB|9\\d\\d MiB)"), ("-XX:MaxDirectMemorySize=300m", "300 MiB")]
+)
+def test_direct_buffers_that_wait_for_a_collection_are_no_alert(watched, flag, limit):
+    outcome = watched.run(JAVAS[0], flag, "-cp", JOBS, "OffHeap", "garbage", 8, flags=["--leak-min", "16M"])
+    (note,) = outcome.findings(severity=None)
+    assert note["severity"] == "note" and re.search(f"MaxDirectMemorySize of {limit}", note["holder"]), note
+
+
+def test_direct_buffers_whose_limit_does_not_fit_are_an_alert(watched):
+    flags = ["--leak-min", "16M", "--limit", "500M"]
+    outcome = watched.run(JAVAS[0], "-Xmx2g", "-cp", JOBS, "OffHeap", "garbage", 8, flags=flags)
+    assert outcome.findings("leak")[0]["holder"].startswith("direct buffers"), outcome.stderr
+
+
 @pytest.mark.parametrize("java", JAVAS)
 def test_threads_collections_and_an_exit_in_their_midst(watched, java):
     stress(watched, java, 2)

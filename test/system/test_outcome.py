@@ -169,6 +169,21 @@ def test_a_parent_that_grows_while_it_is_young_and_then_waits_is_no_gap(watched)
     assert outcome.report()["gaps"] == [], outcome.stderr
 
 
+def test_an_alert_that_its_holder_takes_back_is_neither_active_nor_lost(watched):
+    source = """
+        import collections, time, memvigil
+        recent = collections.deque(maxlen=3000)
+        for _ in range(2900):
+            recent.append(b"x" * 2**17)
+            time.sleep(0.01)
+            if any(finding.holder for finding in memvigil.findings()):
+                break
+    """
+    outcome = watched.python(source, flags=["--limit", "700M", "--leak-min", "16M", "--fail-on=leak"])
+    assert "memvigil: leak:" in outcome.stderr and "maxlen" in outcome.stderr
+    assert (outcome.status, outcome.report()["gaps"]) == (0, []), outcome.stderr
+
+
 def test_a_nested_launcher_hides_no_alert_and_earns_no_clean_outcome(watched):
     inner = [MEMVIGIL, "run", "-q", "--dir", "inner", "--"]
     assert watched.run(*inner, "true").report()["outcome"] == "incomplete"

@@ -21,6 +21,7 @@ std::string launcher_file_for(const std::string& directory, const Identity& iden
 bool has_record_of(const Run& run, const Finding& alert) {
   return std::ranges::any_of(run.processes, [&](const ProcessRecord& process) {
     return std::ranges::any_of(process.findings, [&](const Finding& known) {
+      if (known.id == alert.id && known.bound_bytes) return true;  // a bound takes an alert back
       return !known.is_note() && (known.id == alert.id || likeness_of(known) == likeness_of(alert));
     });
   });

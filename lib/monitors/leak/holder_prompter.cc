@@ -9,6 +9,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "holders/native_module.h"
+#include "intake/java_events.h"
 #include "intake/main_thread_errand.h"
 #include "model/code_roles.h"
 #include "monitors/leak/graph_probe.h"
@@ -86,13 +87,13 @@ bool makes_direct_buffers(const Stack& stack) {
 }
 
 // The last mention counts, and the command comes after the variable.
-int64_t direct_memory_limit() {
+std::optional<int64_t> direct_memory_limit() {
   constexpr std::string_view kFlag = "-XX:MaxDirectMemorySize=";
   const char* options = std::getenv("JAVA_TOOL_OPTIONS");
   const std::string words =
       cat(options != nullptr ? options : "", ' ', read_file("/proc/self/cmdline").value_or(""), ' ');
   const size_t flag = words.rfind(kFlag);
-  if (flag == std::string::npos) return 0;
+  if (flag == std::string::npos) return std::nullopt;
   const std::string_view value = std::string_view(words).substr(flag + kFlag.size());
   const size_t digits = value.find_first_not_of("0123456789");
   const size_t power = std::string_view("kmgt").find(lowercase(value.substr(digits, 1))) + 1;
@@ -125,10 +126,7 @@ void HolderPrompter::review() {
     growth_.set_holder(*leak, holder);
   }
   look_for_native_graphs(false);
-  for (const Finding& leak : leaks_without_holder()) {
-    if (makes_direct_buffers(leak.stack))
-      growth_.set_holder(leak, {.form = Holder::Form::kDirectBuffers, .capacity = direct_memory_limit()});
-  }
+  name_direct_buffers();
   pointers_.review(leaks_without_holder());
   publish();
   prompt();
@@ -136,8 +134,23 @@ void HolderPrompter::review() {
 
 void HolderPrompter::conclude() {
   look_for_native_graphs(true);
+  name_direct_buffers();
   pointers_.conclude(leaks_without_holder());
   publish();
+}
+
+// Only a collection tells those in use from garbage, and the JVM forces one at its limit for them.
+void HolderPrompter::name_direct_buffers() {
+  for (const Finding& leak : leaks_without_holder()) {
+    if (!makes_direct_buffers(leak.stack)) continue;
+    const int64_t limit = direct_memory_limit().value_or(java_heap_limit().value_or(0));
+    const auto grown = static_cast<int64_t>(leak.bytes);
+    growth_.set_holder(leak, {.form = Holder::Form::kDirectBuffers,
+                              .holding = limit > 0 ? Holding::kBounded : Holding::kVariable,
+                              .leak_bytes = grown,
+                              .capacity = limit,
+                              .bytes_to_come = std::max<int64_t>(limit - grown, 0)});
+  }
 }
 
 // Copies, since a holder rewrites the store.

@@ -21,6 +21,7 @@ class HolderPrompter : public Monitor {
 
  private:
   void look_for_native_graphs(bool at_once);
+  void name_direct_buffers();
   void publish();
   std::vector<Finding> leaks_without_holder() const;
   int64_t room();

@@ -4,7 +4,7 @@ import java.util.List;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.zip.Deflater;
 
-/** Usage: OffHeap leak|stress|fill SECONDS */
+/** Usage: OffHeap leak|stress|fill|garbage SECONDS */
 public class OffHeap {
   static final List<Object> kept = new ArrayList<>();
 
@@ -55,6 +55,8 @@ public class OffHeap {
     while (System.nanoTime() < until) {
       if (arguments[0].equals("fill")) {
         kept.add(new byte[1 << 20]);
+      } else if (arguments[0].equals("garbage")) {
+        ByteBuffer.allocateDirect(1 << 18);
       } else {
         stageBatch();
         compressBatch();
