@@ -6,7 +6,8 @@
 
 namespace memvigil {
 
-void Steadiness::add(double now, const std::map<Domain, std::vector<Budget>>& budgets, int64_t others) {
+void Steadiness::add(double now, const std::map<Domain, std::vector<Budget>>& budgets, int64_t others,
+                     bool is_worker) {
   constexpr int64_t kNoticeableBytes = 4 * kMiB;
   constexpr int64_t kNoticeableItems = 2;
   for (const auto& [domain, limits] : budgets) {
@@ -22,7 +23,7 @@ void Steadiness::add(double now, const std::map<Domain, std::vector<Budget>>& bu
         (domain.counts_items() ? kNoticeableItems : kNoticeableBytes) * std::ssize(limits);
     const auto [mark, is_new] = marks_.try_emplace(domain);
     // Whoever shares a limit may be the one that grows.
-    const bool room_shrank = headroom < mark->second.headroom - mark->second.headroom / 50;
+    const bool room_shrank = !is_worker && headroom < mark->second.headroom - mark->second.headroom / 50;
     if (!is_new && !room_shrank && level <= mark->second.level + noticeable) continue;
     mark->second = {std::max(level, mark->second.level), std::min(headroom, mark->second.headroom)};
     unsettle(now);

@@ -124,8 +124,12 @@ class TextReport {
       std::ranges::stable_sort(lines, std::greater(),
                                [](const LineGrowth& line) { return line.tally.live_bytes; });
     if (length_ == Length::kOneScreen) {
-      std::erase_if(lines,
-                    [&](const LineGrowth& line) { return grew && line.tally.grown_bytes < kLeastGrowth; });
+      double all_live = 0;
+      for (const LineGrowth& line : lines) all_live += line.tally.live_bytes;
+      // A little growth must not hide the line that holds most.
+      std::erase_if(lines, [&](const LineGrowth& line) {
+        return grew && line.tally.grown_bytes < kLeastGrowth && 2 * line.tally.live_bytes <= all_live;
+      });
     }
     double last_live = 0;
     for (const ProcessSummary& summary : overview_.summaries) {

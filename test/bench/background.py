@@ -1,4 +1,4 @@
-"""The CPU that memvigil's own threads take in a steady job, for train.py and for many light ranks with workers."""
+"""The CPU that memvigil's own threads take, at first and once the job is steady, for train.py and for many light ranks with workers."""
 
 import argparse
 import os
@@ -38,15 +38,16 @@ def own_seconds(launcher):
     return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
 
 
-def share_of_a_core(job, settle, seconds):
-    with tempfile.TemporaryDirectory() as folder:
+def shares_of_a_core(job, settle, seconds):
+    """While it settles, and afterwards."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         command = [BUILD / "bin/memvigil", "run", "-q", "--dir", folder, "--", *job]
         with subprocess.Popen(command, start_new_session=True) as launcher:
             try:
                 time.sleep(settle)
                 start, before = time.monotonic(), own_seconds(launcher.pid)
                 time.sleep(seconds)
-                return (own_seconds(launcher.pid) - before) / (time.monotonic() - start)
+                return before / settle, (own_seconds(launcher.pid) - before) / (time.monotonic() - start)
             finally:
                 os.killpg(launcher.pid, signal.SIGKILL)
 
@@ -61,8 +62,8 @@ def main():
     for name in arguments.jobs:
         ranks = ["bash", "-c", LAUNCH, sys.executable, *name.split("x"), JOB]
         job = [*WORKLOADS[name], "100000000"] if name == "train" else ranks
-        share = share_of_a_core(job, arguments.settle, arguments.seconds)
-        print(f"{name}: {share:.2%} of a core", flush=True)
+        first, steady = shares_of_a_core(job, arguments.settle, arguments.seconds)
+        print(f"{name}: {first:.2%} of a core at first, and then {steady:.2%}", flush=True)
 
 
 if __name__ == "__main__":
