@@ -49,8 +49,11 @@ std::optional<PointerGraph::Index> PointerGraph::block_at(uintptr_t address) con
 
 bool PointerGraph::takes_referrers(Index index) const {
   const Node& node = nodes_[index];
-  return node.depth < kDeepestReferrer && node.referrers.size() < kMostReferrers &&
-         nodes_.size() < kMostBlocks;
+  // While there is room, also those that may yet turn out to lead to a wanted one, which saves passes.
+  const size_t room = node.depth < kDeepestReferrer ? kMostBlocks
+                      : node.depth == kUnwanted     ? kMostBlocks / 3
+                                                    : 0;
+  return node.referrers.size() < kMostReferrers && nodes_.size() < room;
 }
 
 void PointerGraph::deepen(Index index, int depth) {

@@ -48,7 +48,7 @@ class PointerGraph {
   using Index = uint32_t;
   static constexpr size_t kMostBlocks = 12'000;
 
-  // Only those that are wanted, and what leads to them, gain new blocks as referrers.
+  // Those that are wanted, and what leads to them, have first claim on room for their referrers.
   std::optional<Index> add(const HeapBlock& block);
   void want(Index index) { nodes_[index].depth = 0; }
   const HeapBlock& block(Index index) const { return nodes_[index].block; }
