@@ -4,6 +4,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "base/hash.h"
+
 namespace memvigil {
 namespace {
 
@@ -38,7 +40,13 @@ std::optional<PointerGraph::Index> PointerGraph::add(const HeapBlock& block) {
 }
 
 void PointerGraph::begin_pass() {
-  for (Node& node : nodes_) node = {.block = node.block, .depth = node.depth, .is_whole = true};
+  for (Node& node : nodes_) {
+    node = {.block = node.block,
+            .places_before = node.is_new ? std::nullopt : std::optional(node.places),
+            .is_new = false,
+            .depth = node.depth,
+            .is_whole = true};
+  }
 }
 
 std::optional<PointerGraph::Index> PointerGraph::block_at(uintptr_t address) const {
@@ -61,6 +69,8 @@ void PointerGraph::deepen(Index index, int depth) {
   nodes_[index].depth = depth;
   for (const Index referrer : nodes_[index].referrers) deepen(referrer, depth + 1);
 }
+
+void PointerGraph::add_place(uintptr_t place, Index to) { nodes_[to].places += mix(place, to); }
 
 void PointerGraph::add_pointer(Index from, Index to) {
   Node& node = nodes_[to];
@@ -167,6 +177,7 @@ Keeping PointerGraph::keeping_of(Index index) const {
       if (keeping.root == 0) keeping.root = node.root;
       if (stack_root == 0) stack_root = node.stack_root;
       keeping.has_stale_pointer |= node.has_stale_pointer;
+      keeping.has_moved |= node.places != node.places_before.value_or(node.places);
       has_unknown_pointer |= node.has_unknown_pointer;
     }
     for (const Index referrer : closure[current] = sure.value_or(node.referrers)) {

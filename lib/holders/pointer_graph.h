@@ -41,6 +41,7 @@ struct Keeping {
   bool has_object = false;
   bool is_open = false;            // a further pass may tell more
   bool has_stale_pointer = false;  // in freed memory. Its container may have moved during the pass
+  bool has_moved = false;          // its pointers lie elsewhere than in the pass before
 };
 
 class PointerGraph {
@@ -60,6 +61,8 @@ class PointerGraph {
   bool may_point_at_block(uint64_t word) const { return word - lowest_ < span_ && pages_[page_bit(word)]; }
   std::optional<Index> block_at(uintptr_t address) const;
   bool takes_referrers(Index index) const;
+  // For each pointer in the heap, whatever it turns out to lie in.
+  void add_place(uintptr_t place, Index to);
   void add_pointer(Index from, Index to);
   void add_root(uintptr_t address, bool is_on_stack, Index to);
   void add_stale_pointer(Index to) { nodes_[to].has_stale_pointer = true; }
@@ -78,6 +81,9 @@ class PointerGraph {
     std::vector<Index> referrers;
     uintptr_t root = 0;
     uintptr_t stack_root = 0;
+    uint64_t places = 0;  // the sum of their hashes
+    std::optional<uint64_t> places_before;
+    bool is_new = true;  // in this pass
     uint8_t depth = kUnwanted;
     bool is_whole = false;  // all pointers to it were looked for
     bool has_unknown_pointer = false;

@@ -104,6 +104,7 @@ void PointerScan::note_pointer(uintptr_t place, PointerGraph::Index target) {
       graph_.add_root(place, area->storage == NativeRoots::Storage::kStack, target);
     return;
   }
+  graph_.add_place(place, target);
   const auto known = graph_.block_at(place);
   if (!known && !graph_.takes_referrers(target)) return graph_.add_unknown_pointer(target, true);
   const auto found = block_around(place);

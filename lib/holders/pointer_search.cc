@@ -155,6 +155,9 @@ std::optional<PointerSearch::Answer> PointerSearch::judge(Case& one) {
   const By by = weight >= kAgreeingShare * all ? most : By::kUnknown;
   one.passes_leading = std::exchange(one.leading, by) == by ? one.passes_leading + 1 : 1;
   const bool is_settled = open < (1 - kAgreeingShare) * all;
+  // Whoever copies a pointer has not lost it, however often the passes miss the copy that counts.
+  const bool are_moving = 2 * std::ranges::count(keepings, true, &Keeping::has_moved) > std::ssize(keepings);
+  if (are_moving && (by == By::kUnknown || is_unreachable(by))) one.passes_leading = 0;
 
   std::erase_if(keepings, [&](const Keeping& keeping) { return keeping.by != by; });
   Answer answer{one.id};
