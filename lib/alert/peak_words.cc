@@ -113,6 +113,11 @@ std::string describe_peak_heading(const Peak& peak) {
 std::string describe_room_for_batch(const Peak& peak) {
   const auto batch = largest_batch(peak);
   if (!batch) return "";
+  // The host's figure is sampled, and its error grows with the factor.
+  constexpr int64_t kFarthestOnHost = 16;
+  if (!peak.domain.is_device() && *batch > kFarthestOnHost * peak.cost->batch)
+    return cat("a batch of ", kFarthestOnHost, " times this one's ", format_count(peak.cost->batch),
+               " would fit");
   return cat("a batch of ", format_count(*batch), " would fit, and this one is ",
              format_count(peak.cost->batch));
 }

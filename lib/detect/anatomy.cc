@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "base/units.h"
 #include "detect/growth/policy.h"
 
 namespace memvigil {
@@ -14,6 +15,8 @@ using enum MemoryRole;
 
 // A sampled figure this near to the framework's own is that figure.
 constexpr double kSamplingTolerance = 0.2;
+// One sample on the host may stand for this much.
+constexpr int64_t kLargestSample = 16 * kMiB;
 // What glibc's heap keeps besides a step's live tensors, once some steps have fragmented it.
 constexpr double kLikelyHostSlack = 0.25;
 
@@ -82,6 +85,8 @@ Division divide_peak(Domain domain, int64_t total, const RoleBytes& sampled, con
     // Gradients and state are only partly there while their own phase is making them.
     const bool is_growing =
         (role == kGradients && phase == kBackwardPhase) || (role == kOptimizer && phase == kOptimizerPhase);
+    const int64_t excess = roles[role] - bytes;
+    if (!domain.is_device() && bytes > 0 && excess > 0 && excess <= kLargestSample) roles[role] = bytes;
     if (bytes == 0 || std::abs(roles[role] - bytes) > scaled(bytes, kSamplingTolerance)) continue;
     if (!is_growing) roles[role] = bytes;
     exact.insert(role);

@@ -135,28 +135,28 @@ std::optional<Failure> cupy_device(std::string_view line) {
   return with_request({.message = "GPU ran out of memory in CuPy"}, size_after(digits, ""));
 }
 
-constexpr Story kCudaFull{"a CUDA call ran out of GPU memory",
-                          "a context or a library needed memory that a framework's cache or another process "
-                          "holds; nvidia-smi lists those"};
-constexpr Story kHipFull{"a HIP call ran out of GPU memory",
-                         "a context or a library needed memory that a framework's cache or another process "
-                         "holds; rocm-smi lists those"};
+constexpr Story kCudaFull{
+    "a CUDA call ran out of GPU memory",
+    "a framework's cache or another process may hold what it lacked; nvidia-smi lists the processes"};
+constexpr Story kHipFull{
+    "a HIP call ran out of GPU memory",
+    "a framework's cache or another process may hold what it lacked; rocm-smi lists the processes"};
 constexpr Story kXpuFull{"an Intel GPU (XPU) ran out of memory",
                          "other processes may hold some of it; xpu-smi lists those"};
 constexpr Story kGaudiFull{"a Gaudi device (HPU) ran out of memory",
                            "other processes may hold some of it; hl-smi lists those"};
-constexpr Story kAppleFull{"an Apple GPU (MPS, Metal) ran out of memory",
-                           "it shares the machine's RAM with every other program"};
-constexpr Story kAppleBuffer{"one tensor is too large for an Apple GPU (MPS)",
-                             "Metal limits the size of one buffer"};
+constexpr Story kAppleFull{.message = "an Apple GPU (MPS, Metal) ran out of memory", .is_beyond_watch = true};
+constexpr Story kAppleBuffer{.message = "one tensor is too large for an Apple GPU (MPS)",
+                             .why = "Metal limits the size of one buffer",
+                             .is_beyond_watch = true};
 constexpr Story kNcclDevice{
     "NCCL could not get GPU memory",
     "it allocates on a communicator's first use, and cannot take what a framework has cached"};
 constexpr Story kNcclHost{"NCCL could not get host memory"};
-constexpr Story kTritonShared{
-    "a Triton kernel needs more on-chip shared memory than this GPU has",
-    "this is no leak, and free GPU memory does not help; autotuning skips such a kernel and goes on",
-    "the kernel's block sizes and num_stages"};
+constexpr Story kTritonShared{.message = "a Triton kernel needs more on-chip shared memory than this GPU has",
+                              .why = "this is no leak, and free GPU memory does not help",
+                              .settings = "the kernel's block sizes and num_stages",
+                              .is_beyond_watch = true};
 constexpr Story kTorchRetry{"PyTorch noted that GPU memory is tight",
                             "a request failed at first; PyTorch empties its cache and tries again", "", true};
 

@@ -14,10 +14,11 @@
 namespace memvigil {
 namespace {
 
-constexpr int64_t kBurstLines = 300;      // a longer gap starts another burst
-constexpr int64_t kListingLines = 150;    // from a failure to its list, with other ranks' lines between
-constexpr int64_t kTracebackLines = 100;  // from a frame to its exception, likewise
-constexpr int64_t kMessageLines = 3;      // from a failure to its sizes
+constexpr int64_t kBurstLines = 300;          // a longer gap starts another burst
+constexpr int64_t kListingLines = 150;        // from a failure to its list, with other ranks' lines between
+constexpr int64_t kTracebackLines = 100;      // from a frame to its exception, likewise
+constexpr int64_t kMessageLines = 3;          // from a failure to its sizes
+constexpr int64_t kLinesAfterLastError = 10;  // from a last frame to the end, with a launcher's words
 constexpr size_t kMaxTracebacks = 1024;
 constexpr int kMaxRank = 1 << 16;
 
@@ -74,7 +75,11 @@ std::optional<int> rank_prefix(std::string_view line) {
 }
 
 bool is_users_file(std::string_view path) {
-  return !contains(path, "-packages") && !contains(path, "/lib/python") && !path.starts_with("<frozen");
+  // A package's Cython files are named as they lay when it was built.
+  const bool is_packaged_cython =
+      (path.ends_with(".pyx") || path.ends_with(".pxi")) && !path.starts_with('/') && contains(path, "/");
+  return !is_packaged_cython && !contains(path, "-packages") && !contains(path, "/lib/python") &&
+         !path.starts_with("<frozen");
 }
 
 // Whether a later line about the same subject says more than the one in hand.
@@ -88,6 +93,15 @@ void add_missing_notes(Failure& failure, const std::vector<Note>& notes) {
   for (const Note& note : notes) {
     if (std::ranges::count(failure.notes, note.label, &Note::label) == 0) failure.notes.push_back(note);
   }
+}
+
+// TensorFlow and XLA share an allocator, whose line comes first and names neither.
+void credit_tensorflow(Failure& kept, const Failure& later) {
+  constexpr std::string_view kOfXla = "XLA ran out of memory while running";
+  if (!kept.message.starts_with(kOfXla) || !later.message.starts_with("TensorFlow")) return;
+  kept.message.replace(0, kOfXla.size(), later.message);
+  std::erase_if(kept.notes, [](const Note& note) { return note.label == "set"; });
+  add_missing_notes(kept, later.notes);
 }
 
 bool is_xla(Subject subject) {
@@ -141,7 +155,8 @@ void Explainer::take_exception(Burst& burst, std::string_view line, int64_t numb
   if (number == burst.first_line) burst.sizes.take(line);
   latest_burst_ = &burst;
   const bool is_exception = contains(line, "rror") || contains(line, "xception") ||
-                            contains(line, "OutOfResources") || contains(line, "BrokenProcessPool");
+                            contains(line, "OOM when allocating") || contains(line, "OutOfResources") ||
+                            contains(line, "BrokenProcessPool");
   const auto traceback = is_exception ? tracebacks_.extract(rank) : decltype(tracebacks_)::node_type();
   if (!traceback || burst.blame || number - traceback.mapped().last_line > kTracebackLines) return;
   const Stack& frames = traceback.mapped().frames;
@@ -176,7 +191,7 @@ void Explainer::take_frame(std::string_view line, int64_t number, Rank rank) {
   Traceback& traceback = tracebacks_[rank];
   std::erase_if(traceback.frames, [&](const Frame& outer) { return frame.user || !outer.user; });
   traceback.frames.insert(traceback.frames.begin(), frame);
-  traceback.last_line = number;
+  traceback.last_line = last_frame_line_ = number;
 }
 
 Explainer::Burst& Explainer::take_failure(Subject subject, Failure failure, int64_t number, Rank rank) {
@@ -185,6 +200,7 @@ Explainer::Burst& Explainer::take_failure(Subject subject, Failure failure, int6
   const bool after_gap = burst.first_line > 0 && number - burst.last_line > kBurstLines;
   if (after_gap && !weaker)
     burst = {.earlier_bursts = burst.earlier_bursts + (burst.failure.message.empty() ? 0 : 1)};
+  credit_tensorflow(burst.failure, failure);
   if (burst.first_line == 0 || says_more(failure, burst.failure)) {
     const bool replaces_notice = burst.failure.harmless;
     if (burst.failure.message.empty() || replaces_notice)
@@ -259,13 +275,17 @@ std::string Explainer::explanation(const Style& style) const {
   if (!found_failure()) {
     text = cat("No memory failure ", strays.empty() ? "found" : "decoded", " in ",
                format_count(lines_.count()), lines_.count() == 1 ? " line" : " lines", ".\n");
-    if (strays.empty())
+    if (last_frame_line_ > 0 && lines_.count() - last_frame_line_ <= kLinesAfterLastError) {
+      text += cat("It ends with a Python error, whose traceback ends near line ", last_frame_line_, ".\n");
+    } else if (strays.empty())
       text += "The kernel kills for memory without a word in the job's log. Try: dmesg | memvigil explain\n";
   }
   for (const Burst* burst : told) text += cat(text.empty() ? "" : "\n", tell(*burst, style));
   if (told.size() == 1 && is_told(Subject::kCollectiveTimeout)) {
     text += "\nTo see from which line each rank made its call: memvigil run -- COMMAND\n";
-  } else if (found_failure()) {
+  } else if (std::ranges::any_of(told, [](const Burst* burst) {
+               return !burst->failure.harmless && !burst->failure.is_beyond_watch;
+             })) {
     text += "\nTo see which lines are to blame, and whether they leak: memvigil run -- COMMAND\n";
   }
   return strays.empty() ? text : cat(text, '\n', strays);

@@ -76,6 +76,7 @@ class Explainer {
   Burst* listing_burst_ = nullptr;
   Burst* latest_burst_ = nullptr;
   StrayLines strays_;
+  int64_t last_frame_line_ = 0;
   int64_t cancelled_from_ = INT64_MAX;  // the line from which a SIGKILL is the scheduler's own
 };
 

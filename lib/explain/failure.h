@@ -65,7 +65,8 @@ struct Failure {
   std::optional<uint64_t> requested;
   std::vector<Note> notes;
   LogEvidence evidence;
-  bool harmless = false;  // a notice, which tells of no shortage that stopped anything
+  bool harmless = false;         // a notice, which tells of no shortage that stopped anything
+  bool is_beyond_watch = false;  // `memvigil run` would not see this memory
 };
 
 // Names the settings that govern what ran short. A log seldom shows that changing one would be the cure.

@@ -12,7 +12,9 @@ std::optional<Failure> Rule::read(std::string_view line) const {
   if (const auto* decode = std::get_if<LineDecoder>(&reading)) return (*decode)(line);
   if (is_source_code(line)) return std::nullopt;
   const Story& story = *std::get<const Story*>(reading);
-  Failure failure{.message = std::string(story.message), .harmless = story.harmless};
+  Failure failure{.message = std::string(story.message),
+                  .harmless = story.harmless,
+                  .is_beyond_watch = story.is_beyond_watch};
   if (!size_label.empty()) {
     // A short label may occur earlier in the line too.
     const auto later = size_after(text_after(line, phrase), size_label);

@@ -17,6 +17,7 @@ struct Story {
   std::string_view settings;  // that govern what ran short
   bool harmless = false;
   bool shm_ran_out = false;
+  bool is_beyond_watch = false;
 };
 
 using LineDecoder = std::optional<Failure> (*)(std::string_view line);  // nothing when the phrase misled

@@ -63,7 +63,12 @@ void StatedSizes::take(std::string_view line) {
     const size_t unit_start = number_end + (text.substr(number_end).starts_with(' ') ? 1 : 0);
     end = std::min(text.find_first_not_of("abcdefghijklmnopqrstuvwxyz", unit_start), text.size());
     const std::string_view unit = text.substr(unit_start, end - unit_start);
-    const bool is_in_bytes = unit == "b" || unit == "bytes";
+    // As in "Requested memory: 4294967296". A short number there may be in any unit.
+    constexpr size_t kFewestDigitsOfBytes = 7;
+    const bool is_bare =
+        unit.empty() && number_end - at >= kFewestDigitsOfBytes &&
+        (text.substr(0, at).ends_with("memory: ") || text.substr(0, at).ends_with("bytes: "));
+    const bool is_in_bytes = is_bare || unit == "b" || unit == "bytes";
     const bool has_unit =
         is_in_bytes || (unit.size() > 1 && unit.ends_with('b') && parse_bytes(cat('1', unit)));
     if (!has_unit || (at > 0 && absl::ascii_isalpha(text[at - 1]))) continue;

@@ -32,6 +32,13 @@ const ProcessSummary& Overview::main_summary() const {
 
 std::vector<Peak> Overview::peaks() const {
   std::vector<Peak> peaks = peaks_of_run(run.processes, main_summary().lead());
+  // A larger batch may leak faster, so none is promised.
+  const auto leaks = [](const FindingGroup& group) {
+    return group.active() && group.worst().kind == Kind::kLeak;
+  };
+  for (Peak& peak : peaks) {
+    if (std::ranges::any_of(findings, leaks)) peak.cost.reset();
+  }
   if (findings.empty() || !findings[0].active() || !findings[0].worst().peak) return peaks;
   const Peak fatal = findings[0].worst().peak.value_or(Peak());
   std::erase_if(peaks, [&](const Peak& peak) { return peak.domain.is_device() == fatal.domain.is_device(); });

@@ -99,7 +99,9 @@ void CauseFinder::follow(Cause& cause, const Leak& sum, const Round& round) cons
       std::ranges::find_if(lines_, [&](const LineLevel& level) { return level.line == sum.line; });
   const bool is_held =
       line != lines_.end() && static_cast<double>(line->floor) >= growth::kMostShare * cause.grown();
-  cause.still_held = is_held ? std::min(cause.grown(), static_cast<double>(line->floor)) : 0;
+  cause.has_come_back = !sum.active && (cause.has_come_back || !is_held);
+  const bool counts = line != lines_.end() && (is_held || cause.has_come_back);
+  cause.still_held = counts ? std::min(cause.grown(), static_cast<double>(line->floor)) : 0;
 }
 
 }  // namespace memvigil

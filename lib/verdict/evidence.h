@@ -20,7 +20,8 @@ struct Cause {
   std::optional<Holder> holder;
   std::optional<double> bound;  // the size at which it will end
   growth::EpochMark epoch;
-  double still_held = 0;  // of its bytes, once it has ended
+  double still_held = 0;       // of its bytes, once it has ended
+  bool has_come_back = false;  // since it ended. What its line then holds is another turn of a cycle
 
   double grown() const { return static_cast<double>(leak.bytes); }
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "alert/cures/cure.h"
 #include "alert/forecast_words.h"
 #include "alert/grounds_words.h"
 #include "alert/leak_words.h"
@@ -96,6 +97,7 @@ void LeakReporter::report(const Evidence& evidence, const Verdict& verdict, size
   set_figures(finding, whole, evidence);
   if (!finding.left.empty() && !evidence.round.concludes) finding.left += describe_plan(ruling.prospect);
   word_leak_cause(finding, cause.circumstances, cause.holder);
+  if (cause.has_come_back) withdraw_cure(finding);
   word_leak_parts(finding, parts);
   word_grounds(finding, grounds);
   const Publish publish = adds_nothing_to_failure(finding, findings_) ? Publish::kUnprinted
@@ -125,7 +127,7 @@ void LeakReporter::report_untold(const Evidence& evidence, const Verdicts& verdi
     double most = growth::kExplainingShare * verdict.untold;
     for (const auto& [index, ruling] : verdict.rulings) {
       const Cause& cause = evidence.causes[index];
-      if (cause.leak.active || cause.still_held < most) continue;
+      if (cause.leak.active || cause.has_come_back || cause.still_held < most) continue;
       most = cause.still_held;
       finding.stack = cause.circumstances.site.stack;
       finding.holder = findings_.find(written_[index].id)->holder;

@@ -217,8 +217,11 @@ class Judgement {
     const DomainEvidence& facts = evidence_.domains.at(domain);
     double active = 0;
     double stopped = 0;
-    for (const auto& [index, ruling] : verdicts_.at(domain).rulings)
-      cause(index).leak.active ? active += cause(index).grown() : stopped += cause(index).still_held;
+    for (const auto& [index, ruling] : verdicts_.at(domain).rulings) {
+      const Cause& one = cause(index);
+      (one.leak.active || one.has_come_back ? active : stopped) +=
+          one.leak.active ? one.grown() : one.still_held;
+    }
     const double untold = std::max(facts.lasting_growth - facts.expected - active, stopped);
     // Less may be the error in the figures of those that are told.
     return untold >= growth::kExplainingShare * (untold + active + facts.expected) ? untold : 0;

@@ -166,12 +166,43 @@ def test_a_line_that_is_not_decoded_is_shown(line):
             "pool error: out of GPU memory (free: 2.00 GiB requested: 6.50 GiB total: 24 GiB), out of memory",
             r"GPU memory failed: 6.5 GiB requested.*2 GiB was free",
         ),
+        (
+            "Error: cudaErrorMemoryAllocation: out of memory\n- Free memory: 1539047424\n- Requested memory: 4294967296",
+            r"GPU memory: 4 GiB requested.*1.4 GiB was free",
+        ),
         ("Failed to allocate 1,073,741,824 bytes with 20 MB already in use", "1 GiB requested"),
     ],
 )
 def test_a_library_with_no_rule_gets_its_sizes(line, told):
     text = explain(line.encode())
     assert re.search(told, text, re.DOTALL) and "  try" not in text and "  why" not in text, text
+
+
+TRACEBACK = """Traceback (most recent call last):
+  File "/job/train.py", line 73, in <module>
+  File "lib/memory.pyx", line 740, in lib.memory.alloc
+"""
+
+
+def test_tensorflow_is_not_given_the_setting_of_jax_and_a_cython_frame_is_not_the_users():
+    log = f"""Allocator (GPU_0_bfc) ran out of memory trying to allocate 1.53GiB (rounded to 1644167168)
+{TRACEBACK}OOM when allocating tensor with shape[128,64] and type float on /device:GPU:0
+"""
+    text = explain(log.encode())
+    assert text.startswith("TensorFlow ran out of memory: 1.5 GiB requested") and "JAX" not in text, text
+    assert "train.py:73" in text and "[128,64]" in text
+
+
+def test_a_log_that_ends_with_another_error_is_not_put_down_to_the_kernel():
+    text = memvigil("explain", input=TRACEBACK + "ValueError: bad shape\n").stdout
+    assert "ends with a Python error" in text and "dmesg" not in text
+
+
+@pytest.mark.parametrize(
+    "line", ["MPS backend out of memory", "out of resource: shared memory, Required: 131072"]
+)
+def test_memory_that_memvigil_cannot_watch_is_not_sent_to_it(line):
+    assert "memvigil run" not in explain(line.encode())
 
 
 def test_a_request_that_is_tried_again_is_no_failure():

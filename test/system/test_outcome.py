@@ -184,6 +184,23 @@ def test_an_alert_that_its_holder_takes_back_is_neither_active_nor_lost(watched)
     assert (outcome.status, outcome.report()["gaps"]) == (0, []), outcome.stderr
 
 
+def test_a_list_that_is_cleared_after_each_epoch_has_come_back(watched):
+    source = """
+        import time, memvigil
+        outputs = []
+        for epoch in range(3):
+            for _ in range(150):
+                outputs.append(b"x" * 2**20)
+                time.sleep(0.01)
+                memvigil.step()
+                memvigil.findings()
+            outputs.clear()
+    """
+    outcome = watched.python(source)
+    assert "memvigil: no active findings" in outcome.stderr
+    assert [finding["advice"] for finding in outcome.findings(severity=None)] == [None]
+
+
 def test_a_nested_launcher_hides_no_alert_and_earns_no_clean_outcome(watched):
     inner = [MEMVIGIL, "run", "-q", "--dir", "inner", "--"]
     assert watched.run(*inner, "true").report()["outcome"] == "incomplete"

@@ -69,6 +69,15 @@ TEST_CASE("a device's uncaptured tensors are activations, and its weights are th
   CHECK((division.roles[kWeights] == 1000 && division.roles[kActivations] == 4000));
 }
 
+TEST_CASE("one lucky sample does not make a small model's gradients larger than they are") {
+  RoleBytes sampled;
+  sampled[kWeights] = 2 * kMiB;
+  sampled[kGradients] = 12 * kMiB;
+  const ModelSize model{.weights = 2 * kMiB, .gradients = 2 * kMiB};
+  CHECK(divide_peak(Domain::host(), 400 * kMiB, sampled, model, kOptimizerPhase, 0).roles[kGradients] ==
+        2 * kMiB);
+}
+
 TEST_CASE("the cost of a step leaves room for what is still to come") {
   Peak peak{
       .domain = Domain::device(0), .bytes = 1700, .phase = "forward", .gradients_to_come = 60, .room = 1000};

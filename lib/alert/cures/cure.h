@@ -43,4 +43,6 @@ inline void share_cure(Finding& finding, const Finding& cause) {
   finding.advice = cause.advice;
 }
 
+inline void withdraw_cure(Finding& finding) { finding.cure = finding.advice = ""; }
+
 }  // namespace memvigil

@@ -93,7 +93,9 @@ std::string memory_tables(const Json& status, const Style& style) {
   for (const auto& [name, key] : kKindsOfMemory) {
     if (!status["memory"].contains(name)) continue;
     const double rate = status["memory"][name]["bytes_per_second"];
-    memory.add({name == std::string_view("address_space") ? "address space" : name,
+    memory.add({name == std::string_view("address_space") ? "address space"
+                : name == std::string_view("resident")    ? "resident, with files"
+                                                          : name,
                 format_bytes(status["memory"][name]["bytes"]),
                 rate == 0 ? "flat" : cat(format_change(rate), "/s")});
   }
@@ -135,13 +137,17 @@ std::string threads_table(const Json& status, const Style& style, bool in_full) 
 std::string process_text(const Json& status, bool in_full) {
   const int pid = status["pid"];
   const Style style = stdout_style();
+  const bool is_watched =
+      std::ranges::any_of(status["threads"], [](const Json& thread) { return thread["name"] == "memvigil"; });
   const bool may_trace = !read_file(cat("/proc/", pid, "/syscall")).value_or("").empty();
   return cat(
       shortened(cat("pid ", pid, ": ", printable(status["command"].get<std::string>())), style.columns), '\n',
       style.paint(Tone::kFaint, cat("as the kernel saw it over ", format_seconds(status["seconds"]))), '\n',
       memory_tables(status, style), threads_table(status, style, in_full),
       may_trace ? "" : "\nWhat a thread waits for is shown only to one who may trace it: try sudo.\n",
-      "\nFor lines and alerts: memvigil attach ", pid, '\n');
+      is_watched
+          ? "\nmemvigil is watching it. For its findings, run `memvigil status` where it was started.\n"
+          : cat("\nFor lines and alerts: memvigil attach ", pid, '\n'));
 }
 
 }  // namespace

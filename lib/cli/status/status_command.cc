@@ -104,6 +104,12 @@ int show_status(const StatusRequest& request) {
   if (!run) return kExitUsage;
   if (request.watch) return watch_run(request, std::move(*run));
   const std::vector<ProcessView> answers = ask_processes(*run, *seconds);
+  for (const ProcessView& view : answers) {
+    for (ProcessRecord& process : run->processes) {
+      if (process.identity.pid == view.pid && process.identity.host == view.host && has_not_ended(process))
+        process.progress.steps = std::max(process.progress.steps, view.steps);
+    }
+  }
   std::cout << (request.json ? status_json(*run, answers)
                              : status_text(Overview(*run), answers, stdout_style(), request.all));
   return 0;

@@ -88,7 +88,7 @@ def check():
 
     (run,) = mlflow.search_runs(search_all_experiments=True, output_format="list")
     assert len(mlflow.MlflowClient().get_metric_history(run.info.run_id, "memvigil/resident_bytes")) >= 6
-    assert any("`kept`" in path.read_text() for path in Path("mlruns").glob("**/memvigil/*-leak.txt"))
+    assert any("`kept`" in path.read_text() for path in Path("mlruns").glob("**/memvigil/*-leak*.txt"))
 
     stored = next(Path().glob("wandb/offline-*/*.wandb")).read_bytes()
     assert b"memvigil/resident_bytes" in stored and b"`kept`" in stored

@@ -13,6 +13,7 @@ from .._native import library
 from . import patch
 
 _FIGURES = ("live_bytes", "resident_bytes", "limit_bytes", "active_findings")
+_NOTE = "-note"
 
 
 def _figures() -> dict[str, float]:
@@ -47,14 +48,20 @@ class _Relay:
     def remember(self, trainer: Any) -> None:
         self._trainer = weakref.ref(trainer)
 
-    def send_alerts(self, send: Callable[[Any, str, str], None]) -> None:
-        """`send` gets the trainer, a name and the text. An alert goes again when it gains its holder."""
+    def send_alerts(self, send: Callable[[Any, str, str], None], with_notes: bool = False) -> None:
+        """`send` gets the trainer, a name and the text. An alert goes again when it gains its holder.
+
+        A leak that is far from the limit is a note until exit, when the loggers are closed. So the notes
+        that are active go when training ends.
+        """
         trainer = self._trainer()
         for finding in _api.findings() if trainer is not None else ():
             key = f"{finding.id} {finding.holder is None}"
-            if finding.severity == "alert" and key not in self._told:
-                self._told.add(key)
-                send(trainer, f"memvigil/{len(self._told)}-{finding.kind}", str(finding))
+            is_alert = finding.severity == "alert"
+            if (is_alert or (with_notes and finding.active)) and f"{key} {is_alert}" not in self._told:
+                self._told.add(f"{key} {is_alert}")
+                name = f"memvigil/{len(self._told)}-{finding.kind}{'' if is_alert else _NOTE}"
+                send(trainer, name, str(finding))
 
 
 def _send_text(name: str, text: str, step: int, board: Any, log_file: Any, run: Any) -> None:
@@ -67,7 +74,8 @@ def _send_text(name: str, text: str, step: int, board: Any, log_file: Any, run: 
         log_file(text, f"{name}.txt")
     if run is not None:
         run.summary[name] = text
-        run.alert(title=name, text=text[:4000])
+        if not name.endswith(_NOTE):
+            run.alert(title=name, text=text[:4000])
 
 
 def _loggers_of(handler: Any) -> list[Any]:
@@ -105,13 +113,10 @@ def install_transformers(module: Any) -> None:
 
     patch.take_part(module.CallbackHandler, "on_train_begin", patch.Moment.AFTER, relay.listener(on_begin))
     patch.take_part(module.CallbackHandler, "on_log", patch.Moment.AFTER, relay.listener(on_log))
+    at_end = relay.listener(lambda *_, **__: relay.send_alerts(send, with_notes=True))
+    patch.take_part(module.CallbackHandler, "on_train_end", patch.Moment.BEFORE, at_end)
     # For a job that dies of the alert.
-    patch.take_part(
-        module.Trainer,
-        "train",
-        patch.Moment.FINALLY,
-        relay.listener(lambda *_, **__: relay.send_alerts(send)),
-    )
+    patch.take_part(module.Trainer, "train", patch.Moment.FINALLY, at_end)
 
 
 def install_lightning(module: Any) -> None:
@@ -150,6 +155,5 @@ def install_lightning(module: Any) -> None:
     patch.take_part(
         loops._TrainingEpochLoop, "on_advance_end", patch.Moment.BEFORE, relay.listener(on_batch_end)
     )
-    patch.take_part(
-        loops._FitLoop, "run", patch.Moment.FINALLY, relay.listener(lambda *_, **__: relay.send_alerts(send))
-    )
+    at_end = relay.listener(lambda *_, **__: relay.send_alerts(send, with_notes=True))
+    patch.take_part(loops._FitLoop, "run", patch.Moment.FINALLY, at_end)

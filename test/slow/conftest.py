@@ -1,0 +1,7 @@
+import pytest
+from harness import Harness
+
+
+@pytest.fixture
+def watched(tmp_path):
+    return Harness(tmp_path)
