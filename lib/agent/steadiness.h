@@ -14,7 +14,7 @@ namespace memvigil {
 class Steadiness {
  public:
   // `others` is the host memory that is not in this process's own figure: its job's, and pages it has copied.
-  // A worker leaves it to its parent to watch what others take of a shared limit.
+  // A worker leaves what others take of a shared limit to them, and to its parent.
   void add(double now, const std::map<Domain, std::vector<Budget>>& budgets, int64_t others,
            bool is_worker = false);
   void unsettle(double now) { unsettled_at_ = now; }

@@ -232,7 +232,7 @@ bool Watcher::is_resting(double now) {
 
 double Watcher::choose_tick(double now) {
   steadiness_.add(now, gauges_.budgets(), gauges_.tree().others_bytes() + gauges_.copied_bytes(),
-                  serves_a_trainer(context_.steps.role));
+                  is_worker(context_.steps.role));
   if (gauges_.is_looking_closely() || std::ranges::any_of(outputs_.findings.all(), &Finding::active))
     steadiness_.unsettle(now);
   const bool is_steady = steadiness_.is_steady(now);

@@ -58,7 +58,9 @@ void LiveGrowth::observe(const Observation& observation) {
 void LiveGrowth::run_round(bool concludes) {
   Round round = read_round(concludes);
   if (is_rebound()) cross_check_.add(context_.now, context_.gauges.memory());
-  if (!round.is_worker || context_.settings.limit) context_.gauges.follow_tree();
+  // If each process of a pool read all the others, the cost would grow with the square of their number.
+  const bool has_cause = context_.steps.role == ProcessRole::kMain || !context_.findings.all().empty();
+  if ((!round.is_worker && has_cause) || context_.settings.limit) context_.gauges.follow_tree();
   if (recorder_) recorder_->begin_round(round);
   judge_.run(std::move(round));
   explainers_.end_round();
@@ -140,7 +142,9 @@ bool LiveGrowth::speaks_for(Domain domain, const Budget& budget, double job_byte
 }
 
 bool LiveGrowth::claim(Domain domain, const Budget& budget, double job_bytes) {
-  const bool is_alone = context_.gauges.tree().size() <= 1 && !context_.identity.rank;
+  context_.gauges.follow_tree();
+  const bool is_alone =
+      context_.gauges.tree().size() <= 1 && !context_.identity.rank && !is_worker(context_.steps.role);
   if (budget.sharers == Sharers::kProcess || is_alone) return true;
   Speaker& speaker = speakers_[{domain, budget.limit.source}];
   // A speaker that dies may take the growth with it, so only a new high is cause to succeed it.

@@ -26,11 +26,13 @@ TEST_CASE("a process is read seldom only while it neither grows nor is near a li
   CHECK_FALSE(is_steady_after_a_minute(Domain::device(0), kGiB, 2 * kMiB));
 }
 
-TEST_CASE("another's growth under a shared limit ends the steadiness") {
+TEST_CASE("another's growth under a shared limit ends the steadiness, except of a worker") {
+  const bool is_worker = GENERATE(false, true);
   Steadiness steadiness;
   for (int second = 0; second <= 60; ++second)
-    steadiness.add(second, {{Domain::host(), {{{10 * kGiB, "limit"}, kGiB + second * 100 * kMiB, kGiB}}}}, 0);
-  CHECK_FALSE(steadiness.is_steady(60));
+    steadiness.add(second, {{Domain::host(), {{{10 * kGiB, "limit"}, kGiB + second * 100 * kMiB, kGiB}}}}, 0,
+                   is_worker);
+  CHECK(steadiness.is_steady(60) == is_worker);
 }
 
 }  // namespace
