@@ -107,11 +107,16 @@ def follow(job, advice):
     return dataclasses.replace(job, **changes), set(changes)
 
 
+def largest_batch(job, peak):
+    """memvigil counts the model's rows, of which a pair has two."""
+    return peak["largest_batch"] and job.batch * peak["largest_batch"] // peak["cost"]["batch"]
+
+
 def score(number):
     job = draw(number)
     healthy = None
     while (sick := attempt(job))["fits"]:
-        healthy = healthy or (job, sick["peak"]["largest_batch"])
+        healthy = healthy or (job, largest_batch(job, sick["peak"]))
         job = dataclasses.replace(job, batch=job.batch * 3)
     cured, changes = follow(job, sick["advice"])
     after = attempt(cured) if changes and cured.batch > 0 else {"fits": False}
