@@ -115,12 +115,12 @@ void report_verdict_of_pytorch(Domain domain, uint64_t bytes) {
   pass_on({.device = domain, .bytes = bytes, .follows_release = true});
 }
 
-// An allocation elsewhere leaves the refusal to fall due. But a plan may need no workspace, so a convolution
-// has succeeded if its thread goes on at all.
 bool awaits_retry() { return awaited.retry != Retry::kNone; }
 
+// An allocation elsewhere leaves the refusal to fall due. But a plan may need no workspace, so a convolution
+// has succeeded if its thread goes on at all.
 void judge_retry_by_allocation(Domain domain, uint64_t bytes) {
-  if (awaited.retry == Retry::kNone) return;
+  if (!awaits_retry()) return;
   const AwaitedRetry over = std::exchange(awaited, {});
   // A pool that is refused asks for less.
   const bool is_same_request =
